@@ -1,0 +1,1 @@
+"""Files to labelled images or features, and their splits."""

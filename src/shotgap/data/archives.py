@@ -1,0 +1,102 @@
+"""Zip and tar archives, unpacked once into the cache."""
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from shotgap.data import images
+from shotgap.messages import InputError, count, require, some, warn
+from shotgap.storage.atomic import replacing
+from shotgap.storage.cache import file_key, shelf
+
+SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+MAX_BYTES = 500 * 10**9
+MAX_MEMBERS = 5_000_000
+
+Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]  # name, size, opener (None for a link or device)
+
+_ZIP_NAMES_ARE_UTF8 = 0x800
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES)
+
+
+def unpacked(archive: Path) -> Path:
+    """The folder in the cache that holds the archive's content, below any folders that only wrap it."""
+    folder = shelf("archives") / file_key(archive)
+    if not folder.exists():
+        with replacing(folder) as draft:
+            draft.mkdir()
+            extract(archive, draft)
+    while len(inside := [item for item in folder.iterdir() if item.name != "__MACOSX" and item.name[0] != "."]) == 1:
+        # A lone folder of nothing but images is a class, unless a table or a benchmark's files lie in it.
+        if not inside[0].is_dir() or all(item.suffix.lower() in images.SUFFIXES for item in inside[0].iterdir()):
+            break
+        folder = inside[0]
+    return folder
+
+
+def check_room(size: int, origin: Path, folder: Path) -> None:
+    require(
+        size <= MAX_BYTES,
+        f"{origin} unpacks to {size / 1e9:,.0f} GB; the limit is {MAX_BYTES // 10**9} GB. Unpack it yourself.",
+    )
+    require(
+        size < shutil.disk_usage(folder).free,
+        f"{origin} unpacks to {size / 1e9:,.1f} GB, more than is free in {folder}. Set SHOTGAP_CACHE to a larger disk.",
+    )
+
+
+def extract(archive: Path, folder: Path) -> None:
+    """Write the plain files only, so that no link can lead a later member out of the folder."""
+    links = []
+    try:
+        with _members(archive) as members:
+            require(len(members) <= MAX_MEMBERS, f"{archive} has over {MAX_MEMBERS:,} files. Unpack it yourself.")
+            check_room(sum(size for _, size, _ in members), archive, folder)
+            for name, _, opener in members:
+                steps = PurePosixPath(name.replace("\\", "/"))
+                target = folder.joinpath(*steps.parts)
+                require(
+                    ".." not in steps.parts and target.is_relative_to(folder),
+                    f"{archive} has a member that points outside it ({name}). Pack it again with relative names.",
+                )
+                if opener is None or (source := opener()) is None:
+                    links.append(name)
+                    continue
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with source, target.open("wb") as file:
+                    shutil.copyfileobj(source, file)
+    except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, RuntimeError, OSError) as error:
+        raise InputError(f"{archive} cannot be unpacked ({error}). Download or pack it again.") from error
+    if links:
+        warn(f"Skipped {count(len(links), 'link')} in {archive}: {some(links)}.")
+
+
+@contextmanager
+def _members(archive: Path) -> Iterator[list[Member]]:
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            files = [info for info in zipped.infolist() if not info.filename.endswith(("/", "\\"))]
+            yield [(_zip_name(info), info.file_size, partial(zipped.open, info)) for info in files]
+    else:
+        with tarfile.open(archive) as tar:
+            yield [
+                (info.name, info.size, partial(tar.extractfile, info) if info.isfile() or info.islnk() else None)
+                for info in tar.getmembers()
+                if not info.isdir()
+            ]
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    if not info.flag_bits & _ZIP_NAMES_ARE_UTF8:
+        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+            return info.filename.encode("cp437").decode("utf-8")
+    return info.filename

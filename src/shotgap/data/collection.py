@@ -1,0 +1,146 @@
+"""The one shape that every kind of input takes once it is read."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shotgap.data.sources import ImageSource, digest
+from shotgap.messages import count, require
+
+Array = NDArray[Any]
+
+UNLABELLED = ""
+_PER_ROW = ("labels", "paths", "digests", "splits", "groups", "learned", "source_rows", "features")
+
+
+def text_array(values: Iterable[object]) -> Array:
+    """Text in one Unicode form, so that a name typed on macOS equals the same name typed elsewhere."""
+    decoded = (value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value) for value in values)
+    # File names that are not UTF-8 arrive with surrogates, which no report could print.
+    printable = (text.encode("utf-8", "backslashreplace").decode() for text in decoded)
+    return np.array([unicodedata.normalize("NFC", text) for text in printable], dtype=np.str_)
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """Images or their features, one row each. Every array has one entry per row."""
+
+    layout: str
+    labels: Array
+    paths: Array
+    digests: Array  # of the image's content: what the cache and a RUN know it by
+    splits: Array  # "train", "val", "test", or empty
+    groups: Array  # empty where an image stands alone
+    learned: Array  # whether the encoder was trained on the row
+    source_rows: Array  # the row's place in `images`
+    images: ImageSource | None = None
+    features: Array | None = None
+    encoder: dict[str, Any] = field(default_factory=dict)  # what made `features`, where that is known
+    skipped: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        content: ImageSource | Array,
+        layout: str,
+        labels: Iterable[object] | None = None,
+        *,
+        paths: Iterable[object] | None = None,
+        splits: Iterable[object] | None = None,
+        groups: Iterable[object] | None = None,
+    ) -> Self:
+        size = len(content)
+
+        def column(name: str, values: Iterable[object] | None) -> Array:
+            texts = np.full(size, "") if values is None else text_array(values)
+            require(len(texts) == size, f"There are {size:,} rows but {len(texts):,} {name}. Give one for each row.")
+            return texts
+
+        is_matrix = isinstance(content, np.ndarray)
+        return cls(
+            layout=layout,
+            labels=column("labels", labels),
+            paths=column("paths", range(size) if paths is None else paths),
+            splits=column("splits", splits),
+            groups=column("groups", groups),
+            digests=np.array(
+                [digest(row.tobytes()) for row in content] if isinstance(content, np.ndarray) else content.digests(),
+                dtype=np.int64,
+            ),
+            learned=np.zeros(size, dtype=bool),
+            source_rows=np.arange(size),
+            images=None if isinstance(content, np.ndarray) else content,
+            features=np.asarray(content) if is_matrix else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, rows: Array) -> Self:
+        if rows.dtype == bool and rows.all():
+            return self  # spares a copy of the features
+        return replace(
+            self, **{name: getattr(self, name)[rows] for name in _PER_ROW if getattr(self, name) is not None}
+        )
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return [str(name) for name in np.unique(self.labels) if name != UNLABELLED]
+
+    @cached_property
+    def targets(self) -> Array:
+        """Each row's place in `classes`. All rows must have a label."""
+        return np.searchsorted(np.array(self.classes), self.labels)
+
+    @cached_property
+    def units(self) -> Array | None:
+        """A number per row, shared by the rows of a group; None where no row has a group."""
+        alone = self.groups == ""
+        if alone.all():
+            return None
+        numbers = np.unique(self.groups, return_inverse=True)[1]
+        return np.asarray(np.unique(np.where(alone, -1 - np.arange(len(self)), numbers), return_inverse=True)[1])
+
+    @cached_property
+    def has_class_split(self) -> bool:
+        """Whether there are two or more parts, and no class is in two of them."""
+        in_a_part = (self.splits != "") & (self.labels != UNLABELLED)
+        pairs = set(zip(self.labels[in_a_part].tolist(), self.splits[in_a_part].tolist(), strict=True))
+        return len({split for _, split in pairs}) > 1 and len({label for label, _ in pairs}) == len(pairs)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the content, labels or groups, and not with where the files lie."""
+        units = b"" if self.units is None else self.units.tobytes()
+        return hashlib.sha256(self.digests.tobytes() + "\n".join(self.labels).encode() + units).hexdigest()[:16]
+
+    @property
+    def matrix(self) -> Array:
+        assert self.features is not None, "embed the images first"
+        return self.features
+
+    def describe(self) -> str:
+        rows = count(len(self), "image" if self.images is not None else "feature row")
+        parts = [self.layout, count(len(self.classes), "class"), rows, f"{count(self.skipped, 'file')} skipped"]
+        if (self.splits != "").any():
+            parts.insert(1, "a class split" if self.has_class_split else "an image split")
+        return ", ".join(parts)
+
+
+def concatenate(parts: Sequence[Collection], images: ImageSource | None) -> Collection:
+    """Stack collections. `images` is their sources, chained in the same order."""
+    stacked = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in _PER_ROW
+        if getattr(parts[0], name) is not None
+    }
+    starts = np.cumsum([0] + [len(part.images or ()) for part in parts])
+    stacked["source_rows"] = stacked["source_rows"] + np.repeat(starts[:-1], [len(part) for part in parts])
+    layout = " and ".join(dict.fromkeys(part.layout for part in parts))
+    return replace(parts[0], layout=layout, images=images, skipped=sum(part.skipped for part in parts), **stacked)

@@ -1,0 +1,63 @@
+"""Fetching the benchmarks that may be fetched."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shotgap.data.archives import extract
+from shotgap.data.splits import BENCHMARKS, published_split
+from shotgap.messages import InputError, note, require, some
+from shotgap.storage.atomic import check_writable, replacing
+from shotgap.storage.cache import shelf
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    checksum: str
+
+
+_CIFAR100 = [Source("https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "md5:eb9058c3a382ffc7106e4002c42a8d85")]
+_OMNIGLOT = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"
+
+SOURCES = {
+    "cifar-fs": _CIFAR100,
+    "fc100": _CIFAR100,
+    "omniglot": [
+        Source(f"{_OMNIGLOT}/images_background.zip", "md5:68d2efa1b9178cc56df9314c21c6e718"),
+        Source(f"{_OMNIGLOT}/images_evaluation.zip", "md5:6b91aef0f799c5bb55b94e3f2daec811"),
+    ],
+}
+
+
+def download_benchmark(benchmark: str, folder: Path, mirror: str | None) -> None:
+    """Fill the folder with the data and its class lists. `mirror` is another place that holds the same files."""
+    import pooch
+
+    require(benchmark in BENCHMARKS, f"{benchmark} is unknown. Use {some(BENCHMARKS)}.")
+    require(
+        benchmark in SOURCES,
+        f"{benchmark} is made from ImageNet, whose terms allow no redistribution, so shotgap cannot fetch it.\n"
+        "Register at image-net.org and download ILSVRC 2012's training set, with one folder for each WordNet id. "
+        f"Give that folder as DATA with --benchmark {benchmark}.\n"
+        "The pickle, npz and CSV copies that papers use are read as they are.",
+    )
+    check_writable(folder, folder=True)
+    require(not any(folder.glob("*")), f"{folder} holds other files. Choose a new or empty folder for --out.")
+    pooch.get_logger().setLevel("WARNING")
+    with replacing(folder.absolute()) as draft:
+        for source in SOURCES[benchmark]:
+            name = source.url.rsplit("/", 1)[1]
+            url = f"{mirror.rstrip('/')}/{name}" if mirror else source.url
+            note(f"Fetching {url}.")
+            try:
+                archive = pooch.retrieve(url, source.checksum, fname=name, path=shelf("archives"))
+            except ValueError as error:
+                raise InputError(f"{url} is not the expected file, and nothing was kept: {error}") from error
+            except OSError as error:
+                raise InputError(
+                    f"{url} cannot be fetched ({error}). Check the network, or give --mirror-url URL."
+                ) from error
+            (draft / "splits").mkdir(parents=True, exist_ok=True)
+            extract(Path(archive), draft)
+        for part, names in published_split(benchmark).items():
+            (draft / "splits" / f"{part}.txt").write_text("\n".join(names) + "\n", encoding="utf-8")

@@ -1,0 +1,159 @@
+"""Feature files: .npz, .safetensors, .pt and easyfsl's Parquet table."""
+
+import json
+import pickle
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+
+from shotgap.data.collection import UNLABELLED, Array, Collection, text_array
+from shotgap.data.splits import standard_parts
+from shotgap.messages import InputError, count, require, some
+from shotgap.storage.atomic import replacing
+from shotgap.storage.documents import FORMAT, check_format
+
+SUFFIXES = (".npz", ".safetensors", ".pt", ".pth", ".parquet", ".parquet.gzip")
+MAX_WIDTH = 65_536
+
+_KEYS = ("features", "labels", "paths", "split", "groups", "digests", "learned", "meta")
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES)
+
+
+def read_features(path: Path) -> Collection:
+    readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".pt": _read_torch, ".pth": _read_torch}
+    try:
+        content = readers.get(path.suffix.lower(), _read_parquet)(path)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
+        raise InputError(f"{path} cannot be read as a feature file ({str(error).splitlines()[0]}).") from error
+    return from_arrays(content, str(path))
+
+
+def from_arrays(content: Mapping[str, Any], origin: str) -> Collection:
+    require("features" in content, f"{origin} has no `features`; it holds {some(content) or 'nothing'}.")
+    data = Collection.of(
+        checked_matrix(content["features"], origin),
+        "features",
+        as_names(content.get("labels"), "labels"),
+        paths=as_names(content.get("paths"), "paths"),
+        splits=standard_parts(as_names(content.get("split"), "splits") or [], origin) or None,
+        groups=as_names(content.get("groups"), "groups"),
+    )
+    extras = {name: np.asarray(content[name]) for name in ("digests", "learned") if name in content}
+    require(all(len(extra) == len(data) for extra in extras.values()), f"{origin} has arrays of unequal length.")
+    return replace(data, encoder=_encoder_of(content.get("meta"), origin), **extras)
+
+
+def checked_matrix(values: Any, origin: str) -> Array:
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu().float()
+    matrix = np.asarray(values)
+    require(
+        matrix.ndim == 2 and matrix.size and matrix.dtype.kind in "buif",
+        f"The features in {origin} have shape {matrix.shape} and type {matrix.dtype}. Give numbers, as (images, width).",
+    )
+    require(
+        matrix.shape[1] <= MAX_WIDTH,
+        f"{origin} has {matrix.shape[1]:,} features a row; the limit is {MAX_WIDTH:,}. Pool them first.",
+    )
+    matrix = np.require(matrix, np.float32, ["C", "W"])
+    bad = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    require(
+        not len(bad),
+        f"{origin} has NaN or infinite features in {count(len(bad), 'row')}: {some(bad)}. Remove or recompute them.",
+    )
+    return matrix
+
+
+def as_names(values: Any, what: str) -> list[str] | None:
+    """Labels, paths or groups of any type, as text. None and NaN mean that there is none."""
+    if values is None:
+        return None
+    array = np.asarray(values.cpu() if isinstance(values, torch.Tensor) else values, dtype=object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    require(array.ndim == 1, f"The {what} have shape {array.shape}. Give one for each row.")
+
+    def name(value: object) -> object:
+        if value is None or (isinstance(value, float) and np.isnan(value)):
+            return UNLABELLED
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    return [str(text) for text in text_array(name(value) for value in array.tolist())]
+
+
+def write_features(data: Collection, path: Path) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(
+            file,
+            features=data.matrix,
+            labels=data.labels,
+            paths=data.paths,
+            split=data.splits,
+            groups=data.groups,
+            digests=data.digests,
+            learned=data.learned,
+            meta=json.dumps({"format": FORMAT, **data.encoder}),
+        )
+
+
+def _encoder_of(meta: Any, origin: str) -> dict[str, Any]:
+    if meta is None:
+        return {}
+    try:
+        described = meta if isinstance(meta, dict) else json.loads(np.asarray(meta).item())
+    except (ValueError, TypeError) as error:
+        raise InputError(f"`meta` in {origin} is not JSON. Correct it, or leave it out.") from error
+    require(isinstance(described, dict), f"`meta` in {origin} is not a JSON object. Correct it, or leave it out.")
+    checked = check_format({"format": FORMAT, **described}, origin)
+    return {key: value for key, value in checked.items() if key != "format"}
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    require(zipfile.is_zipfile(path), f"{path} is not an .npz file, or is cut off. Save it again with numpy.savez.")
+    with np.load(path, allow_pickle=False) as file:
+        try:
+            return {key: file[key] if key in _KEYS else None for key in file.files}
+        except ValueError as error:
+            raise InputError(
+                f"{path} holds Python objects, which could run code. Save text with .astype(str)."
+            ) from error
+
+
+def _read_safetensors(path: Path) -> dict[str, Any]:
+    with safe_open(path, framework="pt") as file:
+        names = file.keys()
+        # safetensors holds no text, so text columns come as JSON in its metadata.
+        texts = {key: json.loads(value) for key, value in (file.metadata() or {}).items() if key in _KEYS}
+        return texts | {name: file.get_tensor(name) for name in names}
+
+
+def _read_torch(path: Path) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} holds objects that could run code. Save only tensors, lists and text.") from error
+    require(isinstance(content, dict), f"{path} is not a dictionary. Save {{'features': ..., 'labels': ...}}.")
+    return dict(content)
+
+
+def _read_parquet(path: Path) -> dict[str, Any]:
+    from pyarrow import parquet
+
+    table = parquet.read_table(path)
+    require("embedding" in table.column_names, f"{path} has no `embedding` column; it has {some(table.column_names)}.")
+    content = {"features": np.stack(table["embedding"].to_numpy(zero_copy_only=False))}
+    for column, key in {"class_name": "labels", "paths": "paths", "split": "split", "groups": "groups"}.items():
+        if column in table.column_names:
+            content[key] = table[column].to_pylist()
+    return content

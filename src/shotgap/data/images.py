@@ -1,0 +1,123 @@
+"""Any ordinary image file to upright 8-bit RGB, and from there to the square that an encoder takes."""
+
+import functools
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from shotgap.messages import require
+
+SUFFIXES = {f".{name}" for name in ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff")}
+SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}
+MAX_PIXELS = 500_000_000  # the largest cameras give 400 million, by pixel shift
+MAX_SIZE = 2048
+RESIZE_RULES = ("crop", "pad", "squash")
+PAD_COLOUR = (128, 128, 128)
+
+# Pillow would also open EPS, by running Ghostscript on it.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "PPM")
+_DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
+
+
+class UnreadableImageError(Exception):
+    """The message says why, in a few words."""
+
+
+@functools.cache
+def _prepare_pillow() -> None:
+    from pi_heif import register_heif_opener
+
+    register_heif_opener()
+    if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit refuses a phone's 200-megapixel photo
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def looks_like_image(file: Path) -> bool:
+    """For files whose name does not say. Only the header is read."""
+    _prepare_pillow()
+    try:
+        with Image.open(file, formats=_FORMATS):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def decode(file: Path | bytes, at_least: int | None = None) -> Image.Image:
+    """`at_least` lets a JPEG be decoded at a fraction of its size, with both sides no shorter than that."""
+    _prepare_pillow()
+    too_large = f"over the limit of {MAX_PIXELS // 1_000_000} megapixels"
+    try:
+        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UnreadableImageError(too_large)
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            image.load()
+            return to_rgb(image)
+    except Image.DecompressionBombError as error:
+        raise UnreadableImageError(too_large) from error
+    except UnidentifiedImageError as error:
+        is_empty = not (len(file) if isinstance(file, bytes) else file.stat().st_size)
+        raise UnreadableImageError("empty" if is_empty else "not an image") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise UnreadableImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode in _DEEP_MODES:
+        image = Image.fromarray(to_eight_bits(np.asarray(image)))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale by the smallest usual sensor depth that holds the data: files rarely say which they have."""
+    finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0).clip(min=0)
+    brightest = float(finite.max())
+    depths = [1] * (values.dtype.kind == "f") + [255, 1023, 4095, 16383, 65535, brightest]
+    return np.asarray(np.rint(finite * (255 / next(top for top in depths if top >= brightest))), dtype=np.uint8)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How an image of any shape becomes a square of `size` pixels."""
+
+    size: int
+    resize: str = "squash"
+    interpolation: str = "bicubic"
+    crop_from: int | None = None  # under "crop", the shorter side before the centre is cut out
+    crop_rounds_down: bool = False  # transformers floors an odd margin, and torchvision rounds it
+
+    def __post_init__(self) -> None:
+        require(self.resize in RESIZE_RULES, f"--resize {self.resize} is unknown. Use crop, pad or squash.")
+        require(1 <= self.size <= MAX_SIZE, f"--image-size {self.size} is out of range. Use 1 to {MAX_SIZE}.")
+
+    @property
+    def decode_size(self) -> int:
+        """Decoding at one and a half times the target leaves the resampling filter something to average."""
+        return max(self.size, self.crop_from or 0) * 3 // 2
+
+    def apply(self, image: Image.Image) -> NDArray[np.uint8]:
+        square, resample = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
+        if self.resize == "squash":
+            return np.asarray(image.resize(square, resample))
+        if self.resize == "pad":
+            width, height = (max(1, round(side * self.size / max(image.size))) for side in image.size)
+            canvas = Image.new("RGB", square, PAD_COLOUR)
+            canvas.paste(image.resize((width, height), resample), ((self.size - width) // 2, (self.size - height) // 2))
+            return np.asarray(canvas)
+        width, height = (side * (self.crop_from or self.size) // min(image.size) for side in image.size)
+        left, top = (
+            (side - self.size) // 2 if self.crop_rounds_down else round((side - self.size) / 2)
+            for side in (width, height)
+        )
+        return np.asarray(image.resize((width, height), resample).crop((left, top, left + self.size, top + self.size)))

@@ -1,0 +1,63 @@
+"""Inputs to predict on, read a little at a time so that memory does not grow with their number."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from shotgap.data import archives, folders
+from shotgap.data.collection import Collection
+from shotgap.data.load import as_paths, load
+from shotgap.data.options import Reading
+from shotgap.data.sources import EncodedImages
+from shotgap.messages import count, note, require
+
+_FILES_AT_A_TIME = 512
+
+
+class _Unhashed(EncodedImages):
+    """Predictions are neither cached nor checked against a run, so each file need be read only once."""
+
+    def digests(self) -> list[int]:
+        return [0] * len(self)
+
+
+def stream(inputs: Any, reading: Reading) -> Iterator[Collection]:
+    paths = as_paths(inputs)
+    if paths is None:
+        yield load(inputs, reading, "ignored")
+        return
+    for path in paths:
+        require(path.exists(), f"{path} does not exist. Check the path.")
+    loose: list[tuple[Path, Path]] = []
+    for path in paths:
+        if path.is_file() and folders.is_image(path):
+            loose.append((path, path))
+            continue
+        yield from _batches(iter(loose))
+        loose = []
+        if path.is_dir() or archives.is_archive(path):
+            yield from _batches(_images_in(path))
+        else:
+            yield load(path, reading, "ignored")
+    yield from _batches(iter(loose))
+
+
+def _images_in(path: Path) -> Iterator[tuple[Path, Path]]:
+    """Each image file, and the path to show for it."""
+    root = path if path.is_dir() else archives.unpacked(path)
+    found, others = 0, []
+    for file in folders.walk(root):
+        if folders.is_image(file):
+            found += 1
+            yield file, path / file.relative_to(root)
+        else:
+            others.append(file)
+    require(found, f"{path} holds no images.")
+    folders.warn_of_other_files(others)
+    note(f"Found a folder of images, {count(found, 'image')}, {count(len(others), 'file')} skipped.")
+
+
+def _batches(files: Iterator[tuple[Path, Path]]) -> Iterator[Collection]:
+    while batch := list(islice(files, _FILES_AT_A_TIME)):
+        yield Collection.of(_Unhashed([file for file, _ in batch]), "image files", paths=[shown for _, shown in batch])

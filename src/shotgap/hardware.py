@@ -1,0 +1,89 @@
+"""Where the work runs: the device, the processes under torchrun, and the settings that make them fast."""
+
+import ctypes
+import functools
+import os
+import platform
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from shotgap.messages import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or the best one present."""
+    if name is None or name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"--device {name} is not available here. Use --device cpu, or leave it out.") from error
+    return device
+
+
+@dataclass(frozen=True)
+class Workers:
+    """This process among those that torchrun started. On its own, it is rank 0 of 1."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    accelerator: Any = None
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Workers":
+        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+            return cls(device)
+        from accelerate import Accelerator, DistributedDataParallelKwargs
+
+        # Pretrained backbones carry parameters that no feature depends on, such as a mask token.
+        options = DistributedDataParallelKwargs(find_unused_parameters=True)
+        accelerator = Accelerator(cpu=device.type == "cpu", kwargs_handlers=[options])
+        place = device if device.type == "cpu" else accelerator.device
+        return cls(place, accelerator.process_index, accelerator.num_processes, accelerator)
+
+    @property
+    def writes(self) -> bool:
+        return self.rank == 0
+
+    def synchronised(self, module: nn.Module) -> nn.Module:
+        """The module, with its gradients averaged over the processes."""
+        wrapped: nn.Module = self.accelerator.prepare_model(module) if self.accelerator else module
+        return wrapped
+
+    def mean(self, *values: float) -> list[float]:
+        if self.accelerator is None:
+            return list(values)
+        total = self.accelerator.reduce(torch.tensor(values, device=self.device), "sum")
+        return [float(value) / self.size for value in total]
+
+    def share_buffers(self, module: nn.Module) -> None:
+        """Give every process rank 0's batch-norm statistics."""
+        if self.accelerator is not None:
+            for buffer in module.buffers():
+                torch.distributed.broadcast(buffer, src=0)
+
+    def wait(self) -> None:
+        if self.accelerator is not None:
+            self.accelerator.wait_for_everyone()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 on the CUDA cards that have it. Its range is float32's, so the loss needs no scaling."""
+    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if enabled else "cpu", dtype=torch.bfloat16, enabled=enabled)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing large buffers back to the kernel, only to fault them in again a step later."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -1,0 +1,96 @@
+"""Everything shotgap says beside its results: errors, warnings, notes and progress."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+logger = logging.getLogger("shotgap")
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and the way out."""
+
+
+def note(text: str) -> None:
+    logger.info(text)
+
+
+def warn(text: str) -> None:
+    logger.warning(text)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yield a list that fills with the warnings given inside the block. Each is shown only the first time."""
+    found: list[str] = []
+
+    def record(entry: logging.LogRecord) -> bool:
+        if entry.levelno < logging.WARNING:
+            return True
+        is_new = entry.getMessage() not in found
+        found.extend([entry.getMessage()] * is_new)
+        return is_new
+
+    logger.addFilter(record)
+    try:
+        yield found
+    finally:
+        logger.removeFilter(record)
+
+
+def printable(text: str) -> str:
+    """A file name can hold control codes, which a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """The first few names and a count of the rest."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that records finished work: a bar on a terminal, an occasional line in a log."""
+    if not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
+        yield _ProgressLog(title, total, done)
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total, completed=done)
+        yield lambda amount: bar.advance(task, amount)
+
+
+class _ProgressLog:
+    def __init__(self, title: str, total: int, done: int) -> None:
+        self.title, self.total = title, total
+        self.done = self.done_at_start = done
+        self.started = self.last_line = time.monotonic()
+
+    def __call__(self, amount: int) -> None:
+        self.done += amount
+        now = time.monotonic()
+        if now - self.last_line >= _SECONDS_BETWEEN_LOG_LINES and self.done > self.done_at_start:
+            left = (now - self.started) / (self.done - self.done_at_start) * (self.total - self.done)
+            note(f"{self.title}: {self.done:,} of {self.total:,}, {timedelta(seconds=round(left))} left")
+            self.last_line = now

@@ -1,0 +1,1 @@
+"""Files that users keep: atomic writes, format versions, and the cache folder."""
