@@ -1,0 +1,1 @@
+"""Features to results. Nothing here reads a file or prints."""

@@ -1,0 +1,162 @@
+"""Every term of Proposition 1, Lemmas 1 and 2 and Theorem 1, on pairs of a novel task and a base task."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shotgap.analysis.divergence import Sample, gaps, held_out_delta, pooled, search
+from shotgap.analysis.engine import Engine, Job, Point
+from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.measurement import Measurement
+from shotgap.analysis.transport import find_transport
+from shotgap.data.collection import Array
+from shotgap.episodes.plan import Plan
+from shotgap.episodes.sampler import NO_ROW, Sampler
+from shotgap.learners.base import Learner, Linear, unit_length
+from shotgap.learners.discriminant import discriminant
+from shotgap.messages import progress
+
+THEOREM_TERMS = (
+    "base_floor",
+    "base_discrepancy",
+    "transfer_discrepancy",
+    "lambda0",
+    "delta",
+    "delta_transported",
+    "rho",
+)
+
+_SEARCH_SHOTS = 20  # of each class, for the held-out search
+_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Side:
+    """The novel or the base half of a batch of pairs."""
+
+    few_shot: Linear  # h
+    ideal: Linear  # h*
+    queries: Sample
+    others: Sample  # points outside the queries' fold
+
+
+@dataclass(frozen=True)
+class BoundResult:
+    encoder: str
+    learner: str
+    way: int
+    shot: int
+    episodes: int
+    error: Estimate
+    terms: dict[str, float]
+    inequalities: dict[str, dict[str, float]]  # the left and right side of each
+    bound: float
+    vacuous: bool
+
+
+def terms_of(novel: Side, base: Side) -> dict[str, Tensor]:
+    """Each term, for each pair."""
+    p, b, way = novel.queries, base.queries, novel.ideal.weight.shape[1]
+    h, ideal = novel.few_shot, novel.ideal
+    transport = find_transport(
+        ideal, base.ideal, *(side.others.mass[:, None] @ side.others.points for side in (novel, base))
+    )
+    t_b = replace(b, points=transport(b.points))
+
+    joint = discriminant(pooled(p, t_b, torch.cat([p.labels, b.labels], dim=1), way))
+    combined = torch.stack([p.error(g) + t_b.error(g) for g in (ideal, joint)])
+    joint_wins = combined[1] < combined[0]
+    minimiser = Linear(
+        torch.where(joint_wins[:, None, None], joint.weight, ideal.weight),
+        torch.where(joint_wins[:, None], joint.bias, ideal.bias),
+    )
+    used_in_proof = [(h, ideal), (ideal, minimiser)]
+    plain, transported = (gaps([*search(p, q, way), *used_in_proof], p, q).abs() for q in (b, t_b))
+    t_others = replace(base.others, points=transport(base.others.points))
+    return {
+        "novel_error": p.error(h),
+        "novel_floor": p.error(ideal),
+        "novel_discrepancy": p.disagreement(h, ideal),
+        "base_floor": b.error(base.ideal),
+        "base_discrepancy": b.disagreement(base.few_shot, base.ideal),
+        "transfer_discrepancy": b.share(h.predict(t_b.points) != base.few_shot.predict(b.points)),
+        "lambda": combined.min(dim=0).values,
+        "lambda0": p.error(ideal) + b.error(base.ideal),
+        "delta": plain.max(dim=0).values,
+        "delta_transported": transported.max(dim=0).values,
+        "delta_held_out": held_out_delta(novel.others, base.others, p, b, way),
+        "delta_transported_held_out": held_out_delta(novel.others, t_others, p, t_b, way),
+        "h_divergence": 2 * plain[0],
+        "rho": b.share(ideal.predict(t_b.points) != base.ideal.predict(b.points)),
+    }
+
+
+def inequalities(terms: dict[str, float]) -> dict[str, dict[str, float]]:
+    def sides(left: str, *right: str) -> dict[str, float]:
+        return {"left": terms[left], "right": sum(terms[name] for name in right)}
+
+    return {
+        "proposition_1": sides("novel_error", "novel_floor", "novel_discrepancy"),  # eq. 7
+        "lemma_1": sides("novel_floor", "base_floor", "lambda", "delta_transported", "rho"),  # eq. 10
+        "lemma_2": sides(
+            "novel_discrepancy", "base_discrepancy", "transfer_discrepancy", "delta_transported", "rho"
+        ),  # eq. 11
+        "theorem_1": sides("novel_error", *THEOREM_TERMS),  # eq. 12
+    }
+
+
+@torch.no_grad()
+def measure_bound(
+    novel: tuple[Tensor, Plan], base: tuple[Tensor, Plan], learner: Learner, point: Point, encoder: str
+) -> BoundResult:
+    plan = novel[1]
+    step = max(1, _CELLS // (plan.way * max(plan.way, novel[0].shape[1]) * (plan.query + _SEARCH_SHOTS)))
+    totals: dict[str, float] = {}
+    with progress("Bound", plan.episodes) as advance:
+        for sides in zip(*(_sides(*half, learner, point, step) for half in (novel, base)), strict=True):
+            for name, values in terms_of(*sides).items():
+                totals[name] = totals.get(name, 0.0) + float(values.sum()) / plan.episodes
+            advance(len(sides[0].queries.labels))
+    error = Measurement(*novel, Job({point.learner: learner}, {point: plan.draws}), encoder).score(point).error
+    checked = inequalities(totals)
+    bound = checked["theorem_1"]["right"]
+    return BoundResult(
+        encoder,
+        point.learner,
+        plan.way,
+        point.shot,
+        plan.episodes,
+        error,
+        totals,
+        checked,
+        bound,
+        bound >= 1 - 1 / plan.way,
+    )
+
+
+def _sides(features: Tensor, plan: Plan, learner: Learner, point: Point, step: int) -> Iterator[Side]:
+    sampler = Sampler(plan)
+    engine = Engine(unit_length(features), sampler, Job({point.learner: learner}, {point: plan.draws}, with_floor=True))
+
+    def sample(rows: Array, class_weights: Array) -> Sample:
+        present = rows != NO_ROW
+        mass = (present / np.maximum(present.sum(axis=2, keepdims=True), 1) * class_weights[..., None]).reshape(
+            len(rows), -1
+        )
+        labels = torch.arange(plan.way).repeat_interleave(rows.shape[2]).expand(len(rows), -1)
+        points = engine.gather(rows.reshape(len(rows), -1)).cpu().double()
+        return Sample(points, labels, torch.from_numpy(mass / mass.sum(axis=1, keepdims=True)))
+
+    for episodes in sampler.batches(max(point.shot, _SEARCH_SHOTS), step):
+        fitted = engine.few_shot(point, episodes), engine.ideal(point.learner, episodes.tasks)
+        few_shot, ideal = (Linear(one.weight.cpu().double(), one.bias.cpu().double()) for one in fitted)
+        weights = sampler.class_weights[sampler.classes[episodes.tasks]]
+        yield Side(
+            few_shot,
+            ideal,
+            sample(episodes.queries, weights),
+            sample(episodes.support[..., :_SEARCH_SHOTS], np.ones_like(weights)),
+        )

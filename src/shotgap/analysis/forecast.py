@@ -1,0 +1,118 @@
+"""Error against shots: measured as far as the data goes, and error(K) = e + a / (K + K0) past it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from shotgap.analysis.engine import Point
+from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.measurement import Measurement, effective_shots
+from shotgap.data.collection import Array
+
+_OFFSETS = np.geomspace(0.05, 300, 120) - 1  # the values of K0 that are tried
+_NOISE = 0.01  # a rise smaller than this is not held against a curve
+_MOST_SHOTS = 100_000
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    learner: str
+    shot: int
+    error: Estimate | None
+    measured: bool
+
+
+@dataclass(frozen=True)
+class Target:
+    """The labels per class that reach an accuracy. `reachable` is None where there is no forecast."""
+
+    learner: str
+    accuracy: float
+    reachable: bool | None
+    shots: int | None = None
+    low: int | None = None
+    high: int | None = None
+
+
+def fit_hyperbola(shots: Array, errors: Array) -> tuple[Array, Array, Array]:
+    """(e, a, K0) for each row of `errors`, with e >= 0 and a >= 0. Given K0 the rest is linear, so K0 is searched."""
+    weights = shots / shots.sum()  # an error's variance falls with K, and it is the far end that is extended
+    x = 1 / (shots + _OFFSETS[:, None])  # (offsets, shots)
+    x_mean, y_mean = x @ weights, (errors @ weights)[:, None]
+    centred = x - x_mean[:, None]
+    slope = (((errors * weights) @ centred.T) / (centred**2 @ weights)).clip(min=0)  # (rows, offsets)
+    level = y_mean - slope * x_mean
+    slope = np.where(level < 0, ((errors * weights) @ x.T / (x**2 @ weights)).clip(min=0), slope)
+    level = level.clip(min=0)
+    best = ((level[..., None] + slope[..., None] * x - errors[:, None]) ** 2 @ weights).argmin(axis=1)
+    rows = np.arange(len(errors))
+    return level[rows, best], slope[rows, best], _OFFSETS[best]
+
+
+class Curve:
+    """One learner's errors, in the whole data and in each jackknife replicate."""
+
+    def __init__(self, measurement: Measurement, learner: str) -> None:
+        self.learner, self.measurement, self.jackknife = learner, measurement, measurement.jackknife
+        held = measurement.plan.floor_shots
+        # A small class gives what it has, and does not cap the others.
+        self.caps = sorted(
+            point.shot for point in measurement.job.draws if point.learner == learner and point.shot < held.max()
+        )
+        self.shots = np.array([effective_shots(np.minimum(held, cap)) for cap in (*self.caps, np.inf)])
+        self.series = [*(measurement.series(Point(learner, cap)) for cap in self.caps), measurement.floor(learner)]
+        self.errors = np.stack([self.jackknife.replicates(series) for series in self.series], axis=1)
+
+        rise = self.errors[:, 1:] - np.minimum.accumulate(self.errors, axis=1)[:, :-1]
+        rises = any(self.jackknife.derived(column).low > _NOISE for column in rise.T)
+        self.is_fitted = len(self.shots) >= 3
+        self.is_falling = self.is_fitted and not rises and self.errors[0, -1] < self.errors[0, 0]
+        self._fit = fit_hyperbola(self.shots, self.errors) if self.is_falling else None
+
+    def error_at(self, shots: float) -> Array:
+        """By replicate. A curve that is not falling stays at its last measured error."""
+        if self._fit is None:
+            return self.errors[:, -1]
+        level, slope, offset = self._fit
+        return np.asarray(np.minimum(level + slope / (shots + offset), 1))
+
+    @property
+    def asymptote(self) -> Array:
+        return np.minimum(self.error_at(np.inf), self.errors[:, -1])
+
+    @property
+    def falls_fast(self) -> bool:
+        """Whether the last doubling of the labels still took a clear share off the error."""
+        last, before = self.error_at(self.shots[-1])[0], self.error_at(max(1, self.shots[-1] / 2))[0]
+        return bool(before - last > max(0.02, 0.1 * last))
+
+    def measured(self) -> list[CurvePoint]:
+        """The last is h*. With unequal classes, `shot` is the harmonic mean of what they gave."""
+        by_shot = {round(shots): series for shots, series in zip(self.shots, self.series, strict=True)}
+        return [CurvePoint(self.learner, shot, self.jackknife.rate(series), True) for shot, series in by_shot.items()]
+
+    def forecast(self, shot: int) -> CurvePoint:
+        point = Point(self.learner, shot)
+        if point in self.measurement.job.draws and shot <= self.measurement.plan.floor_shots.min():
+            return CurvePoint(self.learner, shot, self.jackknife.rate(self.measurement.series(point)), True)
+        error = self.jackknife.derived(self.error_at(shot), is_rate=True) if self.is_falling else None
+        return CurvePoint(self.learner, shot, error, False)
+
+    def labels_for(self, accuracy: float) -> Target:
+        if not self.is_falling:
+            return Target(self.learner, accuracy, None)
+        goal = 1 - accuracy
+        best_shown = min(self.jackknife.derived(errors).high for errors in (self.asymptote, self.errors[:, -1]))
+        grid = np.unique(np.geomspace(1, _MOST_SHOTS, 400).round())
+        band = [self.jackknife.derived(self.error_at(shots)) for shots in grid]
+
+        def first_within(edge: str) -> int | None:
+            return next(
+                (math.ceil(shots) for shots, error in zip(grid, band, strict=True) if getattr(error, edge) <= goal),
+                None,
+            )
+
+        if goal <= best_shown or first_within("mean") is None:
+            return Target(self.learner, accuracy, False)
+        return Target(self.learner, accuracy, True, first_within("mean"), first_within("low"), first_within("high"))

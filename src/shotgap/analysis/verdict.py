@@ -1,0 +1,80 @@
+"""More labels, another learner, or better features?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shotgap.analysis.engine import Point
+from shotgap.analysis.forecast import Curve
+from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.measurement import Measurement
+
+_WORTH_ACTING_ON = 0.01
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What each action would gain at `shot` labels per class. `action` is the one that clearly gains most."""
+
+    shot: int
+    action: str  # "labels", "learner", "features" or "unclear"
+    gains: dict[str, Estimate | None]
+    all_labels: bool  # whether `shot` stands for all the labels held, less the fold that is scored
+    learner: str
+    best_other_learner: str
+    tied: list[str]  # the actions that the data cannot tell apart
+    still_falling: bool
+    classes_short_of_labels: list[str]
+
+
+def reach_verdict(
+    measurement: Measurement, curves: Mapping[str, Curve], learner: str, shot: int | None, classes: Sequence[str]
+) -> Verdict:
+    jackknife = measurement.jackknife
+    series = {
+        name: measurement.floor(name) if shot is None else measurement.series(Point(name, shot)) for name in curves
+    }
+    errors = {name: jackknife.replicates(one) for name, one in series.items()}
+    rival = min((name for name in curves if name != learner), key=lambda name: errors[name][0])
+    best_curve = min(curves.values(), key=lambda curve: curve.asymptote[0])
+
+    replicates = {"learner": errors[learner] - errors[rival]}
+    gains: dict[str, Estimate | None] = dict.fromkeys(("labels", "learner", "features"))
+    gains["learner"] = jackknife.difference(series[learner] - series[rival])
+    if curves[learner].is_fitted and measurement.has_floor(0):
+        replicates |= {"labels": errors[learner] - curves[learner].asymptote, "features": best_curve.asymptote}
+        gains["labels"] = jackknife.derived(replicates["labels"])
+        gains["features"] = jackknife.derived(replicates["features"], is_rate=True)
+
+    top = max(replicates, key=lambda action: replicates[action][0])
+    tied = [
+        action
+        for action in gains
+        if action == top or action not in replicates or jackknife.derived(replicates[top] - replicates[action]).low <= 0
+    ]
+    if top == "features" and best_curve.falls_fast and "labels" not in tied:
+        tied.insert(0, "labels")  # the asymptote is a guess until the curve flattens
+    is_clear = tied == [top] and replicates[top][0] >= _WORTH_ACTING_ON
+    return Verdict(
+        shot=measurement.floor_shots if shot is None else shot,
+        action=top if is_clear else "unclear",
+        gains=gains,
+        all_labels=shot is None,
+        learner=learner,
+        best_other_learner=rival,
+        tied=tied if len(tied) > 1 else [],
+        still_falling=curves[learner].falls_fast,
+        classes_short_of_labels=_short_of_labels(measurement, curves[learner], classes),
+    )
+
+
+def _short_of_labels(measurement: Measurement, curve: Curve, classes: Sequence[str]) -> list[str]:
+    """Smallest first: the classes with under half the labels of the largest, where the curve says that it shows."""
+    held = measurement.plan.floor_shots
+    at_most = curve.error_at(held.max())[0]
+    return [
+        classes[index]
+        for index in np.argsort(held, kind="stable")
+        if held[index] < held.max() / 2 and curve.error_at(max(1, held[index]))[0] - at_most >= _WORTH_ACTING_ON
+    ]

@@ -1,0 +1,1 @@
+"""Images to features: backbones, their preprocessing, the adapter, and the feature cache."""

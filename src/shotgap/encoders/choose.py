@@ -1,0 +1,129 @@
+"""From what `--encoder` says to an Encoder."""
+
+import copy
+import hashlib
+import inspect
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from shotgap.data.collection import Collection
+from shotgap.data.images import Framing, UnreadableImageError
+from shotgap.encoders.encoder import Backbone, Encoder, Preprocessing, Training
+from shotgap.encoders.pretrained import load_pretrained
+from shotgap.encoders.stored import BUILT_IN, RUN_FILE, built_in_network, load_run
+from shotgap.messages import require
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+
+EncoderChoice = str | os.PathLike[str] | nn.Module | None
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The user's changes to an encoder's own preprocessing."""
+
+    image_size: int | None = None
+    resize: str | None = None
+    mirror: bool | None = None
+
+    def __post_init__(self) -> None:
+        Framing(1 if self.image_size is None else self.image_size, self.resize or "squash")  # refuses bad values
+
+
+def choose_encoder(choice: EncoderChoice, data: Collection, encoding: Encoding, seed: int = 0) -> Encoder:
+    if data.images is None:
+        return _for_features(choice, data, encoding)
+    encoder = _for_images(DEFAULT_ENCODER if choice is None else choice, data, encoding, seed)
+    backbone = encoder.backbone
+    require(backbone, f"{encoder.name} was trained on a feature file, so it takes features. Run `shotgap embed` first.")
+    if backbone and encoding.mirror is not None:
+        backbone.preprocessing = replace(backbone.preprocessing, mirror=encoding.mirror)
+    return encoder
+
+
+def _stored(choice: EncoderChoice) -> Encoder | None:
+    if isinstance(choice, Encoder):
+        return copy.deepcopy(choice)
+    if isinstance(choice, str | os.PathLike) and choice not in BUILT_IN and (Path(choice) / RUN_FILE).is_file():
+        return load_run(Path(choice))
+    return None
+
+
+def _for_features(choice: EncoderChoice, data: Collection, encoding: Encoding) -> Encoder:
+    require(
+        encoding == Encoding(),
+        "--image-size, --resize and --mirror act on images, and these are features. Give them to `shotgap embed`.",
+    )
+    if (stored := _stored(choice)) is not None:
+        return stored
+    source = data.encoder.get("encoder", "features")
+    require(
+        choice in (None, "features", source),
+        "These are features already. Leave out --encoder, or give a RUN trained on features.",
+    )
+    held_out = {part: np.array(digests, dtype=np.int64) for part, digests in data.encoder.get("held_out", {}).items()}
+    history = Training(data.digests[data.learned], held_out, data.encoder.get("class_split"))
+    expects = {key: data.encoder.get(key) for key in ("encoder", "fingerprint", "preprocessing")}
+    return Encoder(source, None, history=history, expects=expects | {"width": data.matrix.shape[1]})
+
+
+def _for_images(choice: str | os.PathLike[str] | nn.Module, data: Collection, encoding: Encoding, seed: int) -> Encoder:
+    if (stored := _stored(choice)) is not None:
+        if stored.backbone:
+            stored.backbone.preprocessing = _reframed(stored.backbone.preprocessing, encoding)
+        return stored
+    resize = encoding.resize or "squash"
+    if isinstance(choice, nn.Module):
+        return _from_module(choice, Framing(encoding.image_size or _natural_size(data, 224), resize))
+    name = os.fspath(choice)
+    if name in BUILT_IN:
+        size = encoding.image_size or _natural_size(data, 32 if name == "pixels" else 84)
+        require(name != "pixels" or size <= 147, f"`pixels` at --image-size {size} is too wide. Use 147 or less.")
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            network = built_in_network(name, size)
+        return Encoder(name, Backbone(network, {"kind": name, "identity": name}, Preprocessing(Framing(size, resize))))
+    looks_local = (
+        Path(name).is_absolute()
+        or name.startswith(".")
+        or ("/" in name and Path(name).parent.is_dir() and any(Path(name).parent.glob(f"*/{RUN_FILE}")))
+    )
+    require(Path(name).is_dir() or not looks_local, f"--encoder {name}: there is no such folder. Check the path.")
+    return Encoder(name, load_pretrained(name, encoding.image_size, resize))
+
+
+def _reframed(preprocessing: Preprocessing, encoding: Encoding) -> Preprocessing:
+    old = preprocessing.framing
+    size, resize = encoding.image_size or old.size, encoding.resize or old.resize
+    crop_from = old.crop_from * size // old.size if old.crop_from and resize == "crop" else None
+    return replace(preprocessing, framing=replace(old, size=size, resize=resize, crop_from=crop_from))
+
+
+def _natural_size(data: Collection, most: int) -> int:
+    """Small images keep their size."""
+    assert data.images is not None
+    for row in data.source_rows[:20]:
+        try:
+            return int(np.clip(max(data.images.open(int(row), most).size), 16, most))
+        except UnreadableImageError:
+            continue
+    return most
+
+
+def _from_module(module: nn.Module, framing: Framing) -> Encoder:
+    """The user's network gets a copy, so training never changes theirs, and floats from 0 to 1."""
+    name = type(module).__name__
+    code = hashlib.sha256(repr(module).encode())
+    for kind in dict.fromkeys(type(part) for part in module.modules()):
+        try:
+            code.update(b"" if kind.__module__.startswith("torch.") else inspect.getsource(kind.forward).encode())
+        except (OSError, TypeError):
+            continue
+    architecture = {"kind": "module", "name": name, "identity": code.hexdigest()[:16]}
+    preprocessing = Preprocessing(framing, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
+    return Encoder(name, Backbone(copy.deepcopy(module), architecture, preprocessing))

@@ -1,0 +1,1 @@
+"""Which rows make each task. Indices only: nothing here sees a feature."""

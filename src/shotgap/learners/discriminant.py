@@ -1,0 +1,26 @@
+"""LDA: linear discriminant analysis, with the covariance shrunk towards a multiple of the identity."""
+
+from shotgap.learners.base import Linear, Support
+from shotgap.learners.span import Span
+
+_LEAST_VARIANCE = 1e-4  # summed over features; with one shot there is no scatter, and LDA is the nearest mean
+
+
+def discriminant(support: Support, shrinkage: float = 0.5) -> Linear:
+    """W = M Sigma^-1 and b = -diag(W M^T) / 2, where Sigma = (1 - s) S + s (tr S / d) I."""
+    means = support.class_means()  # (episodes, way, width)
+    own_mean = means.gather(1, support.labels[..., None].expand_as(support.features))
+    shares = support.weights / support.weights.sum(dim=1, keepdim=True).clamp(min=1e-12)
+    residuals = (support.features - own_mean) * shares.sqrt()[..., None]  # S = R^T R
+    trace = residuals.square().sum(dim=(1, 2), keepdim=True).clamp(min=_LEAST_VARIANCE)
+    shift = shrinkage * trace / residuals.shape[2]
+
+    # Measuring from the centre changes no prediction, and keeps the logits small enough for float32.
+    centre = shares[:, None] @ support.features
+    offsets = means - centre
+    span = Span(residuals * (1 - shrinkage) ** 0.5)
+    if span.is_dual:  # Woodbury
+        weight = (offsets - span.weight(span.divide(offsets @ span.rows.mT, shift))) / shift
+    else:
+        weight = span.divide(offsets, shift)
+    return Linear(weight, -(weight * (centre + offsets / 2)).sum(dim=-1))

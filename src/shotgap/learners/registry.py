@@ -1,0 +1,78 @@
+"""Learners by name."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from shotgap.learners.automatic import automatic
+from shotgap.learners.base import Learner, Linear, Support
+from shotgap.learners.discriminant import discriminant
+from shotgap.learners.logistic import logistic
+from shotgap.learners.prototypes import prototypes
+from shotgap.learners.ridge import ridge
+from shotgap.messages import InputError, require, some
+
+LEARNERS: dict[str, Learner] = {"pn": prototypes, "rr": ridge, "lr": logistic, "lda": discriminant, "auto": automatic}
+
+# The argument that `name@value` sets, and its range.
+_STRENGTHS = {"rr": ("gamma", 1e-3, 1e6), "lr": ("c", 1e-4, 1e4), "lda": ("shrinkage", 1e-2, 1.0)}
+
+LearnerChoice = str | Learner | Sequence[str | Learner]
+
+
+def find_learners(choice: LearnerChoice) -> dict[str, Learner]:
+    """`pn,rr@0.1,package.module:name`, a function, or a list of those."""
+    items = choice.split(",") if isinstance(choice, str) else choice if isinstance(choice, Sequence) else [choice]
+    require(len(items), "No learner is given. Use pn, rr, lr, lda or auto.")
+    found = {name_of(item): find_learner(item) for item in items}
+    require(len(found) == len(items), "Two learners have the same name. Give each one once.")
+    return found
+
+
+def find_learner(choice: str | Learner) -> Learner:
+    if not isinstance(choice, str):
+        return _checked(choice)
+    if ":" in choice:
+        return _checked(import_plugin(choice.strip(), "--learner"))
+    name, _, strength = choice.strip().partition("@")
+    require(name in LEARNERS, f"--learner {choice} is unknown. Use {some(LEARNERS)} or package.module:name.")
+    if not strength:
+        return LEARNERS[name]
+    require(name in _STRENGTHS, f"--learner {name} has no strength to set. Leave out @{strength}.")
+    argument, lowest, highest = _STRENGTHS[name]
+    try:
+        value = float(strength)
+    except ValueError:
+        value = -1.0
+    require(lowest <= value <= highest, f"--learner {choice}: {argument} must be from {lowest:g} to {highest:g}.")
+    return partial(LEARNERS[name], **{argument: value})
+
+
+def name_of(choice: object) -> str:
+    return choice.strip() if isinstance(choice, str) else str(getattr(choice, "__name__", type(choice).__name__))
+
+
+def import_plugin(name: str, flag: str) -> Callable[..., Any]:
+    """Only ever called with a name that the user has just given, never with one read from a stored file."""
+    module, _, attribute = name.partition(":")
+    try:
+        plugin = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InputError(f"{flag} {name} cannot be imported ({error}). Is it installed, or on PYTHONPATH?") from error
+    require(callable(plugin), f"{flag} {name} is not a function.")
+    function: Callable[..., Any] = plugin() if isinstance(plugin, type) else plugin
+    return function
+
+
+def _checked(learner: Learner) -> Learner:
+    def run(support: Support) -> Linear:
+        classifier = learner(support)
+        shape = (len(support.labels), support.way, support.features.shape[2])
+        require(
+            isinstance(classifier, Linear) and classifier.weight.shape == shape and classifier.bias.shape == shape[:2],
+            f"The learner {name_of(learner)} must return shotgap.Linear(weight, bias) of shapes {shape} and {shape[:2]}.",
+        )
+        return classifier
+
+    return run
