@@ -1,0 +1,1 @@
+"""One public function for each command. Each loads, embeds, and calls the layers below."""

@@ -1,0 +1,114 @@
+"""suggest."""
+
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+
+from shotgap.api.deploying import ModelChoice, as_model, check_input_kind
+from shotgap.api.options import DataOptions, Options
+from shotgap.classifier.suggestion import most_informative
+from shotgap.data import tables
+from shotgap.data.collection import Array, Collection
+from shotgap.data.load import as_paths, load
+from shotgap.data.options import Reading
+from shotgap.data.sources import EncodedImages
+from shotgap.data.text import writing_csv
+from shotgap.encoders.choose import EncoderChoice, Encoding, choose_encoder
+from shotgap.encoders.embedding import embed
+from shotgap.learners.base import unit_length
+from shotgap.messages import collected_warnings, require, warn
+from shotgap.report.outcomes import Suggestions
+from shotgap.storage.atomic import check_writable
+
+_MOST_SUGGESTIONS = 5000
+
+
+def suggest(
+    unlabelled: Any,
+    *,
+    count: int,
+    encoder: EncoderChoice = None,
+    model: ModelChoice | None = None,
+    exclude: Any = None,
+    random: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[DataOptions],
+) -> Suggestions:
+    """Which images to label next: by coverage, by coverage and doubt with a `model`, or at `random` for an audit."""
+    given = Options.of(options, DataOptions)
+    require(
+        count >= 1 and (random or count <= _MOST_SUGGESTIONS),
+        f"--count {count} is out of range. Use 1 to {_MOST_SUGGESTIONS:,}.",
+    )
+    require(
+        model is None or (encoder is None and given.encoding == Encoding()),
+        "A model has its own encoder. Leave out --encoder and its options.",
+    )
+    if out is not None:
+        check_writable(Path(out))
+        require(not Path(out).exists(), f"{os.fspath(out)} exists, and may hold labels. Choose another --out.")
+    loaded = None if model is None else as_model(model)
+    with collected_warnings() as warnings:
+        pool = load(unlabelled, given.reading, "ignored")
+        if not random:
+            chosen = choose_encoder(encoder, pool, given.encoding, given.seed) if loaded is None else loaded.encoder
+            pool = embed(
+                pool if loaded is None else check_input_kind(loaded, pool), chosen, given.device, given.reading.skip_bad
+            )
+        done = _already_labelled(pool, exclude, given.reading) | np.isin(
+            pool.digests, [] if loaded is None else loaded.fitted_on
+        )
+        rows = np.flatnonzero(~done)
+        rows = np.sort(rows[np.unique(pool.digests[rows], return_index=True)[1]])  # one of each set of copies
+        require(len(rows), "Every image is labelled already.")
+        if len(rows) < count:
+            warn(f"Only {len(rows):,} images are left to label, so all of them are listed.")
+        if random:
+            picked = np.random.default_rng(given.seed).permutation(rows)[:count]
+        else:
+            features = unit_length(torch.from_numpy(pool.matrix))
+            labelled = features[done] if loaded is None else torch.cat([features[done], loaded.exemplars])
+            picked = rows[most_informative(features[rows], min(count, len(rows)), labelled, loaded, given.seed)]
+    if out is not None:
+        with writing_csv(Path(out), ["path", "label"]) as write:
+            for row in picked:
+                write([_path_from(Path(out).absolute().parent, pool, row), ""])
+    strategy = "chance" if random else "coverage" if loaded is None else "coverage and doubt"
+    return Suggestions(
+        path=None if out is None else os.fspath(out),
+        strategy=strategy,
+        pool=len(rows),
+        paths=pool.paths[picked].tolist(),
+        warnings=warnings,
+    )
+
+
+def _already_labelled(pool: Collection, exclude: Any, reading: Reading) -> Array:
+    done = np.zeros(len(pool), dtype=bool)
+    if "table" in pool.layout:
+        done |= pool.labels != ""
+    for source in [] if exclude is None else as_paths(exclude) or [exclude]:
+        own = Reading(path_column=reading.path_column, label_column=reading.label_column)
+        is_table = isinstance(source, Path) and source.suffix.lower() in tables.SUFFIXES and source.is_file()
+        if is_table and pool.images is None:
+            done |= np.isin(pool.paths, [entry.path for entry in tables.read_entries(source, own) if entry.label])
+        else:
+            found = load(source, own, "ignored")
+            done |= np.isin(pool.digests, found.digests[found.labels != ""] if is_table else found.digests)
+    return done
+
+
+def _path_from(folder: Path, pool: Collection, row: int) -> str:
+    """A label table's paths are relative to the table."""
+    file = pool.images.files[pool.source_rows[row]] if isinstance(pool.images, EncodedImages) else None
+    file = (
+        Path(pool.paths[row]) if file is None and pool.images is not None and Path(pool.paths[row]).is_file() else file
+    )
+    return (
+        Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+        if isinstance(file, Path)
+        else str(pool.paths[row])
+    )

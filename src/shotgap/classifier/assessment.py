@@ -1,0 +1,98 @@
+"""How a saved model does on a later batch of labelled images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from shotgap.analysis.crossfit import Confusion, confusions
+from shotgap.analysis.intervals import Estimate
+from shotgap.classifier.model import Model
+from shotgap.data.collection import Array, Collection
+from shotgap.learners.base import unit_length
+from shotgap.messages import count, require, some, warn
+
+_THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    encoder: str
+    learner: str
+    way: int
+    accuracy: Estimate
+    error: Estimate
+
+
+@dataclass(frozen=True)
+class Recall:
+    name: str
+    images: int
+    recall: float
+
+
+@dataclass(frozen=True)
+class Abstention:
+    min_confidence: float
+    answered: float  # share of the images
+    accuracy: float | None  # on those
+
+
+@dataclass(frozen=True)
+class Assessment:
+    results: list[ModelScore]
+    classes: list[Recall]
+    confusions: list[Confusion]
+    abstention: list[Abstention]
+    unfamiliar: dict[str, float | None]  # the share flagged, in classes that the model knows and in others
+
+
+def balanced_accuracy(right: Array, data: Collection) -> Estimate:
+    """The mean recall over classes, with Wilson's interval. A group counts as one draw."""
+    weights = 1 / np.bincount(data.targets)[data.targets] / len(data.classes)
+    mean = min(1.0, float(weights @ right))
+    draws = 1 / float(((weights if data.units is None else np.bincount(data.units, weights)) ** 2).sum())
+    centre = (mean + _Z**2 / (2 * draws)) / (1 + _Z**2 / draws)
+    half_width = _Z * (mean * (1 - mean) / draws + _Z**2 / (4 * draws**2)) ** 0.5 / (1 + _Z**2 / draws)
+    return Estimate(mean, max(0.0, min(mean, centre - half_width)), min(1.0, max(mean, centre + half_width)), "images")
+
+
+def assess(model: Model, data: Collection) -> Assessment:
+    features = unit_length(torch.from_numpy(data.matrix))
+    flagged = (model.distances(features) > model.unfamiliar_distance).numpy()
+    is_known = np.isin(data.labels, model.classes)
+    require(
+        is_known.any(),
+        f"The model knows none of these classes. It has {some(model.classes, 4)}; the data has {some(data.classes, 4)}.",
+    )
+    if not is_known.all():
+        unknown = np.unique(data.labels[~is_known])
+        warn(
+            f"The model does not know {count(len(unknown), 'class')}: {some(unknown)}. They count only towards `unfamiliar`."
+        )
+
+    known = data.select(is_known)
+    best = model.probabilities(features[is_known]).max(dim=1)
+    confidence, predicted = best.values.numpy(), np.array(model.classes)[best.indices.numpy()]
+    right = predicted == known.labels
+    accuracy = balanced_accuracy(right, known)
+    error = Estimate(1 - accuracy.mean, 1 - accuracy.high, 1 - accuracy.low, accuracy.interval)
+    sizes, hits = np.bincount(known.targets), np.bincount(known.targets, right)
+    recalls = [
+        Recall(name, int(size), float(hit / size)) for name, size, hit in zip(known.classes, sizes, hits, strict=True)
+    ]
+    return Assessment(
+        results=[ModelScore(model.encoder.name, model.learner, len(model.classes), accuracy, error)],
+        classes=sorted(recalls, key=lambda row: row.recall),
+        confusions=confusions(known.labels, predicted),
+        abstention=[
+            Abstention(least, float((confidence >= least).mean()), _share(right[confidence >= least]))
+            for least in _THRESHOLDS
+        ],
+        unfamiliar={"known_classes": _share(flagged[is_known]), "other_classes": _share(flagged[~is_known])},
+    )
+
+
+def _share(events: Array) -> float | None:
+    return float(events.mean()) if len(events) else None

@@ -1,0 +1,53 @@
+"""The learners as a scikit-learn classifier over features."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from shotgap.classifier.fitting import fit_head
+from shotgap.data.collection import Array, Collection
+from shotgap.learners.base import Learner
+from shotgap.learners.registry import find_learner, name_of
+from shotgap.messages import require
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear classifier for a few examples per class. Rows are scaled to unit length, and classes weigh the same.
+
+    After `fit`: `classes_`, `coef_` and `intercept_` (one row per class, calibration included),
+    `learner_` (what "auto" chose) and `calibrated_`.
+    """
+
+    def __init__(self, learner: str | Learner = "auto", random_state: int | None = 0) -> None:
+        self.learner = learner
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, targets = np.unique(y, return_inverse=True)
+        require(
+            len(self.classes_) > 1, f"A classifier needs two classes, and y has only one class: {self.classes_[0]!r}."
+        )
+        data = Collection.of(X, "features", [f"{target:09}" for target in targets])  # padded, to sort as numbers
+        features, learner = torch.from_numpy(normalize(X)), find_learner(self.learner)
+        head = fit_head(features, data, name_of(self.learner), learner, self.random_state or 0, with_accuracy=False)
+        self.coef_ = head.scale * head.classifier.weight[0].numpy()
+        self.intercept_ = head.scale * head.classifier.bias[0].numpy()
+        self.learner_, self.calibrated_ = head.learner, head.calibrated
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        check_is_fitted(self)
+        features = normalize(validate_data(self, X, dtype=np.float64, reset=False))
+        return np.asarray(softmax(features @ self.coef_.T + self.intercept_, axis=1))
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])

@@ -1,0 +1,93 @@
+"""Fit the head on all the labels, and learn from cross-validation how far to trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shotgap.analysis.crossfit import calibrated_scale, out_of_fold_logits, support_of
+from shotgap.analysis.intervals import Estimate
+from shotgap.classifier.assessment import balanced_accuracy
+from shotgap.classifier.model import Model, nearest_distance
+from shotgap.data.collection import Array, Collection
+from shotgap.encoders.encoder import Encoder
+from shotgap.episodes.folds import cross_fit_folds, most_shots, rows_by
+from shotgap.learners.automatic import CANDIDATES, automatic, choose
+from shotgap.learners.base import Learner, Linear, unit_length
+
+_EXEMPLARS = 32  # for each class
+_FAMILIAR_SHARE = 0.975  # of held-out images of known classes, that pass as familiar
+_LEAST_SCORED = 10  # images, for a calibration to mean something
+_UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
+
+
+@dataclass(frozen=True)
+class Head:
+    learner: str
+    classifier: Linear
+    scale: float
+    calibrated: bool
+    accuracy: Estimate | None
+    folds: Array
+    scored: Array  # the rows that cross-validation could score
+
+
+@torch.no_grad()
+def fit_head(
+    features: Tensor, data: Collection, name: str, learner: Learner, seed: int, *, with_accuracy: bool = True
+) -> Head:
+    """`features` have unit length. Rows that the encoder learned from are fitted on, and never scored."""
+    folds = cross_fit_folds(data.targets, data.units, seed)
+    scored = (most_shots(data.targets, folds) > 0)[data.targets] & ~data.learned
+    support = support_of(features, data.targets, len(data.classes), None if data.units is None else folds)
+    name, chosen = list(CANDIDATES.items())[choose(support)] if learner is automatic else (name, learner)
+    classifier = chosen(support)
+    scale = _UNCALIBRATED_SPREAD / float(classifier.logits(features[None, :1000]).std(dim=2).mean().clamp(min=1e-6))
+    accuracy, calibrated = None, bool(scored.sum() >= _LEAST_SCORED)
+    if scored.any():
+        logits = out_of_fold_logits(features, data, folds, chosen)
+        scale = calibrated_scale(logits[scored], data.targets[scored]) if calibrated else scale
+        if with_accuracy:
+            # `auto` chose with every label in view, so for its accuracy it must choose again inside each fold.
+            logits = logits if chosen is learner else out_of_fold_logits(features, data, folds, learner)
+            accuracy = balanced_accuracy(
+                logits.argmax(dim=1).numpy()[scored] == data.targets[scored], data.select(scored)
+            )
+    return Head(
+        name, Linear(classifier.weight.cpu(), classifier.bias.cpu()), scale, calibrated, accuracy, folds, scored
+    )
+
+
+def fit_model(
+    data: Collection, encoder: Encoder, name: str, learner: Learner, seed: int, device: torch.device
+) -> tuple[Model, Head]:
+    features = unit_length(torch.from_numpy(data.matrix))
+    head = fit_head(features.to(device), data, name, learner, seed)
+    rng = np.random.default_rng(seed)
+    kept = np.concatenate([np.sort(rng.permutation(rows)[:_EXEMPLARS]) for rows in rows_by(data.targets)])
+    model = Model(
+        encoder=encoder,
+        classes=data.classes,
+        learner=head.learner,
+        head=head.classifier,
+        scale=head.scale,
+        calibrated=head.calibrated,
+        exemplars=features[kept],
+        exemplar_targets=torch.from_numpy(data.targets[kept]),
+        unfamiliar_distance=_unfamiliar_distance(features, data, kept, head),
+        fitted_on=data.digests,
+    )
+    return model, head
+
+
+def _unfamiliar_distance(features: Tensor, data: Collection, kept: Array, head: Head) -> float:
+    """How far held-out images lie from the other folds' exemplars; failing that, how far classes lie from each other."""
+    sides, rows = (head.folds, head.scored) if head.calibrated else (data.targets, np.ones(len(data), dtype=bool))
+    distances = torch.cat(
+        [
+            nearest_distance(features[rows & (sides == side)], features[kept[sides[kept] != side]])
+            for side in np.unique(sides[rows])
+        ]
+    )
+    return float(np.quantile(distances.numpy(), _FAMILIAR_SHARE if head.calibrated else 0.5, method="higher"))

@@ -1,0 +1,150 @@
+"""Each command's own flags and help. `command` does the calling."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from shotgap.cli.flags import ENCODER_HELP, ENCODING, EPISODES, FRAMING, READING, SELECTING, TRANSDUCTIVE
+from shotgap.cli.shell import command
+
+Data = Annotated[str, Argument(help="A folder of images, an archive, a label table, a feature file or a benchmark.")]
+Model = Annotated[str, Argument(help="A folder that `fit` made.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+
+
+@command()
+def demo(out: Annotated[str, Option(help="Folder for the data, the run and the report.")] = "shotgap-demo") -> None:
+    """Train and diagnose on characters drawn on the spot. Needs no network."""
+
+
+@command(ENCODING, EPISODES, READING)
+def diagnose(
+    data: Data,
+    report: Annotated[str | None, Option(help="Write one self-contained HTML file.")] = None,
+    forecast: Annotated[str | None, Option(help="Shots to forecast the error at, such as 50,100.")] = None,
+    target: Annotated[float | None, Option(help="Say how many labels reach this accuracy, such as 0.9.")] = None,
+    suspects: Annotated[int, Option(help="How many likely wrong labels to list.")] = 24,
+) -> None:
+    """Say whether more labels, another learner or better features would help most."""
+
+
+@command(ENCODING, READING)
+def train(
+    data: Data,
+    out: Annotated[str, Option(help="The RUN folder. The same command resumes it.")],
+    learner: Annotated[str | None, Option(help="pn (the default), rr, lr, lda or package.module:name.")] = None,
+    discrepancy: Annotated[str | None, Option(help="kl, mse, none or package.module:name.")] = None,
+    beta: Annotated[float | None, Option(help="Weight of the discrepancy. Default: the recipe's, and also 0.")] = None,
+    epochs: Annotated[int | None, Option(help="Length of phase 1.")] = None,
+    steps: Annotated[int | None, Option(help="Length of phase 2.")] = None,
+    init: Annotated[str | None, Option(help="Reuse this RUN's phase 1.")] = None,
+    config: Annotated[str | None, Option(help="A TOML file of settings, or a packaged recipe's name.")] = None,
+    finetune: Annotated[bool, Option("--finetune", help="Train a pretrained backbone itself, and no adapter.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Improve the features with RCD training."""
+
+
+@command(ENCODING, SELECTING, READING)
+def fit(
+    data: Annotated[list[str], Argument(help="Labelled folders, tables or feature files.")],
+    out: Annotated[str, Option(help="The MODEL folder.")],
+    learner: Annotated[str, Option(help="auto, pn, rr, lr, lda or package.module:name.")] = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a classifier on all your labels, and save it."""
+
+
+@command(TRANSDUCTIVE)
+def predict(
+    model: Model,
+    inputs: Annotated[list[str], Argument(help="Images, folders, archives, tables or feature files.")],
+    out: Annotated[str | None, Option(help="The CSV file. Default: standard output.")] = None,
+    top: Annotated[int, Option(help="How many labels to give for each image.")] = 1,
+    min_confidence: Annotated[float, Option(help="Leave the label blank below this confidence.")] = 0.0,
+    path_column: Annotated[str | None, Option(help="An input table's path column.")] = None,
+) -> None:
+    """Label new images with a saved classifier."""
+
+
+@command()
+def export(model: Model, out: Annotated[str, Option(help="The .onnx file.")]) -> None:
+    """Write a saved classifier as one ONNX file."""
+
+
+@command(ENCODING, READING)
+def suggest(
+    unlabelled: Data,
+    count: Annotated[int, Option(help="How many images to choose.")],
+    model: Annotated[str | None, Option(help="Prefer images that this MODEL doubts.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="Data that is labelled already. May be repeated.")] = None,
+    random: Annotated[bool, Option("--random", help="Draw an unbiased sample, for an audit.")] = False,
+    out: Annotated[str | None, Option(help="A CSV file to fill in and give to `fit`.")] = None,
+) -> None:
+    """Choose which images to label next."""
+
+
+@command(ENCODING, EPISODES, TRANSDUCTIVE, READING)
+def evaluate(
+    data: Data,
+    model: Annotated[str | None, Option(help="Score this saved MODEL, and sample no episodes.")] = None,
+    dirichlet: Annotated[float | None, Option(help="Unbalance the queries, with this concentration.")] = None,
+    distractors: Annotated[float, Option(help="Share of the unlabelled batch that is of no class.")] = 0.0,
+) -> None:
+    """Measure few-shot accuracy, or a saved classifier's."""
+
+
+@command(FRAMING, EPISODES, READING)
+def compare(
+    data: Data,
+    encoder: Annotated[list[str], Option(help=f"Give it twice or more. {ENCODER_HELP.split(' Default')[0]}")],
+) -> None:
+    """Compare encoders on identical episodes."""
+
+
+@command(ENCODING, EPISODES, READING)
+def bound(
+    novel: Data,
+    base: Annotated[str, Option(help="The data that holds the base classes.")],
+    base_split: Annotated[str | None, Option(help="Default: train, where there is a split.")] = None,
+) -> None:
+    """Compute every term of the paper's Theorem 1."""
+
+
+@command(ENCODING, READING)
+def embed(
+    data: Data,
+    out: Annotated[str, Option(help="The .npz file.")],
+    split: Annotated[str | None, Option(help="Only train, val or test.")] = None,
+) -> None:
+    """Write the features of the images to a file."""
+
+
+@command(READING)
+def reproduce(
+    data: Data,
+    out: Annotated[str, Option(help="Folder for the runs and the tables. The same command resumes it.")],
+    encoder: Annotated[str, Option(help="convnet64 or resnet12.")] = "convnet64",
+    learner: Annotated[str, Option(help="The learners to run.")] = "pn,lr,rr",
+    variant: Annotated[str, Option(help="The columns to run.")] = "phase1,control,mse,kl",
+    seeds: Annotated[str | None, Option(help="Seeds of phase 2, such as 0,1,2. Default: --seed.")] = None,
+    episodes: Annotated[int, Option(help="Test episodes for each cell.")] = 10_000,
+    config: Annotated[str | None, Option(help="Settings on top of the benchmark's recipe, such as `paper`.")] = None,
+    init: Annotated[str | None, Option(help="Take phase 1 from this RUN.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the work that is left, with a time estimate.")] = False,
+) -> None:
+    """Rebuild the paper's tables and figure, with the control that it lacks."""
+
+
+@command()
+def download(
+    benchmark: Annotated[str, Argument(help="cifar-fs, fc100 or omniglot.")],
+    out: Annotated[str, Option(help="A new folder.")],
+    mirror_url: Annotated[str | None, Option(help="Another address that holds the same files.")] = None,
+) -> None:
+    """Fetch a benchmark."""
+
+
+@command()
+def cache(clear: Annotated[bool, Option("--clear", help="Remove it all.")] = False) -> None:
+    """Show or clear the cache of features, decoded images and archives."""

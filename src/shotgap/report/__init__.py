@@ -1,0 +1,1 @@
+"""Results to words, tables, figures and HTML."""

@@ -1,0 +1,102 @@
+"""Paragraphs and tables, and the terminal, HTML, Markdown and LaTeX forms of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from shotgap.analysis.intervals import Estimate
+from shotgap.messages import printable
+
+MISSING = "n/a"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Block = str | Table
+
+
+def percent(rate: float | None) -> str:
+    return MISSING if rate is None else f"{100 * rate:.1f}"
+
+
+def with_interval(estimate: Estimate | None, *, signed: bool = False) -> str:
+    if estimate is None:
+        return MISSING
+    mean, low, high = (round(100 * rate, 1) + 0.0 for rate in (estimate.mean, estimate.low, estimate.high))  # no "-0.0"
+    return f"{mean:{'+' if signed else ''}.1f} ({low:.1f} to {high:.1f})"
+
+
+def for_terminal(blocks: Sequence[Block]) -> RenderableType:
+    parts: list[RenderableType] = []
+    for block in blocks:
+        if isinstance(block, str):
+            parts += [Text(printable(block)), Text()]
+            continue
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name in block.header:
+            table.add_column(Text(name), overflow="fold")
+        for row in block.rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        parts += [Text(printable(block.title), style="bold"), table, Text()]
+    return Group(*parts[:-1])
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    def one(block: Block) -> str:
+        if isinstance(block, str):
+            return f"<p>{escape(block)}</p>"
+        body = "".join(row(cells, "td") for cells in block.rows)
+        return f"<p><b>{escape(block.title)}</b></p><div class='scroll'><table>{row(block.header, 'th')}{body}</table></div>"
+
+    # The classes stop a notebook from reading $...$ in a name as mathematics.
+    return f"<div class='tex2jax_ignore mathjax_ignore'>{''.join(map(one, blocks))}</div>"
+
+
+def as_markdown(blocks: Sequence[Block]) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"([\\|<>*`\[\]$])", r"\\\1", text)
+
+    def one(block: Block) -> str:
+        if isinstance(block, str):
+            return plain(block)
+        lines = [[plain(cell) for cell in row] for row in (block.header, ["---"] * len(block.header), *block.rows)]
+        return f"**{plain(block.title)}**\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+    return "\n\n".join(map(one, blocks)) + "\n"
+
+
+def as_latex(blocks: Sequence[Block]) -> str:
+    """Needs the booktabs package."""
+    spelled = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+
+    def plain(text: str) -> str:
+        return re.sub(r"[\\~^±&%$#_{}]", lambda match: spelled.get(match[0], "\\" + match[0]), text)
+
+    def one(block: Block) -> str:
+        if isinstance(block, str):
+            return plain(block)
+        header, *rows = (" & ".join(map(plain, row)) + r" \\" for row in (block.header, *block.rows))
+        opening = [
+            r"\begin{table}\centering\small",
+            rf"\caption{{{plain(block.title)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(block.header)}}}",
+        ]
+        return "\n".join(
+            [*opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        )
+
+    return "\n\n".join(map(one, blocks)) + "\n"

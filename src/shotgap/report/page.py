@@ -1,0 +1,86 @@
+"""The diagnosis as one HTML file that loads nothing."""
+
+import base64
+import io
+import json
+from collections.abc import Sequence
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from PIL import Image
+
+from shotgap.data.collection import Array, Collection
+from shotgap.data.images import Framing
+from shotgap.data.store import decode_batches
+from shotgap.report import advice, figures
+from shotgap.report.blocks import Block, as_html, percent
+from shotgap.report.document import plain
+from shotgap.report.measuring import Diagnosis, confusion_blocks
+
+_MAP_IMAGES = 60  # of each class
+_THUMBNAIL = 160
+
+
+def diagnosis_page(diagnosis: Diagnosis, data: Collection, framing: Framing | None) -> str:
+    first = diagnosis.results[0]
+    curve, forecast = (
+        [point for point in points if point.learner == first.learner]
+        for points in (diagnosis.curve, diagnosis.forecast)
+    )
+    facts = {"encoder": first.encoder} | plain(diagnosis.data) | plain(diagnosis.settings)
+    environment = Environment(loader=PackageLoader("shotgap.report"), autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"percent": percent, "blocks": _blocks}
+    return environment.get_template("diagnosis.html").render(
+        diagnosis=diagnosis,
+        first=first,
+        headline=advice.headline(diagnosis.verdict) if diagnosis.verdict else "No verdict.",
+        curve=_inline(figures.error_by_shots(curve, forecast, first.floor is not None)) if curve else None,
+        confusions=confusion_blocks(diagnosis.confusions),
+        thumbnails=_thumbnails(diagnosis, data, framing),
+        feature_map=_inline(_feature_map(diagnosis, data)),
+        facts={
+            name.replace("_", " "): value if isinstance(value, str) else json.dumps(value)
+            for name, value in facts.items()
+        },
+        colours={"floor": figures.FLOOR_COLOUR, "recoverable": figures.RECOVERABLE_COLOUR},
+    )
+
+
+def _blocks(blocks: Sequence[Block]) -> Markup:
+    return Markup(as_html(blocks))  # which escapes every cell
+
+
+def _inline(figure: Figure) -> Markup:
+    svg = figures.render(figure, "svg").decode()
+    return Markup(svg[svg.index("<svg") :])  # Matplotlib escapes its text
+
+
+def _feature_map(diagnosis: Diagnosis, data: Collection) -> Figure:
+    """Of the most confused classes: past eight, colours cannot be told apart."""
+    confused = [name for pair in diagnosis.confusions for name in (pair.label, pair.predicted)]
+    names = list(dict.fromkeys(confused + data.classes))[: figures.MOST_CLASSES]
+    rng = np.random.default_rng(diagnosis.settings.seed)
+    rows = np.concatenate([rng.permutation(np.flatnonzero(data.labels == name))[:_MAP_IMAGES] for name in names])
+    return figures.feature_maps({"": data.matrix[rows]}, data.labels[rows], diagnosis.settings.seed)
+
+
+def _thumbnails(diagnosis: Diagnosis, data: Collection, framing: Framing | None) -> dict[str, str]:
+    """The suspects as the encoder sees them, by path."""
+    if data.images is None or framing is None:
+        return {}
+    rows = np.flatnonzero(np.isin(data.paths, [suspect.path for suspect in diagnosis.suspects]))
+    batches = decode_batches(data, rows, framing, 32)
+    return {
+        str(data.paths[row]): _data_url(pixels)
+        for batch in batches
+        for row, pixels in zip(batch.rows, batch.pixels, strict=True)
+    }
+
+
+def _data_url(pixels: Array) -> str:
+    image, buffer = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    image.save(buffer, "JPEG", quality=90)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

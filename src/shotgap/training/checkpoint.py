@@ -1,0 +1,89 @@
+"""All that a run needs to go on from where it stopped, in one file."""
+
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from shotgap.storage.atomic import write_text
+from shotgap.storage.documents import Json, read_tensors, under_prefix, with_prefix, write_tensors
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+METRICS_FILE = "metrics.jsonl"
+
+Weights = dict[str, Tensor]
+
+_WEIGHTS = ("network", "optimizer", "phase1", "best")
+
+
+@dataclass
+class Checkpoint:
+    stage: int = 0  # 0 is phase 1; then one stage for each beta of phase 2
+    step: int = 0
+    seconds: float = 0.0
+    metrics: list[Json] = field(default_factory=list)
+    chosen: Json | None = None  # the entry of `metrics` that validated best
+    network: Weights = field(default_factory=dict)
+    optimizer: Weights = field(default_factory=dict)
+    phase1: Weights = field(default_factory=dict)
+    best: Weights = field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        tensors = {key: tensor for name in _WEIGHTS for key, tensor in with_prefix(name, getattr(self, name)).items()}
+        write_tensors(
+            folder / CHECKPOINT_FILE,
+            tensors,
+            {name: value for name, value in vars(self).items() if name not in _WEIGHTS},
+        )
+        self.write_metrics(folder)
+
+    def write_metrics(self, folder: Path) -> None:
+        write_text(folder / METRICS_FILE, "".join(json.dumps(entry) + "\n" for entry in self.metrics))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Checkpoint":
+        tensors, header = read_tensors(folder / CHECKPOINT_FILE)
+        del header["format"]
+        return cls(**header, **{name: under_prefix(name, tensors) for name in _WEIGHTS})  # type: ignore[arg-type]
+
+
+def snapshot(module: nn.Module) -> Weights:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}
+
+
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Weights:
+    state = optimizer.state_dict()["state"]
+    return {f"{index}.{name}": tensor for index, slots in state.items() for name, tensor in slots.items()}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Weights) -> None:
+    indices = {int(key.split(".")[0]) for key in tensors}
+    state = {index: under_prefix(str(index), tensors) for index in indices}
+    optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that the step ends cleanly. A second one stops at once."""
+    requested = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield requested
+        return
+
+    def handle(*_: object) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requested
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,84 @@
+"""What a run learns from, what chooses its checkpoint, and what it never touches."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shotgap.data.collection import Array, Collection
+from shotgap.data.splits import PARTS, seeded_class_split
+from shotgap.encoders.encoder import Training
+from shotgap.episodes.folds import cross_fit_folds, units_per_class
+from shotgap.messages import count, note, require, warn
+
+_CLASSES_FOR_A_SPLIT = 20  # gives 12, 3 and 5
+_UNITS_FOR_A_TEST_PART = 10
+
+
+@dataclass(frozen=True)
+class Holdout:
+    data: Collection  # with every row in a part
+    by_class: bool
+
+    def part(self, name: str) -> Array:
+        return np.asarray(self.data.splits == name)
+
+    def history(self, earlier: Training) -> Training:
+        """What an encoder will have seen after this run, on top of what it had seen before."""
+        data = self.data
+        learned = np.union1d(earlier.learned, data.digests[self.part("train")])
+        if self.by_class:
+            return Training(
+                learned, class_split={part: np.unique(data.labels[self.part(part)]).tolist() for part in PARTS}
+            )
+        return Training(learned, held_out={part: data.digests[self.part(part)] for part in ("val", "test")})
+
+
+def hold_out(data: Collection, seed: int) -> Holdout:
+    require(len(data.classes) >= 2, "Training needs two classes or more. Put each class in a folder of its own.")
+    has_parts = (data.splits != "").any()
+    require(
+        not has_parts or (data.splits == "train").any(), "The data has a split with no train part. Give all its parts."
+    )
+    by_class = data.has_class_split or (not has_parts and len(data.classes) >= _CLASSES_FOR_A_SPLIT)
+    splits = _class_parts(data, seed) if by_class else _image_parts(data, seed)
+    held = Holdout(replace(data, splits=splits), by_class)
+    if by_class and data.units is not None:
+        # A group in a training class and a held-out one would let the encoder learn the held-out site or patient.
+        leaking = np.isin(data.units, data.units[held.part("train")]) & ~held.part("train")
+        if leaking.any():
+            warn(f"{count(int(leaking.sum()), 'image')} of held-out classes share a group with training images.")
+    sizes = [len(np.unique(data.labels[held.part(part)])) if by_class else held.part(part).sum() for part in PARTS]
+    require(len(np.unique(data.labels[held.part("train")])) >= 2, "The train part has only one class. Add another.")
+    note(
+        f"Training on {sizes[0]:,} {'classes' if by_class else 'images'}; {sizes[1]:,} choose the checkpoint, and {sizes[2]:,} stay untouched."
+    )
+    if not by_class:
+        warn("Images are held out, and no classes, so this run speaks only for these classes.")
+    return held
+
+
+def _class_parts(data: Collection, seed: int) -> Array:
+    if not data.has_class_split:
+        part_of = {name: part for part, names in seeded_class_split(data.classes, seed).items() for name in names}
+        return np.array([part_of[label] for label in data.labels.tolist()])
+    if (data.splits == "val").any():
+        return data.splits
+    base = np.unique(data.labels[data.splits == "train"])
+    require(len(base) >= 4, "The split has no val part, and too few train classes to lend two. Add a val part.")
+    lent = np.random.default_rng(seed).permutation(base)[: max(2, len(base) // 5)]
+    return np.where(np.isin(data.labels, lent), "val", data.splits)
+
+
+def _image_parts(data: Collection, seed: int) -> Array:
+    splits = np.where(data.splits == "", "train", data.splits)
+    if (splits == "val").any():
+        return splits
+    rows = np.flatnonzero(splits == "train")
+    own = data.select(rows)
+    sizes = units_per_class(own.targets, own.units)
+    folds = cross_fit_folds(own.targets, own.units, seed)
+    can_spare = sizes[own.targets] >= 2
+    if not (splits == "test").any() and np.median(sizes) >= _UNITS_FOR_A_TEST_PART:
+        splits[rows[(folds == 1) & (sizes[own.targets] >= 3)]] = "test"
+    splits[rows[(folds == 0) & can_spare]] = "val"
+    return splits

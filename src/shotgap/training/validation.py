@@ -1,0 +1,65 @@
+"""The score that chooses among checkpoints: few-shot accuracy on held-out classes or images."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from shotgap.analysis.engine import ERROR, Engine, Job, Point
+from shotgap.data.collection import Array
+from shotgap.episodes.folds import rows_by, units_per_class
+from shotgap.episodes.plan import Sampling, make_plan
+from shotgap.episodes.sampler import Sampler
+from shotgap.learners.base import Learner, unit_length
+from shotgap.messages import require
+from shotgap.training.batches import Inputs
+from shotgap.training.holdout import Holdout
+from shotgap.training.recipe import Recipe
+
+
+class Validation:
+    """Every candidate meets the same episodes."""
+
+    def __init__(self, holdout: Holdout, recipe: Recipe, learner: Learner, seed: int) -> None:
+        data, rng = holdout.data, np.random.default_rng(seed)
+        # With held-out images, the shots come from the training images, as they will in `fit`.
+        parts = ["val"] if holdout.by_class else ["val", "train"]
+        rows = np.sort(
+            np.concatenate(
+                [
+                    rng.permutation(rows[holdout.part(part)[rows]])[: recipe.validation_images]
+                    for part in parts
+                    for rows in rows_by(data.targets)
+                ]
+            )
+        )
+        sample = data.select(rows)
+        usable = units_per_class(sample.targets, sample.units) >= 2
+        require(
+            usable.sum() >= 2, "Too few images to hold any out: two classes need two images each, in different groups."
+        )
+        self.rows = rows[usable[sample.targets]]
+        sample = data.select(self.rows)
+        way = min(recipe.validation_way, len(sample.classes))
+        plan = make_plan(sample, Sampling(way=way, episodes=recipe.validation_episodes, reuse=1, seed=seed))
+        if not holdout.by_class:
+            draws = plan.episodes if plan.uses_every_class else 1
+            plan = replace(plan, folds=(sample.splits != "val").astype(np.int64), query_folds=(0,), draws=draws)
+        self.sampler = Sampler(plan)
+        self.job = Job({"own": learner}, {Point("own", shot): plan.draws for shot in plan.shots})
+
+    def accuracy(self, body: nn.Module, inputs: Inputs) -> float:
+        """The mean of 1-shot and 5-shot accuracy; NaN if the features are not finite."""
+        features = features_of(body, inputs, self.rows)
+        if not features.isfinite().all():
+            return float("nan")
+        scores = Engine(unit_length(features), self.sampler, self.job).run()
+        return 1 - float(np.mean([np.nanmean(rates[:, ERROR], dtype=np.float64) for rates in scores.episodes.values()]))
+
+
+@torch.no_grad()
+def features_of(body: nn.Module, inputs: Inputs, rows: Array) -> Tensor:
+    body.eval()
+    step = int(np.clip(200_000 // inputs.rows.shape[1] ** 2, 8, 256)) if inputs.are_pixels else 4096
+    return torch.cat([body(inputs[rows[start : start + step]]) for start in range(0, len(rows), step)])
