@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from shotgap.analysis import crossfit
-from shotgap.analysis.engine import ERROR, FLOOR, Job, Point
+from shotgap.analysis.cells import ERROR, FLOOR
+from shotgap.analysis.engine import Job, Point
 from shotgap.analysis.forecast import Curve, CurvePoint, Target
 from shotgap.analysis.measurement import LEAST_FLOOR_SHOTS, Decomposition, Measurement
 from shotgap.analysis.verdict import Verdict, reach_verdict

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap.analysis.cells import Mistakes, decompose
 from shotgap.data.collection import Array
 from shotgap.episodes.sampler import NO_ROW, Episodes, Sampler
 from shotgap.learners.base import Learner, Linear, Support, join
 from shotgap.learners.transductive import Refiner
-
-# What is kept of each episode. Recoverable error is error - floor, and lucky is lost - recoverable.
-ERROR, FLOOR, DISCREPANCY, LOST = range(4)
 
 _FIT_CELLS = 1 << 21  # floats of support in one call of a learner
 _SCORE_CELLS = 1 << 18  # floats of queries at a time: they are gathered and used while still in the CPU's cache
@@ -87,7 +85,8 @@ class Engine:
         draw = chunk.numbers % self.plan.draws
         names = list(dict.fromkeys(point.learner for point in self.job.draws)) if self.job.with_floor else []
         rates = {}
-        ideal: dict[str, Array] = {}
+        ideal: dict[str, Mistakes] = {}
+        widest = draw < max(self.job.draws.values())
         # Points on the same episodes share one gathering of the queries. h* joins the most widely measured.
         for draws in sorted(set(self.job.draws.values()), reverse=True):
             if not (chosen := draw < draws).any():
@@ -96,13 +95,11 @@ class Engine:
             points = [point for point, count in self.job.draws.items() if count == draws]
             classifiers = [self.few_shot(point, episodes) for point in points]
             classifiers += [self.ideal(name, episodes.tasks) for name in names if name not in ideal]
-            predictions = self._predict(classifiers, episodes.queries)
-            for name, predicted in zip(names, predictions[len(points) :], strict=False):
-                ideal[name] = np.zeros_like(chunk.queries)
-                ideal[name][chosen] = predicted
-            for point, predicted in zip(points, predictions, strict=False):
-                best = ideal[point.learner][chosen] if names else None
-                rates[point] = episodes, decompose(predicted, best, episodes.queries != NO_ROW)
+            mistakes = self._mistakes(classifiers, episodes.queries)
+            ideal |= zip(names, mistakes[len(points) :], strict=False)
+            for point, own in zip(points, mistakes, strict=False):
+                best = ideal[point.learner][chosen[widest]] if names else None
+                rates[point] = episodes, decompose(own, best, episodes.queries != NO_ROW)
         return rates
 
     def few_shot(self, point: Point, episodes: Episodes) -> Linear:
@@ -149,8 +146,7 @@ class Engine:
         folds = None if self.plan.units is None else self._tensor(self.plan.folds[rows])
         return Support.balanced(self.gather(rows), self._tensor(labels), self.plan.way, self._tensor(present), folds)
 
-    def _predict(self, classifiers: Sequence[Linear], queries: Array) -> list[Array]:
-        """Each classifier's labels, in the shape of `queries`."""
+    def _mistakes(self, classifiers: Sequence[Linear], queries: Array) -> list[Mistakes]:
         episodes, way = queries.shape[:2]
         rows = self._tensor(np.maximum(queries, 0).reshape(episodes, -1))
         logits = self.features.new_empty(len(classifiers), episodes, way, rows.shape[1])
@@ -158,8 +154,9 @@ class Engine:
             features = torch.nn.functional.embedding(rows[part], self.features).mT
             for index, classifier in enumerate(classifiers):
                 torch.bmm(classifier.weight[part], features, out=logits[index, part])
+        judge = Mistakes.softened if self._gone[:-1].any() else Mistakes.exact
         return [
-            (scores + classifier.bias[..., None]).max(dim=1).indices.cpu().numpy().reshape(queries.shape)
+            judge(scores.add_(classifier.bias[..., None]).view(episodes, way, way, -1))
             for scores, classifier in zip(logits, classifiers, strict=True)
         ]
 
@@ -168,14 +165,3 @@ class Engine:
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.features.device)
-
-
-def decompose(predicted: Array, ideal: Array | None, present: Array) -> Array:
-    """(episodes, way, queries) labels from h and h* -> (episodes, way, statistic) rates."""
-    truth = np.arange(predicted.shape[1])[:, None]
-    events = [predicted != truth]  # eq. 1
-    if ideal is not None:
-        events += [ideal != truth, predicted != ideal, events[0] & (ideal == truth)]  # eq. 5, eq. 6, lost
-    return np.stack([(event & present).sum(axis=2) for event in events], axis=2) / np.maximum(
-        present.sum(axis=2, keepdims=True), 1
-    )

@@ -10,7 +10,7 @@ from shotgap.analysis.intervals import Estimate
 from shotgap.analysis.measurement import Measurement, effective_shots
 from shotgap.data.collection import Array
 
-_OFFSETS = np.geomspace(0.05, 300, 120) - 1  # the values of K0 that are tried
+_OFFSETS = np.geomspace(0.05, 300, 400) - 1  # the values of K0 that are tried
 _NOISE = 0.01  # a rise smaller than this is not held against a curve
 _MOST_SHOTS = 100_000
 
@@ -82,10 +82,13 @@ class Curve:
         return np.minimum(self.error_at(np.inf), self.errors[:, -1])
 
     @property
+    def last_doubling(self) -> Array:
+        """What the second half of the labels took off the error, by replicate."""
+        return np.asarray(self.error_at(max(1, self.shots[-1] / 2)) - self.error_at(self.shots[-1]))
+
+    @property
     def falls_fast(self) -> bool:
-        """Whether the last doubling of the labels still took a clear share off the error."""
-        last, before = self.error_at(self.shots[-1])[0], self.error_at(max(1, self.shots[-1] / 2))[0]
-        return bool(before - last > max(0.02, 0.1 * last))
+        return bool(self.last_doubling[0] > max(0.02, 0.1 * self.errors[0, -1]))
 
     def measured(self) -> list[CurvePoint]:
         """The last is h*. With unequal classes, `shot` is the harmonic mean of what they gave."""

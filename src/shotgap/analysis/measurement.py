@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from shotgap.analysis.engine import DISCREPANCY, ERROR, FLOOR, LOST, Engine, Job, Point, Scores
+from shotgap.analysis.cells import DISCREPANCY, ERROR, FLOOR, LOST
+from shotgap.analysis.engine import Engine, Job, Point, Scores
 from shotgap.analysis.intervals import Estimate, Jackknife, Series
 from shotgap.data.collection import Array
 from shotgap.episodes.plan import Plan
@@ -79,8 +80,10 @@ class Measurement:
         return max((point for point in self.job.draws if point.learner == learner), key=self.job.draws.__getitem__)
 
     def series(self, point: Point, statistic: int = ERROR) -> Series:
+        episodes = self.scores.episodes[point][:, statistic].astype(np.float64)
         replicates = np.array([means[point][statistic] for means in self._replicates])
-        return Series(self.scores.episodes[point][:, statistic].astype(np.float64), replicates)
+        # Replicates have fewer images and a softened loss, so only their spread carries over.
+        return Series(episodes, replicates - _mean(replicates) + _mean(episodes))
 
     def floor(self, learner: str) -> Series:
         return self.series(self.fullest_point(learner), FLOOR)

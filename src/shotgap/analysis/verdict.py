@@ -37,24 +37,32 @@ def reach_verdict(
     }
     errors = {name: jackknife.replicates(one) for name, one in series.items()}
     rival = min((name for name in curves if name != learner), key=lambda name: errors[name][0])
+    own = curves[learner]
     best_curve = min(curves.values(), key=lambda curve: curve.asymptote[0])
 
     replicates = {"learner": errors[learner] - errors[rival]}
     gains: dict[str, Estimate | None] = dict.fromkeys(("labels", "learner", "features"))
     gains["learner"] = jackknife.difference(series[learner] - series[rival])
-    if curves[learner].is_fitted and measurement.has_floor(0):
-        replicates |= {"labels": errors[learner] - curves[learner].asymptote, "features": best_curve.asymptote}
-        gains["labels"] = jackknife.derived(replicates["labels"])
+    if own.is_fitted and measurement.has_floor(0):
+        replicates |= {"labels": errors[learner] - own.asymptote, "features": best_curve.asymptote}
+        gains["labels"] = jackknife.derived(replicates["labels"].clip(min=0), is_rate=True)
         gains["features"] = jackknife.derived(replicates["features"], is_rate=True)
 
     top = max(replicates, key=lambda action: replicates[action][0])
-    tied = [
-        action
-        for action in gains
-        if action == top or action not in replicates or jackknife.derived(replicates[top] - replicates[action]).low <= 0
-    ]
-    if top == "features" and best_curve.falls_fast and "labels" not in tied:
-        tied.insert(0, "labels")  # the asymptote is a guess until the curve flattens
+    beaten = {action for action in replicates if jackknife.derived(replicates[top] - replicates[action]).low > 0}
+    # Until a curve flattens, its asymptote is a guess. So it cannot blame the features, nor excuse the labels.
+    if top == "features" and best_curve.falls_fast:
+        beaten.discard("labels")
+    if top == "labels" and own.falls_fast and jackknife.derived(own.last_doubling).low > 0:
+        beaten.add("features")
+        if (
+            jackknife.derived(
+                own.error_at(shot or own.shots[-1]) - own.error_at(4 * own.shots[-1]) - replicates["learner"]
+            ).low
+            > 0
+        ):
+            beaten.add("learner")
+    tied = [action for action in gains if action not in beaten]
     is_clear = tied == [top] and replicates[top][0] >= _WORTH_ACTING_ON
     return Verdict(
         shot=measurement.floor_shots if shot is None else shot,
@@ -64,8 +72,8 @@ def reach_verdict(
         learner=learner,
         best_other_learner=rival,
         tied=tied if len(tied) > 1 else [],
-        still_falling=curves[learner].falls_fast,
-        classes_short_of_labels=_short_of_labels(measurement, curves[learner], classes),
+        still_falling=own.falls_fast,
+        classes_short_of_labels=_short_of_labels(measurement, own, classes),
     )
 
 

@@ -65,22 +65,26 @@ def report_unreadable(data: Collection, failures: dict[int, str], skip_bad: bool
     warn(f"Skipped {count(len(named), 'unreadable image')}: {some(named)}.")
 
 
+def without_unreadable(data: Collection) -> Collection:
+    rows = np.arange(len(data))
+    failures = find_unreadable(data, rows)
+    report_unreadable(data, failures, skip_bad=True)
+    return data.select(~np.isin(rows, list(failures)))
+
+
 def pixel_store(data: Collection, framing: Framing, skip_bad: bool) -> tuple[Collection, MappedArray]:
     """The rows that can be read, and their pixels in the same order."""
     key = hashlib.sha256(data.digests.tobytes() + repr(framing).encode()).hexdigest()[:24]
     path = shelf("pixels") / f"{key}.npy"
     if path.exists():
         return data, MappedArray(path)
-    every_row = np.arange(len(data))
     if skip_bad:  # a store has no holes, so first find out what goes into it
-        failures = find_unreadable(data, every_row)
-        report_unreadable(data, failures, skip_bad)
-        return pixel_store(data.select(~np.isin(every_row, list(failures))), framing, skip_bad=False)
-    failures = {}
+        return pixel_store(without_unreadable(data), framing, skip_bad=False)
+    failures: dict[int, str] = {}
     shape = (len(data), framing.size, framing.size, 3)
     with replacing(path) as draft, draft.open("wb") as file, progress("Decoding", len(data)) as advance:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        for batch in decode_batches(data, every_row, framing, 256):
+        for batch in decode_batches(data, np.arange(len(data)), framing, 256):
             file.write(batch.pixels.tobytes())
             failures |= batch.failures
             advance(len(batch.rows))

@@ -12,6 +12,19 @@ from shotgap.messages import InputError, require, some
 
 RECIPES = Path(__file__).parent / "recipes"
 
+# What a run takes over from the run that lends it phase 1.
+KEPT_BY_INIT: tuple[str, ...] = (
+    "epochs",
+    "batch_size",
+    "rate",
+    "head_scale",
+    "small_size",
+    "small_share",
+    "whitening",
+    "optimizer",
+)
+KEPT_BY_INIT += ("weight_decay", "shift", "flip", "validation_way", "validation_images", "validation_episodes")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -95,8 +108,11 @@ class Recipe:
         return replace(self, **converted)
 
 
-def read_recipe(source: str | Path, start: Recipe) -> Recipe:
-    """Apply a TOML file, or a packaged recipe by name. Its `base` lists the packaged recipes to apply first."""
+def read_recipe(source: str | Path, start: Recipe, discrepancy: str | None = None) -> Recipe:
+    """Apply a TOML file, or a packaged recipe by name.
+
+    Its `base` lists the packaged recipes to apply first. A table [kl], [mse] or [none] holds for that discrepancy only.
+    """
     packaged = {file.stem: file for file in sorted(RECIPES.glob("*.toml"))}
     path = packaged.get(str(source), Path(source))
     require(
@@ -107,7 +123,9 @@ def read_recipe(source: str | Path, start: Recipe) -> Recipe:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     bases = settings.pop("base", [])
+    tables = {name: settings.pop(name) for name in ("kl", "mse", "none") if isinstance(settings.get(name), dict)}
+    discrepancy = discrepancy or str(settings.get("discrepancy", start.discrepancy))
     for base in bases if isinstance(bases, list) else [bases]:
         require(str(base) in packaged, f"{path} has base = {base!r}. Use one of {', '.join(packaged)}.")
-        start = read_recipe(base, start)
-    return start.updated(settings, path)
+        start = read_recipe(base, start, discrepancy)
+    return start.updated(settings | tables.get(discrepancy, {}), path)

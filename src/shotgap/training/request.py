@@ -1,20 +1,21 @@
 """From the options of `train` to the encoder, recipe and method of a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from shotgap.data.collection import Collection
 from shotgap.encoders.choose import EncoderChoice, Encoding, choose_encoder
+from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.stored import RUN_FILE
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner, name_of
 from shotgap.messages import require
-from shotgap.storage.documents import read_document
+from shotgap.storage.documents import Json, read_document
 from shotgap.training.losses import Discrepancy, find_discrepancy
 from shotgap.training.objectives import Method
-from shotgap.training.recipe import Recipe, read_recipe
+from shotgap.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 from shotgap.training.run import RunRequest
 
 Config = str | Path | Mapping[str, Any]
@@ -42,42 +43,10 @@ class TrainingOptions:
 
 
 def make_request(data: Collection, folder: Path, options: TrainingOptions) -> RunRequest:
-    init = options.init
-    if init is None:
-        encoder = choose_encoder(options.encoder, data, options.encoding, options.seed)
-        require(
-            encoder.adapter is None, f"{encoder.name} has an adapter already. To train it further, give it as --init."
-        )
-        kind = (
-            encoder.name
-            if encoder.backbone and encoder.name in _FROM_SCRATCH
-            else "finetune"
-            if options.finetune
-            else "adapter"
-        )
-        require(
-            kind == "adapter"
-            or (encoder.backbone and data.images is not None and any(True for _ in encoder.parameters())),
-            "--finetune needs images, and an encoder with weights.",
-        )
-        trains_backbone, recipe = kind != "adapter", read_recipe(kind, Recipe())
-    else:
-        require((init / RUN_FILE).is_file(), f"--init {init} is not a RUN folder. Check the path.")
-        require(init.resolve() != folder.resolve(), "--init and --out are the same folder. Choose another --out.")
-        require(options.epochs is None, "--init reuses that run's phase 1, so leave out --epochs.")
-        earlier = read_document(init / RUN_FILE)
-        encoder = choose_encoder(init, data, options.encoding)
-        first_name = earlier["encoder"]["name"]
-        require(
-            options.encoder in (None, first_name), f"--init {init} was trained from {first_name}. Leave out --encoder."
-        )
-        encoder.name = first_name
-        trains_backbone = earlier["trains"] == "backbone"
-        # A stored run names its plug-ins, and those names must never be imported.
-        recipe = Recipe().updated(earlier["recipe"], init)
-        recipe = replace(recipe, learner="pn", discrepancy="kl", with_control=True)
-
-    recipe = _configured(recipe, options)
+    encoder, kind, kept = (
+        _fresh_start(data, options) if options.init is None else _start_from(options.init, data, folder, options)
+    )
+    recipe = _configured(kind, kept, options)
     require(recipe.learner != "auto", "--learner auto cannot be trained through. Use pn, rr, lr or lda.")
     own_loss = options.discrepancy if callable(options.discrepancy) else None
     method = Method(
@@ -85,15 +54,64 @@ def make_request(data: Collection, folder: Path, options: TrainingOptions) -> Ru
         own_loss or find_discrepancy(recipe.discrepancy, recipe.temperature, recipe.reverse_kl),
     )
     return RunRequest(
-        folder, encoder, trains_backbone, recipe, method, options.seed, init, options.overwrite, options.skip_bad
+        folder,
+        encoder,
+        kind != "adapter",
+        recipe,
+        method,
+        options.seed,
+        options.init,
+        options.overwrite,
+        options.skip_bad,
     )
 
 
-def _configured(recipe: Recipe, options: TrainingOptions) -> Recipe:
-    if isinstance(options.config, Mapping):
-        recipe = recipe.updated(options.config, "config")
-    elif options.config is not None:
-        recipe = read_recipe(options.config, recipe)
+def _kind(encoder: Encoder, finetune: bool) -> str:
+    """The name of the packaged recipe that suits the encoder."""
+    if encoder.backbone and encoder.name in _FROM_SCRATCH:
+        return encoder.name
+    return "finetune" if finetune else "adapter"
+
+
+def _fresh_start(data: Collection, options: TrainingOptions) -> tuple[Encoder, str, Json]:
+    encoder = choose_encoder(options.encoder, data, options.encoding, options.seed)
+    require(encoder.adapter is None, f"{encoder.name} has an adapter already. To train it further, give it as --init.")
+    kind = _kind(encoder, options.finetune)
+    can_train_backbone = data.images is not None and next(encoder.parameters(), None) is not None
+    require(kind == "adapter" or can_train_backbone, "--finetune needs images, and an encoder with weights.")
+    return encoder, kind, {}
+
+
+def _start_from(init: Path, data: Collection, folder: Path, options: TrainingOptions) -> tuple[Encoder, str, Json]:
+    require((init / RUN_FILE).is_file(), f"--init {init} is not a RUN folder. Check the path.")
+    require(init.resolve() != folder.resolve(), "--init and --out are the same folder. Choose another --out.")
+    require(options.epochs is None, "--init reuses that run's phase 1, so leave out --epochs.")
+    earlier, encoder = read_document(init / RUN_FILE), choose_encoder(init, data, options.encoding)
+    encoder.name = earlier["encoder"]["name"]
+    require(
+        options.encoder in (None, encoder.name), f"--init {init} was trained from {encoder.name}. Leave out --encoder."
+    )
+    return (
+        encoder,
+        _kind(encoder, earlier["trains"] == "backbone"),
+        {name: earlier["recipe"][name] for name in KEPT_BY_INIT},
+    )
+
+
+def _configured(kind: str, kept: Json, options: TrainingOptions) -> Recipe:
+    """The encoder's recipe, then the config, then the flags."""
+
+    def layered(discrepancy: str | None) -> Recipe:
+        recipe = read_recipe(kind, Recipe(), discrepancy)
+        if isinstance(options.config, Mapping):
+            return recipe.updated(kept).updated(options.config, "config")
+        return (
+            recipe.updated(kept)
+            if options.config is None
+            else read_recipe(options.config, recipe.updated(kept), discrepancy)
+        )
+
+    recipe = layered(name_of(options.discrepancy or layered(None).discrepancy))
     flags: dict[str, Any] = {
         "epochs": options.epochs,
         "steps": options.steps,

@@ -155,6 +155,6 @@ def _finish(trainer: Trainer, request: RunRequest, holdout: Holdout, document: J
         write_tensors(folder / WEIGHTS_FILE, tensors)
         write_tensors(folder / PHASE1_FILE, state.phase1)
         write_document(folder / RUN_FILE, document)  # last, so that a run marked finished is whole
-        (folder / CHECKPOINT_FILE).unlink()
+        (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     trainer.workers.wait()
     return document

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shotgap.analysis.engine import ERROR, Engine, Job, Point
+from shotgap.analysis.cells import ERROR
+from shotgap.analysis.engine import Engine, Job, Point
 from shotgap.data.collection import Array
 from shotgap.episodes.folds import rows_by, units_per_class
 from shotgap.episodes.plan import Sampling, make_plan

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+# The stamp is written last, so an install that was cut off is done again.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/shotgap demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# CIFAR is CIFAR-FS as class folders; `shotgap download cifar-fs` makes a folder that also serves.
+bench: .venv/installed
+	@test -n "$(CIFAR)" || { echo "Say where CIFAR-FS is: make bench CIFAR=path"; exit 2; }
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python benchmarks/speed.py --cifar $(CIFAR)
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/update_docs.py

@@ -1,0 +1,52 @@
+"""What the benchmark scripts share: their arguments, and publishing a table to the docs."""
+
+import argparse
+import json
+import os
+import platform
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from shotgap.report.blocks import Table, as_markdown
+
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+DINO, RESNET = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
+
+
+def arguments(description: str, *inputs: str) -> argparse.Namespace:
+    known = {
+        "cifar": "CIFAR-FS as class folders, with its class lists",
+        "grocery": "the Grocery Store Dataset's training part, as class folders",
+        "run": "a ConvNet-64 RUN trained on CIFAR-FS",
+        "work": "a folder for runs and other large files",
+    }
+    parser = argparse.ArgumentParser(description=description)
+    for name in inputs:
+        parser.add_argument(f"--{name}", type=Path, required=True, help=known[name])
+    parser.add_argument("parts", nargs="*", help="run only these parts")
+    return parser.parse_args()
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores, torch {torch.__version__}"
+
+
+def publish(name: str, table: Table) -> None:
+    """Keep the table in results/, from where update_docs.py copies it into the docs."""
+    document = {"machine": machine(), "title": table.title, "header": table.header, "rows": table.rows}
+    (RESULTS / f"{name}.json").write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    print(as_markdown([table]), flush=True)
+
+
+def met(condition: bool) -> str:
+    return "met" if condition else "MISSED"
+
+
+def first_of_each_class(labels: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(np.concatenate([np.flatnonzero(labels == name)[:count] for name in np.unique(labels)]))

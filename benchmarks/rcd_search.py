@@ -1,0 +1,82 @@
+"""Search phase 2's settings on CIFAR-FS validation classes, with the same effort for each loss and for beta = 0.
+
+From the paper's recipe, each change is tried in turn and kept if it validates better. No test class is touched.
+"""
+
+import hashlib
+import json
+
+from common import arguments, publish
+
+import shotgap
+from shotgap.data.load import load
+from shotgap.data.options import Reading
+from shotgap.report.blocks import Table
+
+START = {
+    "steps": 250,
+    "way": 5,
+    "shot": 1,
+    "query": 11,
+    "tuning_rate": 0.003,
+    "kl_beta": 0.1,
+    "mse_beta": 1.0,
+    "temperature": 4.0,
+    "reverse_kl": False,
+    "supervised_weight": 0.0,
+    "freeze_batch_norm": False,
+    "refit_head": False,
+    "with_control": False,
+    "validations": 2,
+}
+SHARED = [
+    {},
+    {"freeze_batch_norm": True},
+    {"way": 20, "query": 2},
+    {"supervised_weight": 0.5},
+    {"way": 10, "shot": 3, "query": 3},
+    {"refit_head": True},
+]
+OWN = {
+    "none": [
+        {"tuning_rate": 0.001},
+        {"tuning_rate": 0.01},
+        {"weight_decay": 0.005},
+        {"shift": 0.0},
+        {"supervised_weight": 1.0},
+    ],
+    "kl": [{"kl_beta": 0.5}, {"temperature": 1.0}, {"reverse_kl": True}, {"tuning_rate": 0.01}, {"tuning_rate": 0.001}],
+    "mse": [{"mse_beta": 0.3}, {"mse_beta": 4.0}, {"tuning_rate": 0.001}, {"tuning_rate": 0.01}, {"shift": 0.0}],
+}
+LAST = [{"steps": 600}]
+
+
+def main() -> None:
+    given = arguments(__doc__, "cifar", "run", "work")
+    data = load(given.cifar, Reading())
+
+    def candidates(discrepancy: str, config: dict) -> list[float]:
+        """Validation accuracy at step 0, and then at each later checkpoint."""
+        out = given.work / "search" / f"{discrepancy}-{hashlib.sha256(json.dumps(config).encode()).hexdigest()[:8]}"
+        if not (out / "weights.safetensors").exists():
+            shotgap.train(data, out=out, init=given.run, discrepancy=discrepancy, config=config)
+        return [entry["validation_accuracy"] for entry in json.loads((out / "run.json").read_text())["candidates"]]
+
+    rows = []
+    for discrepancy in given.parts or OWN:
+        config, best = START, 0.0
+        for change in SHARED + OWN[discrepancy] + LAST:
+            before, *tuned = candidates(discrepancy, config | change)
+            is_kept = max(tuned) > best
+            if is_kept:
+                config, best = config | change, max(tuned)
+            described = ", ".join(f"{name} = {json.dumps(value)}" for name, value in change.items())
+            rows.append([discrepancy, described or "the paper's recipe", f"{100 * max(tuned):.2f}", "kept" * is_kept])
+            print(*rows[-1], flush=True)
+    if not given.parts:
+        title = f"Mean of 1-shot and 5-shot validation accuracy, in %; phase 1 alone has {100 * before:.2f}"
+        publish("rcd-search", Table(title, ["discrepancy", "change", "accuracy", ""], rows))
+
+
+if __name__ == "__main__":
+    main()

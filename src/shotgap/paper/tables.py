@@ -1,0 +1,121 @@
+"""Tables 1 to 4, and the two that the paper lacks."""
+
+from shotgap.analysis.intervals import Estimate
+from shotgap.paper.grid import SHOTS, VARIANTS
+from shotgap.paper.published import LEARNERS
+from shotgap.paper.results import Results
+from shotgap.report.blocks import Block, Table, percent, with_interval
+
+NAMES = {"phase1": "phase 1", "control": "beta = 0", "mse": "dis_MSE", "kl": "dis_KL"}
+NOT_RUN = "not run"
+
+
+def tables(results: Results) -> list[Block]:
+    settings = results.document["settings"]
+    return [
+        f"{settings['benchmark'] or 'This data'}, {settings['encoder']}, 5-way, {settings['episodes']:,} test episodes, in %. "
+        "Each cell gives our figure and its 95% interval, averaged over seeds, and then the paper's figure where the paper has "
+        "one for this backbone.",
+        _table_one(results),
+        _by_variant(results, "Table 2: accuracy with dis_MSE", "accuracy", ("phase1", "control", "mse"), "held-out"),
+        _by_variant(results, "Table 3: accuracy with dis_KL", "accuracy", ("phase1", "control", "kl"), "held-out"),
+        _by_variant(
+            results, "Table 4: discrepancy, under the paper's protocol", "discrepancy", tuple(VARIANTS), "paper"
+        ),
+        _against_control(results),
+        _other_measures(results),
+    ]
+
+
+def _cell(results: Results, quantity: str, variant: str, learner: str, shot: int, protocol: str) -> str:
+    ours = results.ours(quantity, variant, learner, shot, protocol)
+    comparable = quantity == "accuracy" or protocol == "paper"
+    theirs = results.theirs(quantity, variant, learner, shot) if comparable else None
+    return (with_interval(ours) if results.cells(variant, learner) else NOT_RUN) + (
+        "" if theirs is None else f"; paper {theirs:.2f}"
+    )
+
+
+def _table_one(results: Results) -> Table:
+    columns = [("floor", 1), *(("discrepancy", shot) for shot in SHOTS)]
+    rows = [
+        [
+            learner.upper(),
+            protocol,
+            *(_cell(results, quantity, "phase1", learner, shot, protocol) for quantity, shot in columns),
+        ]
+        for protocol in ("paper", "held-out")
+        for learner in LEARNERS
+    ]
+    return Table(
+        "Table 1: floor and discrepancy after phase 1",
+        ["learner", "protocol", "floor", "discrepancy, 1 shot", "discrepancy, 5 shots"],
+        rows,
+    )
+
+
+def _by_variant(results: Results, title: str, quantity: str, variants: tuple[str, ...], protocol: str) -> Table:
+    rows = [
+        [
+            learner.upper(),
+            str(shot),
+            *(_cell(results, quantity, variant, learner, shot, protocol) for variant in variants),
+        ]
+        for shot in SHOTS
+        for learner in LEARNERS
+    ]
+    return Table(title, ["learner", "shot", *(NAMES[variant] for variant in variants)], rows)
+
+
+def _against_control(results: Results) -> Table:
+    rows = []
+    for row in sorted(
+        results.differences("control"), key=lambda row: (LEARNERS.index(row["learner"]), row["variant"], row["shot"])
+    ):
+        changes = [with_interval(Estimate(**row[name]), signed=True) for name in ("accuracy", "floor", "discrepancy")]
+        counts = {True: "yes", False: "no", None: "one seed"}[results.gain_counts(row)]
+        rows.append(
+            [
+                row["learner"].upper(),
+                NAMES[row["variant"]],
+                str(row["shot"]),
+                *changes,
+                percent(results.seed_spread(row)),
+                counts,
+            ]
+        )
+    header = ["learner", "loss", "shot", "accuracy", "floor", "discrepancy", "seed spread", "a gain?"]
+    return Table("RCD minus the beta = 0 control, paired by episode", header, rows or [[NOT_RUN] * len(header)])
+
+
+def _other_measures(results: Results) -> Table:
+    rows = []
+    for learner in LEARNERS:
+        for variant in VARIANTS:
+            if cells := results.cells(variant, learner):
+                terms = [
+                    percent(results.mean_of(variant, learner, "bound", name)) for name in ("base_discrepancy", "bound")
+                ]
+                steps = ", ".join(str(cell["chosen"].get("step", 0)) for cell in cells)
+                rows.append(
+                    [
+                        learner.upper(),
+                        NAMES[variant],
+                        *terms,
+                        f"{results.mean_of(variant, learner, 'tightness') or 0:.2f}",
+                        steps,
+                    ]
+                )
+    header = [
+        "learner",
+        "training",
+        "base discrepancy",
+        "Theorem 1's bound",
+        "within / between variance",
+        "step chosen, by seed",
+    ]
+    return Table(
+        "Base classes and the bound at 1 shot, and how tight the novel clusters are",
+        header,
+        rows or [[NOT_RUN] * len(header)],
+    )

@@ -1,0 +1,62 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+from samples import QUICK, write_classes
+from typer.testing import CliRunner
+
+import shotgap
+from shotgap.cli import app
+from shotgap.messages import logger
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["SHOTGAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOTGAP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """20 classes of 12 images. Tests must not change it."""
+    return write_classes(tmp_path_factory.mktemp("photos"), 20, 12)
+
+
+@pytest.fixture(scope="session")
+def run(photos, tmp_path_factory, _own_cache):
+    return shotgap.train(photos, out=tmp_path_factory.mktemp("run"), encoder="convnet64", config=QUICK, device="cpu")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli():
+    def call(*words):
+        result = CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    yield call
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(0)

@@ -1,0 +1,65 @@
+"""Small data sets for the tests."""
+
+import numpy as np
+from PIL import Image
+
+from shotgap.data.collection import Collection
+from shotgap.data.load import load
+from shotgap.data.options import Reading
+from shotgap.messages import collected_warnings
+
+QUICK = {"epochs": 3, "batch_size": 32, "steps": 4, "way": 4, "query": 3, "validations": 1, "validation_episodes": 50}
+
+
+def clusters(sizes, width=16, noise=1.0, seed=0):
+    """Gaussian classes of the given sizes, as (features, labels)."""
+    rng = np.random.default_rng(seed)
+    targets = np.repeat(np.arange(len(sizes)), sizes)
+    features = rng.normal(size=(len(sizes), width))[targets] + noise * rng.normal(size=(len(targets), width))
+    return features.astype(np.float32), np.array([f"c{target:04}" for target in targets])
+
+
+def with_nuisance(classes, size, width=32, seed=0):
+    """Classes that differ clearly, under a few loud directions that all of them share."""
+    features, labels = clusters([size] * classes, width, noise=0.5, seed=seed)
+    features[:, :4] += np.random.default_rng(seed + 1).normal(0, 6, (len(features), 4))
+    return features, labels
+
+
+def collection(sizes, groups=None, **options):
+    features, labels = clusters(sizes, **options)
+    return Collection.of(features, "features", labels, groups=groups)
+
+
+def picture(kind, number, size=16, noise=40):
+    """Each kind has its own pattern of colours."""
+    pattern = np.random.default_rng(kind).uniform(40, 215, (4, 4, 3)).repeat(size // 4, 0).repeat(size // 4, 1)
+    return (
+        (pattern + np.random.default_rng([kind, number]).normal(0, noise, pattern.shape)).clip(0, 255).astype(np.uint8)
+    )
+
+
+def write_image(path, kind=0, number=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(picture(kind, number, **options)).save(path, "PNG")
+    return path
+
+
+def write_classes(root, classes, size, first=0, **options):
+    names = [f"kind{kind:02}" for kind in range(classes)] if isinstance(classes, int) else classes
+    for kind, name in enumerate(names):
+        for number in range(first, first + size):
+            write_image(root / name / f"{number:03}.png", kind, number, **options)
+    return root
+
+
+def write_tree(root, paths):
+    for number, path in enumerate(paths):
+        write_image(root / path, 0, number)
+    return root
+
+
+def read(data, **reading):
+    """The collection, and its warnings as one text."""
+    with collected_warnings() as warnings:
+        return load(data, Reading(**reading)), "\n".join(warnings)

@@ -1,0 +1,110 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image
+from samples import picture
+
+from shotgap.data.images import Framing, UnreadableImageError, decode
+
+SCENE = Image.fromarray(picture(1, 0, size=64, noise=0)[:48])
+
+
+def saved(image, kind, **options):
+    buffer = io.BytesIO()
+    if kind == "HEIF":
+        pillow_heif.from_pillow(image).save(buffer, quality=95)
+    else:
+        image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def distance(image, expected):
+    assert image.mode == "RGB"
+    return np.abs(np.asarray(image, dtype=float) - np.asarray(expected)).mean()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF"])
+def test_formats(kind):
+    assert distance(decode(saved(SCENE, kind, quality=95) if kind != "TIFF" else saved(SCENE, kind)), SCENE) < 6
+
+
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [(2, np.fliplr), (3, lambda a: np.rot90(a, 2)), (6, np.rot90), (8, lambda a: np.rot90(a, -1))],
+)
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "TIFF"])
+def test_exif_orientation(kind, orientation, stored):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert distance(decode(saved(Image.fromarray(stored(np.asarray(SCENE))), kind, exif=exif)), SCENE) < 8
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("L", "PNG"), ("1", "PNG"), ("P", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF")]
+)
+def test_colour_modes(mode, kind):
+    converted = SCENE.convert(mode)
+    assert distance(decode(saved(converted, kind)), converted.convert("RGB")) < 5
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "options"),
+    [
+        ("RGBA", "PNG", {}),
+        ("LA", "PNG", {}),
+        ("P", "GIF", {"transparency": 0}),
+        ("RGB", "PNG", {"transparency": (0, 0, 0)}),
+    ],
+)
+def test_transparency_lies_over_white(mode, kind, options):
+    assert distance(decode(saved(Image.new(mode, (4, 4)), kind, **options)), 255) == 0
+
+
+@pytest.mark.parametrize("top", [65535, 4095])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_deep_grey_images_are_scaled(kind, top):
+    ramp = np.linspace(0, 1, 64).reshape(8, 8)
+    assert distance(decode(saved(Image.fromarray((ramp * top).astype(np.uint16)), kind)), 255 * ramp[..., None]) < 1
+
+
+def png(width, height, depth, colour_type, rows):
+    def chunk(name, body):
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows)))
+        + chunk(b"IEND", b"")
+    )
+
+
+@pytest.mark.parametrize("top", [65535, 4095])
+def test_deep_colour_images_are_scaled(top):
+    ramp = np.linspace(0, 1, 192).reshape(8, 8, 3)
+    assert distance(decode(png(8, 8, 16, 2, [row.tobytes() for row in (ramp * top).astype(">u2")])), 255 * ramp) < 6
+
+
+def test_a_dark_8_bit_image_stays_dark():
+    assert distance(decode(saved(Image.new("RGB", (4, 4), (9, 9, 9)), "PNG")), 9) == 0
+
+
+@pytest.mark.parametrize("side", [23_000, 100_000])
+def test_a_huge_image_is_refused_from_its_header(side):
+    with pytest.raises(UnreadableImageError, match="megapixels"):
+        decode(png(side, side, 8, 0, []))
+
+
+@pytest.mark.parametrize(("rule", "keeps_edge"), [("squash", True), ("pad", True), ("crop", False)])
+def test_only_crop_loses_the_edge_of_a_wide_photo(rule, keeps_edge):
+    wide = np.zeros((30, 120, 3), dtype=np.uint8)
+    wide[:, :12, 0] = 255
+    framed = Framing(32, rule).apply(Image.fromarray(wide))
+    assert framed.shape == (32, 32, 3)
+    assert (framed[..., 0].max() > 200) == keeps_edge
+    assert Framing(32, rule).apply(Image.new("RGB", (900, 1))).shape == (32, 32, 3)

@@ -1,0 +1,76 @@
+import os
+import re
+import shutil
+
+import pytest
+from samples import clusters, write_classes
+from selenium import webdriver
+
+import shotgap
+
+NAMES = ["<b>bold<b>", "$x^2$ [red]", "猫 ねこ", "_under", "<img src=x onerror=\"document.title='run'\">", "long" * 30]
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory, _own_cache):
+    folder = tmp_path_factory.mktemp("pages")
+    write_classes(folder / "photos", NAMES, 12, noise=300)
+    few = shotgap.diagnose(folder / "photos", encoder="pixels", episodes=30, target=0.9, report=folder / "few.html")
+    shotgap.diagnose(clusters([7] * 1000), way=5, episodes=1000, report=folder / "many.html")
+    return folder, few
+
+
+def test_names_stay_text_in_the_terminal_and_in_a_notebook(pages):
+    _, result = pages
+    assert "[red]" in str(result)
+    assert "&lt;b&gt;bold" in result._repr_html_()
+    assert "<img" not in result._repr_html_()
+
+
+def test_the_page_refers_to_nothing_outside_itself(pages):
+    page = (pages[0] / "few.html").read_text()
+    assert {target[:5] for target in re.findall(r'(?:src|href)="([^#"][^"]*)', page)} == {"data:"}
+    assert "<script" not in page
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    if not (binary and driver):
+        pytest.skip("needs Chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    for flag in [
+        *flags.split(),
+        f"user-data-dir={tmp_path_factory.mktemp('profile')}",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+@pytest.mark.parametrize("name", ["few", "many"])
+def test_the_report_in_a_browser(pages, browser, name, width):
+    browser.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": False}
+    )
+    browser.get((pages[0] / f"{name}.html").as_uri())
+
+    def value(expression):
+        return browser.execute_script(f"return {expression}")
+
+    assert value("document.documentElement.scrollWidth") <= width
+    assert value("document.querySelector('h1').getBoundingClientRect().top") < 200
+    assert value("document.documentElement.scrollHeight") < 10_000
+    assert value("performance.getEntriesByType('resource').length") == 0
+    assert browser.title.startswith("shotgap: ")
+    shown = value("[...document.querySelectorAll('td.name')].map(cell => cell.textContent)")
+    if name == "many":
+        assert len(shown) > 300
+        return
+    assert sorted(shown) == sorted(NAMES)
+    assert set(NAMES[:4]) <= set(value("[...document.querySelectorAll('svg text')].map(text => text.textContent)"))
+    assert value("[...document.images].filter(image => image.naturalWidth == 16).length") == len(pages[1].suspects) > 0
