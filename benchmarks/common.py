@@ -22,6 +22,8 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "cifar": "CIFAR-FS as class folders, with its class lists",
         "grocery": "the Grocery Store Dataset's training part, as class folders",
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
+        "mini": "mini-ImageNet, with its class split",
+        "mini-run": "a ConvNet-64 RUN trained on mini-ImageNet",
         "work": "a folder for runs and other large files",
     }
     parser = argparse.ArgumentParser(description=description)

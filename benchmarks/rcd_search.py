@@ -28,6 +28,8 @@ START = {
     "refit_head": False,
     "with_control": False,
     "validations": 2,
+    "tuning_weight_decay": 1e-3,
+    "tuning_shift": 0.1,
 }
 SHARED = [
     {},
@@ -41,12 +43,12 @@ OWN = {
     "none": [
         {"tuning_rate": 0.001},
         {"tuning_rate": 0.01},
-        {"weight_decay": 0.005},
-        {"shift": 0.0},
+        {"tuning_weight_decay": 0.005},
+        {"tuning_shift": 0.0},
         {"supervised_weight": 1.0},
     ],
     "kl": [{"kl_beta": 0.5}, {"temperature": 1.0}, {"reverse_kl": True}, {"tuning_rate": 0.01}, {"tuning_rate": 0.001}],
-    "mse": [{"mse_beta": 0.3}, {"mse_beta": 4.0}, {"tuning_rate": 0.001}, {"tuning_rate": 0.01}, {"shift": 0.0}],
+    "mse": [{"mse_beta": 0.3}, {"mse_beta": 4.0}, {"tuning_rate": 0.001}, {"tuning_rate": 0.01}, {"tuning_shift": 0.0}],
 }
 LAST = [{"steps": 600}]
 

@@ -17,8 +17,8 @@ share, train, replace = batches.Batches._share, loop.Trainer.train, Path.replace
 record = {}
 
 
-def watched_share(self, chosen, rng):
-    inputs, targets = share(self, chosen, rng)
+def watched_share(self, chosen, shift, rng):
+    inputs, targets = share(self, chosen, shift, rng)
     record["batches"].append(inputs.double().sum().item())
     record["episodes"] += chosen.ndim == 3
     if is_first_try and record["name"] == "killed" and record["episodes"] == 3:

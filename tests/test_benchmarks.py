@@ -150,8 +150,11 @@ def server(tmp_path, monkeypatch, empty_cache):
     """Serves small stand-ins for the real archives on loopback, and makes their checksums the expected ones."""
     served = tmp_path / "served"
     shutil.make_archive(served / "cifar-100-python", "gztar", write_cifar100(tmp_path / "cifar"))
+    alphabet = {
+        part: [name for name in names if name.endswith("01")][:3] for part, names in published_split("omniglot").items()
+    }
     for half, part in (("background", "train"), ("evaluation", "test")):
-        for kind, name in enumerate(published_split("omniglot")[part][:3]):
+        for kind, name in enumerate(alphabet[part]):
             write_image(tmp_path / half / f"images_{half}" / name / "1.png", kind, len(half) + len(part))
         shutil.make_archive(served / f"images_{half}", "zip", tmp_path / half)
     httpd = http.server.ThreadingHTTPServer(
@@ -245,4 +248,4 @@ def test_reproduce_runs_a_subset_and_resumes(tmp_path, cli, layout):
     assert "| LR | 1 | not run | not run | not run |" in (out / "tables.md").read_text()
     assert r"dis\_KL" in (out / "tables.tex").read_text()
     assert Image.open(out / "figure1.png").width > 1000
-    assert "other settings (episodes)" in cli(*words, "--episodes", 11).err
+    assert "other settings (episodes" in cli(*words, "--episodes", 11).err

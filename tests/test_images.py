@@ -87,13 +87,14 @@ def png(width, height, depth, colour_type, rows):
 @pytest.mark.parametrize("top", [65535, 4095])
 def test_deep_colour_images_are_scaled(top):
     ramp = np.linspace(0, 1, 192).reshape(8, 8, 3)
-    assert distance(decode(png(8, 8, 16, 2, [row.tobytes() for row in (ramp * top).astype(">u2")])), 255 * ramp) < 6
+    assert distance(decode(png(8, 8, 16, 2, [row.tobytes() for row in (ramp * top).astype(">u2")])), 255 * ramp) < 1
 
 
 def test_a_dark_8_bit_image_stays_dark():
     assert distance(decode(saved(Image.new("RGB", (4, 4), (9, 9, 9)), "PNG")), 9) == 0
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [23_000, 100_000])
 def test_a_huge_image_is_refused_from_its_header(side):
     with pytest.raises(UnreadableImageError, match="megapixels"):

@@ -64,6 +64,11 @@ def some(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(listed[:limit]) + rest
 
 
+def cause_of(error: BaseException) -> str:
+    """A library's error, short enough to quote."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+
+
 def count(number: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{number:,} {noun if number == 1 else plural}"

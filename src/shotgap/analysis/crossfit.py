@@ -39,7 +39,7 @@ def support_of(features: Tensor, targets: Array, way: int, folds: Array | None =
 @torch.no_grad()
 def out_of_fold_logits(features: Tensor, data: Collection, folds: Array, learner: Learner) -> Tensor:
     """(rows, classes): each row from a classifier that saw nothing of its fold."""
-    logits = torch.zeros(len(data), len(data.classes))
+    logits = torch.zeros(len(data), len(data.classes), dtype=features.dtype)
     for fold in np.unique(folds):
         rest = folds != fold
         inner_folds = None if data.units is None else folds[rest]

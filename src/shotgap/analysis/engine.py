@@ -10,6 +10,7 @@ from torch import Tensor
 from shotgap.analysis.cells import Mistakes, decompose
 from shotgap.data.collection import Array
 from shotgap.episodes.sampler import NO_ROW, Episodes, Sampler
+from shotgap.hardware import keep_freed_memory
 from shotgap.learners.base import Learner, Linear, Support, join
 from shotgap.learners.transductive import Refiner
 
@@ -44,6 +45,7 @@ class Engine:
     def __init__(self, features: Tensor, sampler: Sampler, job: Job) -> None:
         """`features` have unit length."""
         self.features, self.sampler, self.job, self.plan = features, sampler, job, sampler.plan
+        keep_freed_memory()
         self._scale = 1 if features.device.type == "cpu" else _GPU_FACTOR
         self._gone = np.append(np.zeros(len(features), dtype=bool), True)  # by row, and then for NO_ROW
         self._ideals: dict[tuple[str, int], Linear] = {}

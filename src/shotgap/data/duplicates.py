@@ -7,7 +7,7 @@ from shotgap.messages import count, some, warn
 
 _NEAR = 0.05  # of the class's typical squared distance between two images
 _MANY = 0.2  # of the images
-_SAMPLE = 500  # images of a class that are compared
+_SAMPLE = 150  # images of a class that are compared
 
 
 def warn_of_copies(data: Collection) -> None:

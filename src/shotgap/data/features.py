@@ -3,7 +3,6 @@
 import json
 import pickle
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from shotgap.data.collection import UNLABELLED, Array, Collection, text_array
 from shotgap.data.splits import standard_parts
-from shotgap.messages import InputError, count, require, some
+from shotgap.messages import InputError, cause_of, count, require, some
 from shotgap.storage.atomic import replacing
 from shotgap.storage.documents import FORMAT, check_format
 
@@ -35,8 +34,8 @@ def read_features(path: Path) -> Collection:
         content = readers.get(path.suffix.lower(), _read_parquet)(path)
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
-        raise InputError(f"{path} cannot be read as a feature file ({str(error).splitlines()[0]}).") from error
+    except Exception as error:  # on a damaged file, these libraries raise nearly anything
+        raise InputError(f"{path} cannot be read as a feature file ({cause_of(error)}). Save it again.") from error
     return from_arrays(content, str(path))
 
 

@@ -2,6 +2,8 @@
 
 import functools
 import io
+import re
+import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from shotgap.messages import require
 
@@ -22,6 +24,7 @@ PAD_COLOUR = (128, 128, 128)
 
 # Pillow would also open EPS, by running Ghostscript on it.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "PPM")
+_DEEP_COLOUR = re.compile(r"RGBA?;16[BLN]")
 _DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
 
 
@@ -43,7 +46,7 @@ def looks_like_image(file: Path) -> bool:
     """For files whose name does not say. Only the header is read."""
     _prepare_pillow()
     try:
-        with Image.open(file, formats=_FORMATS):
+        with _open(file):
             return True
     except (OSError, ValueError, Image.DecompressionBombError):
         return False
@@ -54,12 +57,17 @@ def decode(file: Path | bytes, at_least: int | None = None) -> Image.Image:
     _prepare_pillow()
     too_large = f"over the limit of {MAX_PIXELS // 1_000_000} megapixels"
     try:
-        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS) as image:
+        with _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableImageError(too_large)
             if at_least:
                 image.draft(None, (at_least, at_least))
+            is_deep_colour = image.mode in ("RGB", "RGBA") and any(
+                _DEEP_COLOUR.search(str(tile.args)) for tile in image.tile
+            )
             image.load()
+            if is_deep_colour and np.asarray(image)[..., :3].max() < 64:
+                _restore_low_bytes(image, file)
             return to_rgb(image)
     except Image.DecompressionBombError as error:
         raise UnreadableImageError(too_large) from error
@@ -68,6 +76,34 @@ def decode(file: Path | bytes, at_least: int | None = None) -> Image.Image:
         raise UnreadableImageError("empty" if is_empty else "not an image") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise UnreadableImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+
+def _open(file: Path | bytes) -> ImageFile.ImageFile:
+    return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=_FORMATS)
+
+
+def _restore_low_bytes(image: Image.Image, file: Path | bytes) -> None:
+    """Pillow keeps only the high byte of 16-bit colour, where 12-bit data is nearly black.
+
+    Decoding again with the byte order reversed gives the low byte.
+    """
+
+    def reverse(mode: str) -> str:
+        order = mode[-1].replace("N", "L" if sys.byteorder == "little" else "B")
+        return mode[:-1] + ("B" if order == "L" else "L")
+
+    with _open(file) as again:
+        again.tile = [
+            tile._replace(
+                args=(reverse(tile.args[0]), *tile.args[1:])
+                if isinstance(tile.args, tuple)
+                else reverse(str(tile.args))
+            )
+            for tile in again.tile
+        ]
+        pixels = np.array(image)
+        pixels[..., :3] = to_eight_bits(pixels[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
+    image.paste(Image.fromarray(pixels))
 
 
 def to_rgb(image: Image.Image) -> Image.Image:

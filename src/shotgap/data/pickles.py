@@ -4,7 +4,7 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from shotgap.messages import InputError, require
+from shotgap.messages import InputError, cause_of, require
 
 _ADMITTED = {
     "builtins": {"list", "dict", "set", "frozenset", "tuple", "bytearray"},
@@ -38,7 +38,7 @@ def read_pickle(path: Path) -> Any:
         try:
             content = _DataOnlyUnpickler(file, encoding="latin1").load()
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise InputError(f"{path} is refused: {error or 'it is cut off'}. Download it again.") from error
+            raise InputError(f"{path} is refused: {cause_of(error)}. Download it again.") from error
     if isinstance(content, dict):
         return {key.decode("latin1") if isinstance(key, bytes) else key: value for key, value in content.items()}
     return content

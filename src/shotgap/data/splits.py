@@ -1,7 +1,7 @@
 """Class splits: their usual names, the published ones, and seeded ones."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -65,11 +65,14 @@ def apply_class_split(data: Collection, split: ClassSplit, origin: str) -> Colle
         steps = name.split("/")
         for start in range(len(steps)):
             by_ending["/".join(steps[start:])].append(name)
+    leaves = Counter(name.rsplit("/")[-1] for names in split.values() for name in names)
     part_of: dict[str, str] = {}
     missing = []
     for part, names in split.items():
         for name in names:
-            matches = by_ending.get(name) or by_ending.get(name.rsplit("/", 1)[-1], [])
+            matches = by_ending.get(name, [])
+            if not matches and leaves[leaf := name.rsplit("/")[-1]] == 1:  # a folder may be named by its leaf alone
+                matches = by_ending.get(leaf, [])
             require(len(matches) < 2, f"{name} in {origin} could be any of {some(matches)}. Give its whole path.")
             if not matches:
                 missing.append(name)

@@ -72,6 +72,10 @@ def read_entries(table: Path, reading: Reading, need_labels: bool = True) -> lis
             f"{table}, line {line}, has more cells than the header. Put quotes around a name that holds the separator.",
         )
         entry = Entry(*(cells[column] if column is not None and column < len(cells) else "" for column in columns))
+        require(
+            not re.search(r"[\r\n]", entry.path + entry.label),
+            f"{table} has a line break inside a cell that ends on line {line}. Is a quote left open?",
+        )
         require(entry.path, f"{table}, line {line}, has no path. Fill it in, or remove the row.")
         entry = replace(entry, path=entry.path.replace("\\", "/"))
         earlier = entries.get(entry.path, entry)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from shotgap.data.images import Framing
 from shotgap.encoders.encoder import Backbone, Preprocessing
-from shotgap.messages import InputError, require
+from shotgap.messages import InputError, cause_of, require
 from shotgap.storage.documents import Json
 
 _RESAMPLING = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}  # Pillow's numbers
@@ -26,9 +26,8 @@ def load_pretrained(name: str, image_size: int | None, resize: str) -> Backbone:
     except InputError:
         raise
     except Exception as error:  # the hub clients raise many kinds, and each means the same to the user
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         raise InputError(
-            f"--encoder {name} cannot be loaded: the name is wrong, or the model hub cannot be reached ({cause}).\n"
+            f"--encoder {name} cannot be loaded: the name is wrong, or the model hub cannot be reached ({cause_of(error)}).\n"
             "These work offline: pixels, a RUN folder, a local model folder, and any model that was downloaded before."
         ) from error
 

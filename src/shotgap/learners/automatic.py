@@ -11,11 +11,11 @@ from shotgap.learners.logistic import logistic
 from shotgap.learners.prototypes import prototypes
 from shotgap.learners.ridge import ridge
 
-# The first is the one to beat.
+# The first is the one to beat. It is near the best both on narrow features, where PN wins, and on wide ones.
 CANDIDATES: dict[str, Learner] = {
-    "lda@0.7": partial(discriminant, shrinkage=0.7),
-    "lda@0.3": partial(discriminant, shrinkage=0.3),
-    "lda@0.95": partial(discriminant, shrinkage=0.95),
+    "lda@0.9": partial(discriminant, shrinkage=0.9),
+    "lda": discriminant,
+    "lda@0.1": partial(discriminant, shrinkage=0.1),
     "rr@0.1": partial(ridge, gamma=0.1),
     "rr": ridge,
     "lr@30": partial(logistic, c=30.0),

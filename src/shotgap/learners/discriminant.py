@@ -11,16 +11,16 @@ def discriminant(support: Support, shrinkage: float = 0.5) -> Linear:
     means = support.class_means()  # (episodes, way, width)
     own_mean = means.gather(1, support.labels[..., None].expand_as(support.features))
     shares = support.weights / support.weights.sum(dim=1, keepdim=True).clamp(min=1e-12)
-    residuals = (support.features - own_mean) * shares.sqrt()[..., None]  # S = R^T R
-    trace = residuals.square().sum(dim=(1, 2), keepdim=True).clamp(min=_LEAST_VARIANCE)
+    residuals = support.features - own_mean
+    trace = (shares[:, None] @ residuals.square().sum(dim=2, keepdim=True)).clamp(min=_LEAST_VARIANCE)
     shift = shrinkage * trace / residuals.shape[2]
 
     # Measuring from the centre changes no prediction, and keeps the logits small enough for float32.
     centre = shares[:, None] @ support.features
     offsets = means - centre
-    span = Span(residuals * (1 - shrinkage) ** 0.5)
+    span = Span(residuals, (shares * (1 - shrinkage)).sqrt())
     if span.is_dual:  # Woodbury
-        weight = (offsets - span.weight(span.divide(offsets @ span.rows.mT, shift))) / shift
+        weight = (offsets - span.weight(span.divide((offsets @ residuals.mT) * span.scales, shift))) / shift
     else:
         weight = span.divide(offsets, shift)
     return Linear(weight, -(weight * (centre + offsets / 2)).sum(dim=-1))

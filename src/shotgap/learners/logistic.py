@@ -27,7 +27,7 @@ def _minimise(support: Support, c: float, tolerance: float) -> Tensor:
     """Conjugate gradients, preconditioned by the exact Hessian at W = 0, with a Newton step along each line."""
     weights, targets = support.weights[:, None], support.one_hot()  # (episodes, 1, rows), (episodes, way, rows)
     root = weights.sqrt()
-    span = Span(support.features * root.mT)
+    span = Span(support.features, root[:, 0])
     unscale = (root > 0) / root.clamp(min=1e-12)
     preconditioner = span.inverse(support.way / c)
 

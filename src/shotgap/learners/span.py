@@ -11,22 +11,27 @@ class Span:
     coefficients A of W = AX (the dual), and nothing as wide as the features is touched until the end.
     """
 
-    def __init__(self, rows: Tensor) -> None:
-        self.rows = rows  # X: (episodes, rows, width)
-        self.is_dual = rows.shape[1] < rows.shape[2]
-        self.moment = rows @ rows.mT if self.is_dual else rows.mT @ rows
+    def __init__(self, features: Tensor, scales: Tensor) -> None:
+        """X is `features`, (episodes, rows, width), with each row multiplied by its entry in `scales`."""
+        self.features, self.scales = features, scales[:, None]
+        self.is_dual = features.shape[1] < features.shape[2]
+        if self.is_dual:
+            self.moment = (features @ features.mT) * self.scales * self.scales.mT  # X X^T
+        else:
+            scaled = features * self.scales.mT
+            self.moment = scaled.mT @ scaled  # X^T X
 
     def combine(self, coefficients: Tensor) -> Tensor:
         """The coordinates of `coefficients @ X`."""
-        return coefficients if self.is_dual else coefficients @ self.rows
+        return coefficients if self.is_dual else (coefficients * self.scales) @ self.features
 
     def outputs(self, coordinates: Tensor) -> Tensor:
         """W X^T"""
-        return coordinates @ (self.moment if self.is_dual else self.rows.mT)
+        return coordinates @ self.moment if self.is_dual else (coordinates @ self.features.mT) * self.scales
 
     def weight(self, coordinates: Tensor) -> Tensor:
         """W"""
-        return coordinates @ self.rows if self.is_dual else coordinates
+        return (coordinates * self.scales) @ self.features if self.is_dual else coordinates
 
     def inner(self, first: Tensor, second: Tensor) -> Tensor:
         """The inner product of two weight matrices: (episodes, 1, 1)."""

@@ -1,6 +1,7 @@
 """Refining a classifier with the unlabelled batch that it is about to label.
 
-Neither method assumes that the batch is balanced, or that every class is in it.
+Neither method assumes that the batch is balanced, or that every class is in it. The constants were chosen on
+CIFAR-FS's validation classes. More steps gain little on a clean batch, and let images of no class pull the means away.
 """
 
 from collections.abc import Callable
@@ -24,7 +25,7 @@ def soft_kmeans(cosines: Tensor, _: Tensor, temperature: float = 0.1) -> Tensor:
 
 
 def oslo(
-    cosines: Tensor, shares: Tensor, temperature: float = 0.1, softness: float = 0.1, threshold: float = 0.3
+    cosines: Tensor, shares: Tensor, temperature: float = 0.05, softness: float = 0.3, threshold: float = 0.3
 ) -> Tensor:
     """OSLO (Boudiaf et al., 2023): a row far from every class is likely of none, and counts for less."""
     assignment = shares / shares.sum(dim=1, keepdim=True).clamp(min=1e-12)
@@ -33,7 +34,7 @@ def oslo(
 
 
 def refine(
-    assign: Assignment, learner: Learner, support: Support, batch: Tensor, present: Tensor, steps: int = 10
+    assign: Assignment, learner: Learner, support: Support, batch: Tensor, present: Tensor, steps: int = 4
 ) -> Linear:
     """Move the class means towards the rows that they attract, in features centred on the whole task."""
     counted = present.to(batch)[:, None]  # (episodes, 1, batch)

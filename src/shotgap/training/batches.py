@@ -58,7 +58,7 @@ class Batches:
         if epoch != self._epoch:
             self._epoch, self._order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.rows))
         chosen = self._order[place * self.batch_size : (place + 1) * self.batch_size]
-        inputs, targets = self._share(chosen, np.random.default_rng([self.seed, 1, step]))
+        inputs, targets = self._share(chosen, self.recipe.shift, np.random.default_rng([self.seed, 1, step]))
         if self.inputs.are_pixels and epoch < round(self.recipe.small_share * self.recipe.epochs):
             inputs = shrink(inputs, self.recipe.small_size)
         return inputs, targets
@@ -66,7 +66,7 @@ class Batches:
     def episodic(self, step: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self.seed, 2, step])
         episodes = math.ceil(self.recipe.episodes_per_step / self.workers.size) * self.workers.size
-        return self._share(self.draw_episodes(episodes, rng), rng)
+        return self._share(self.draw_episodes(episodes, rng), self.recipe.tuning_shift, rng)
 
     def draw_episodes(self, count: int, rng: np.random.Generator) -> Array:
         """Places in `rows`: (episodes, way, shots + queries)."""
@@ -76,11 +76,11 @@ class Batches:
             [[np.resize(rng.permutation(self._by_class[one]), images) for one in chosen] for chosen in classes]
         )
 
-    def _share(self, chosen: Array, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _share(self, chosen: Array, shift: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         mine = slice(self.workers.rank, None, self.workers.size)
         inputs = self.inputs[self.rows[chosen[mine].ravel()]]
         if self.inputs.are_pixels:
-            reach = round(self.recipe.shift * inputs.shape[1])
+            reach = min(round(shift * inputs.shape[1]), inputs.shape[1] - 1)
             offsets = rng.integers(-reach, reach + 1, (*chosen.shape, 2))
             flips = rng.random(chosen.shape) < 0.5 * self.recipe.flip
             inputs = shift_and_flip(inputs, offsets[mine].reshape(-1, 2), flips[mine].ravel())

@@ -127,11 +127,12 @@ class Trainer:
                     raise KeyboardInterrupt
 
     def _optimizer(self) -> torch.optim.Optimizer:
+        decay = self.recipe.tuning_weight_decay if self.state.stage else self.recipe.weight_decay
         named = [(name, parameter) for name, parameter in self.network.named_parameters() if parameter.requires_grad]
         groups = [
             {
                 "params": [parameter for name, parameter in named if name != "log_scale"],
-                "weight_decay": self.recipe.weight_decay,
+                "weight_decay": decay,
             },
             {"params": [parameter for name, parameter in named if name == "log_scale"], "weight_decay": 0.0},
         ]

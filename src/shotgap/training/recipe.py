@@ -34,6 +34,8 @@ class Recipe:
     epochs: int = 24
     batch_size: int = 64
     rate: float = 0.08
+    weight_decay: float = 5e-4
+    shift: float = 0.1
     head_scale: float = 1.0
     small_size: int = 0
     small_share: float = 0.0
@@ -53,14 +55,14 @@ class Recipe:
     query: int = 11
     episodes_per_step: int = 1
     tuning_rate: float = 0.003
+    tuning_weight_decay: float = 1e-3
+    tuning_shift: float = 0.1
     supervised_weight: float = 0.0
     freeze_batch_norm: bool = False
     refit_head: bool = False
 
     # Both phases
     optimizer: str = "sgd"
-    weight_decay: float = 5e-4
-    shift: float = 0.1
     flip: bool = True
 
     # Choosing the checkpoint
@@ -81,7 +83,10 @@ class Recipe:
                     math.isfinite(value) and value >= lowest, f"{name} = {value} is out of range. Use {lowest} or more."
                 )
         require(self.temperature > 0, "temperature must be above 0.")
-        require(self.small_share <= 1 and self.shift < 1, "small_share and shift are shares, from 0 to 1.")
+        require(
+            max(self.small_share, self.shift, self.tuning_shift) <= 1,
+            "small_share and the shifts are shares, from 0 to 1.",
+        )
         require(not self.small_share or self.small_size >= 16, "small_share needs a small_size of 16 or more.")
         require(
             all(0 < share <= 1 for share in self.whitening), "Each whitening shrinkage must be above 0, and at most 1."

@@ -1,0 +1,153 @@
+"""Can the diagnosis be believed? Coverage of the intervals, the forecast's miss, and finding wrong labels."""
+
+import logging
+
+import numpy as np
+import torch
+from common import DINO, RESNET, arguments, met, publish
+
+import shotgap
+from shotgap.analysis.engine import Job, Point
+from shotgap.analysis.measurement import Measurement
+from shotgap.data.collection import Collection
+from shotgap.data.load import load
+from shotgap.data.options import Reading
+from shotgap.episodes.plan import Sampling, make_plan
+from shotgap.learners.registry import LEARNERS
+from shotgap.report.blocks import Table
+
+DATA_SETS = 200
+PILOTS = 12
+WIDTH = 32
+
+# interval, classes, images per class, way, shot
+WORLDS = [
+    ("classes", 20, 60, 5, 1),
+    ("classes", 12, 30, 5, 5),
+    ("images", 5, 20, "all", 1),
+    ("images", 8, 50, "all", 5),
+]
+
+
+def draw_classes(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian classes, some tighter than others."""
+    return rng.normal(size=(count, 1, WIDTH)), rng.uniform(1.2, 2.6, (count, 1, 1))
+
+
+def coverage() -> None:
+    """Each simulated data set is a fresh draw from one world, so the truth is the mean over all of them."""
+    rows = []
+    for interval, classes, images, way, shot in WORLDS:
+        rng = np.random.default_rng(0)
+        centres, spreads = draw_classes(classes, rng)
+        results = []
+        for seed in range(DATA_SETS):
+            if interval == "classes":
+                centres, spreads = draw_classes(classes, rng)
+            features = (
+                (centres + spreads * rng.normal(size=(classes, images, WIDTH))).reshape(-1, WIDTH).astype(np.float32)
+            )
+            data = Collection.of(features, "features", np.arange(classes).repeat(images))
+            plan = make_plan(
+                data, Sampling(way=way, shot=shot, seed=seed, episodes=None if interval == "classes" else 300)
+            )
+            job = Job({"pn": LEARNERS["pn"]}, {Point("pn", shot): plan.draws}, with_floor=True)
+            results.append(Measurement(torch.from_numpy(features), plan, job, "").decomposition(Point("pn", shot)))
+        for name in ("error", "floor", "recoverable"):
+            mean, low, high, customary = np.array(
+                [
+                    [getattr(getattr(one, name), edge) for edge in ("mean", "low", "high", "episode_ci95")]
+                    for one in results
+                ]
+            ).T
+            truth = mean.mean()
+            covered = np.mean((low <= truth) & (truth <= high))
+            width = (high - low).mean() / (2 * np.quantile(np.abs(mean - truth), 0.95))
+            task = f"{classes} x {images}, way {way}, shot {shot}"
+            rows.append(
+                [
+                    interval,
+                    task,
+                    name,
+                    f"{covered:.1%}",
+                    f"{width:.2f}",
+                    f"{np.mean(np.abs(mean - truth) <= customary):.1%}",
+                    met(covered >= 0.9 and width <= 2),
+                ]
+            )
+    header = ["interval over", "classes x images", "of", "covers", "width / needed", "episode CI covers", "90%, 2x"]
+    publish("coverage", Table(f"Coverage in {DATA_SETS} simulated data sets, with PN", header, rows))
+
+
+def forecast(given, split: str = "test") -> list[list[str]]:
+    data, rows = load(given.cifar, Reading(benchmark="cifar-fs")), []
+    for name, options in (
+        ("ConvNet-64", {"encoder": given.run}),
+        ("ResNet-18 at 64 px", {"encoder": RESNET, "image_size": 64}),
+    ):
+        embedded = shotgap.embed(data, split=split, **options)
+        features, labels = embedded.features, embedded.labels
+        truth = shotgap.evaluate((features, labels), way=5, shot=50, episodes=5000, reuse=1).results[0].error.mean
+        errors = []
+        for seed in range(PILOTS):
+            rng = np.random.default_rng(seed)
+            pilot = np.concatenate(
+                [rng.choice(np.flatnonzero(labels == label), 20, replace=False) for label in np.unique(labels)]
+            )
+            errors.append(
+                shotgap.diagnose((features[pilot], labels[pilot]), way=5, forecast=50, seed=seed).forecast[0].error
+            )
+        misses = 100 * np.abs([error.mean - truth for error in errors])
+        covered = sum(error.low <= truth <= error.high for error in errors)
+        rows.append(
+            [
+                name,
+                f"{100 * truth:.1f}",
+                f"{misses.mean():.2f}",
+                f"{misses.max():.1f}",
+                f"{covered} of {PILOTS}",
+                met(misses.mean() <= 1.5),
+            ]
+        )
+    return rows
+
+
+def wrong_labels(given) -> None:
+    rows = []
+    for encoder in (DINO, RESNET):
+        embedded, found = shotgap.embed(given.grocery, encoder=encoder), []
+        names, targets = np.unique(embedded.labels, return_inverse=True)
+        for seed in range(3):
+            rng = np.random.default_rng(seed)
+            changed = rng.choice(len(targets), round(0.05 * len(targets)), replace=False)
+            noisy = targets.copy()
+            noisy[changed] = (targets[changed] + rng.integers(1, len(names), len(changed))) % len(names)
+            suspects = shotgap.diagnose(
+                (embedded.features, names[noisy]), suspects=len(changed), way=10, episodes=40, seed=seed
+            ).suspects
+            found.append(np.isin([int(suspect.path) for suspect in suspects], changed).mean())
+        rows.append([encoder, ", ".join(f"{share:.1%}" for share in found), met(min(found) >= 0.8)])
+    title = f"Grocery with {len(changed)} labels (5%) changed at random, and as many suspects listed"
+    publish("wrong-labels", Table(title, ["encoder", "suspects that were changed, in three draws", "80%"], rows))
+
+
+def main() -> None:
+    given = arguments(__doc__, "cifar", "grocery", "run")
+    logging.getLogger("shotgap").setLevel(logging.ERROR)
+    parts = given.parts or ["coverage", "forecast", "wrong-labels"]
+    if "coverage" in parts:
+        coverage()
+    if "forecast" in parts:
+        title = (
+            f"5-way PN error at 50 shots on CIFAR-FS test classes, forecast from {PILOTS} pilots of 20 images per class"
+        )
+        publish(
+            "forecast",
+            Table(title, ["encoder", "true error", "mean miss", "worst miss", "range covers", "1.5"], forecast(given)),
+        )
+    if "wrong-labels" in parts:
+        wrong_labels(given)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,224 @@
+"""What each remedy on frozen features gains, and what it costs. All pairs meet identical episodes."""
+
+import logging
+import time
+
+import numpy as np
+import torch
+from common import DINO, RESNET, arguments, first_of_each_class, met, publish
+
+import shotgap
+from shotgap.analysis.engine import Job, Point
+from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.measurement import Measurement
+from shotgap.data.collection import Collection
+from shotgap.data.load import load
+from shotgap.data.options import Reading
+from shotgap.data.splits import seeded_class_split
+from shotgap.episodes.plan import Sampling, make_plan
+from shotgap.learners.registry import LEARNERS
+from shotgap.learners.transductive import find_refiner
+from shotgap.report.blocks import Table, percent, with_interval
+
+SPLITS = (0, 1, 2)
+FIXED = ("pn", "rr", "lr", "lda")
+SHORT = {DINO: "DINOv2-small", RESNET: "ResNet-18"}
+
+
+def measure(features, labels, learners=("pn",), method=None, **sampling) -> Measurement:
+    plan = make_plan(Collection.of(features, "features", labels), Sampling(reuse=1, **sampling))
+    draws = {Point(name, shot): plan.draws for name in learners for shot in plan.shots}
+    job = Job({name: LEARNERS[name] for name in learners}, draws, refine=method and find_refiner(method))
+    return Measurement(torch.from_numpy(features), plan, job, "")
+
+
+def gain(before: Measurement, after: Measurement, point: Point, other: Point | None = None) -> Estimate:
+    return before.jackknife.difference(before.series(point) - after.series(other or point))
+
+
+def adapter(given, cifar: Collection) -> None:
+    rows, elsewhere = [], []
+    sample = cifar.select(first_of_each_class(cifar.labels, 30))
+    for encoder, name in SHORT.items():
+        removed = {1: [], 5: []}
+        file = given.work / f"grocery-{name}.npz"
+        shotgap.embed(given.grocery, encoder=encoder, out=file)
+        other_domain = shotgap.embed(sample, encoder=encoder).features
+        for seed in SPLITS:
+            started = time.perf_counter()
+            run = shotgap.train(file, out=given.work / "adapter", seed=seed, overwrite=True)
+            seconds = time.perf_counter() - started
+            options = {"seed": seed, "overwrite": True}
+            control = shotgap.train(file, out=given.work / "control", init=run, discrepancy="none", **options)
+            forced = shotgap.train(file, out=given.work / "forced", init=run, beta=0.1, **options)
+            novel = [shotgap.embed(file, encoder=one, split="test") for one in (run, control, forced)]
+            raw = shotgap.embed(file)
+            raw_features = raw.features[np.isin(raw.labels, novel[0].labels)]
+            sampling = {"way": 10, "shot": (1, 5), "episodes": 2000, "seed": seed}
+            before, *after = (
+                measure(features, novel[0].labels, **sampling)
+                for features in (raw_features, *(one.features for one in novel))
+            )
+            moved = shotgap.embed(other_domain, encoder=run).features
+            there = [measure(features, sample.labels, **sampling | {"way": 5}) for features in (other_domain, moved)]
+            for shot in (1, 5):
+                point = Point("pn", shot)
+                error, gains = before.score(point).error.mean, [gain(before, one, point) for one in after]
+                removed[shot].append(gains[0].mean / error)
+                cells = [percent(1 - error), with_interval(gains[0], signed=True), f"{removed[shot][-1]:.0%}"]
+                rows.append(
+                    [
+                        name,
+                        str(seed),
+                        str(shot),
+                        *cells,
+                        *(f"{100 * one.mean:+.1f}" for one in gains[1:]),
+                        f"{seconds:.0f}",
+                    ]
+                )
+                elsewhere.append(
+                    [
+                        name,
+                        str(seed),
+                        str(shot),
+                        percent(there[0].score(point).accuracy.mean),
+                        with_interval(gain(*there, point), signed=True),
+                    ]
+                )
+        for shot, needed in ((1, 0.2), (5, 0.3)):
+            share = np.mean(removed[shot])
+            rows.append(
+                [name, "mean", str(shot), "", "", f"{share:.0%}: {needed:.0%} {met(share >= needed)}", "", "", ""]
+            )
+    header = [
+        "encoder",
+        "split",
+        "shot",
+        "raw",
+        "gain of `train`",
+        "error removed",
+        "beta = 0",
+        "beta = 0.1",
+        "seconds",
+    ]
+    publish(
+        "adapter",
+        Table(
+            "The adapter on 20 novel grocery classes, 10-way PN, in points",
+            [name.replace("`", "") for name in header],
+            rows,
+        ),
+    )
+    title = "The same grocery adapters on CIFAR-FS test classes (30 images each), 5-way PN, in points"
+    publish("adapter-elsewhere", Table(title, ["encoder", "split", "shot", "raw", "change"], elsewhere))
+
+
+def automatic(given, cifar_features: dict, labels: np.ndarray) -> None:
+    sets = [(f"CIFAR-FS, {name}", features, labels, 5, 600) for name, features in cifar_features.items()]
+    for encoder, name in SHORT.items():
+        grocery = shotgap.embed(given.grocery, encoder=encoder)
+        for seed in SPLITS:
+            novel = np.isin(grocery.labels, seeded_class_split(sorted(set(grocery.labels)), seed)["test"])
+            sets.append((f"grocery {seed}, {name}", grocery.features[novel], grocery.labels[novel], 10, 200))
+    rows = []
+    for name, features, own_labels, way, episodes in sets:
+        measured = measure(features, own_labels, (*FIXED, "auto"), way=way, shot=(5, 10), episodes=episodes)
+        for shot in (5, 10):
+            best = min(FIXED, key=lambda learner: measured.score(Point(learner, shot)).error.mean)
+            over_best, over_pn = (
+                gain(measured, measured, Point(learner, shot), Point("auto", shot)) for learner in (best, "pn")
+            )
+            rows.append(
+                [
+                    *(name, str(shot), percent(measured.score(Point("auto", shot)).accuracy.mean), best),
+                    *(with_interval(over_best, signed=True), met(over_best.mean >= -0.005)),
+                    *(with_interval(over_pn, signed=True), met(over_pn.mean >= 0.03) if "grocery" in name else ""),
+                ]
+            )
+    header = ["data", "shot", "auto", "best fixed", "auto minus it", "-0.5", "auto minus pn", "+3"]
+    publish("auto", Table("auto on novel classes (5-way CIFAR-FS, 10-way grocery), in points", header, rows))
+
+
+def transductive(cifar_features: dict, labels: np.ndarray) -> None:
+    batches = {
+        "balanced": ({}, 0.08),
+        "Dirichlet(2)": ({"dirichlet": 2.0}, 0.03),
+        "70% of no class": ({"distractors": 0.7}, 0),
+    }
+    rows, point = [], Point("pn", 1)
+    for name, features in cifar_features.items():
+        for batch, (options, needed) in batches.items():
+            plain, *refined = (
+                measure(features, labels, method=method, way=5, shot=1, episodes=2000, **options)
+                for method in (None, "soft-kmeans", "oslo")
+            )
+            gains = [gain(plain, one, point) for one in refined]
+            verdict = f"{100 * needed:+.0f} {met(gains[1].mean >= needed)}"
+            rows.append(
+                [
+                    name,
+                    batch,
+                    percent(plain.score(point).accuracy.mean),
+                    *(with_interval(one, signed=True) for one in gains),
+                    verdict,
+                ]
+            )
+    header = ["encoder", "batch", "inductive", "soft-kmeans", "oslo", "target, for oslo"]
+    publish(
+        "transductive", Table("Transductive gain on CIFAR-FS test classes, 5-way 1-shot PN, in points", header, rows)
+    )
+
+
+def suggestions(cifar_features: dict, labels: np.ndarray) -> None:
+    rows, trials = [], 30
+    for name, features in cifar_features.items():
+        accuracies = np.zeros((trials, 2))
+        for trial in range(trials):
+            rng = np.random.default_rng(trial)
+            members = rng.permutation(np.flatnonzero(np.isin(labels, rng.choice(np.unique(labels), 10, replace=False))))
+            pool, scored = members[:1000], members[1000:2000]
+            for column, random in enumerate((True, False)):
+                picked = pool[
+                    np.array(shotgap.suggest(features[pool], count=20, random=random, seed=trial).paths, dtype=int)
+                ]
+                predictions = shotgap.predict(
+                    shotgap.fit((features[picked], labels[picked])), features[scored]
+                ).predictions
+                accuracies[trial, column] = np.mean([row.label for row in predictions] == labels[scored])
+        gains = accuracies[:, 1] - accuracies[:, 0]
+        half_width = 2.045 * gains.std(ddof=1) / np.sqrt(trials)
+        estimate = Estimate(gains.mean(), gains.mean() - half_width, gains.mean() + half_width, "trials")
+        rows.append(
+            [
+                name,
+                *map(percent, accuracies.mean(axis=0)),
+                with_interval(estimate, signed=True),
+                met(gains.mean() >= 0.1),
+            ]
+        )
+    title = f"20 labels from a pool of 1,000 images of 10 CIFAR-FS test classes, then fit; {trials} trials"
+    publish("suggest", Table(title, ["encoder", "random", "suggest", "gain", "+10"], rows))
+
+
+def main() -> None:
+    given = arguments(__doc__, "cifar", "grocery", "run", "work")
+    logging.getLogger("shotgap").setLevel(logging.ERROR)
+    parts = given.parts or ["adapter", "auto", "transductive", "suggest"]
+    cifar = load(given.cifar, Reading(benchmark="cifar-fs"))
+    cifar = cifar.select(cifar.splits == "test")
+    if "adapter" in parts:
+        adapter(given, cifar)
+    features = {
+        "ConvNet-64": shotgap.embed(cifar, encoder=given.run).features,
+        "ResNet-18 at 64 px": shotgap.embed(cifar, encoder=RESNET, image_size=64).features,
+    }
+    if "transductive" in parts:
+        transductive(features, cifar.labels)
+    if "suggest" in parts:
+        suggestions(features, cifar.labels)
+    if "auto" in parts:
+        automatic(given, features, cifar.labels)
+
+
+if __name__ == "__main__":
+    main()
