@@ -19,8 +19,9 @@ TIERED_IMAGES, TIERED_CLASSES = 448_695, 351
 # The child reports its own peak: the kernel's figure for a child starts from its parent's.
 CHILD = """
 import atexit, re, sys
-atexit.register(lambda: open(sys.argv[0], "w").write(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
-sys.argv[0] = sys.argv.pop(1)
+file = open(sys.argv.pop(1), "w")
+atexit.register(lambda: print(peak(), file=file, flush=True))
+peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 from shotgap.cli import main
 main()
 """

@@ -5,6 +5,7 @@ import os
 import random
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +132,7 @@ def episode_rows(data: Collection, bandwidth: float, flops: float) -> list[list[
     for name, needed in (("pn", 20), ("rr", 40), ("lr", 40)):
         for shot in (1, 5):
             ours = EPISODES / seconds(
-                lambda: shotgap.evaluate(data, learner=name, way=5, shot=shot, episodes=EPISODES, reuse=1)
+                partial(shotgap.evaluate, data, learner=name, way=5, shot=shot, episodes=EPISODES, reuse=1)
             )
             episode, predict = (
                 easyfsl_episode(features, targets, shot)
@@ -196,7 +197,10 @@ def main() -> None:
             rows.append(training(given.cifar, Path(scratch), flops))
         if "photos" in parts:
             rows.append(photos(Path(scratch)))
-    title = f"Episodes or images a second. The machine gathers rows at {bandwidth / 1e9:.0f} GB/s, and multiplies at {flops / 1e9:.0f} GFLOP/s"
+    title = (
+        f"Episodes or images a second. The machine gathers rows at {bandwidth / 1e9:.0f} GB/s, "
+        f"and multiplies at {flops / 1e9:.0f} GFLOP/s"
+    )
     publish(
         "speed",
         Table(title, ["work", "peer", "theirs", "ours", "ratio", "target", "answers", "share of the limit"], rows),

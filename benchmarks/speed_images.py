@@ -108,7 +108,10 @@ def training(cifar: Path, scratch: Path, flops: float) -> list[str]:
         for layer, maps in zip(convolutions, inputs, strict=True):
             (output := layer(maps)).backward(output.detach())
         timings.append(time.perf_counter() - started)
-    limit = f"{ours * np.median(timings) / BATCH:.0%} of the convolutions alone; {ours * TRAINING_FLOPS / flops:.0%} of products"
+    limit = (
+        f"{ours * np.median(timings) / BATCH:.0%} of the convolutions alone; "
+        f"{ours * TRAINING_FLOPS / flops:.0%} of products"
+    )
     return [
         "ConvNet-64 phase 1",
         "stock loop",

@@ -40,7 +40,10 @@ def browser(tmp_path_factory):
         pytest.skip("needs Chromium and chromedriver on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = binary
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update "
+        "disable-sync"
+    )
     for flag in [
         *flags.split(),
         f"user-data-dir={tmp_path_factory.mktemp('profile')}",

@@ -1,7 +1,7 @@
 """All that `diagnose` finds, from one pass over the episodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
@@ -105,15 +105,15 @@ def diagnose(
                 )
             )
     beyond = [shot for shot in _ROUND_NUMBERS if shot > 1.2 * measurement.floor_shots][:3]
-    advice = {
-        "verdict": reach_verdict(measurement, curves, own.learner, questions.verdict_shot, data.classes),
-        "curve": [point for name in learners for point in curves[name].measured()],
-        "forecast": [
+    return replace(
+        findings,
+        verdict=reach_verdict(measurement, curves, own.learner, questions.verdict_shot, data.classes),
+        curve=[point for name in learners for point in curves[name].measured()],
+        forecast=[
             curves[name].forecast(shot) for name in learners for shot in sorted(set(questions.forecast or beyond))
         ],
-        "target": None if questions.target is None else own.labels_for(questions.target),
-    }
-    return Findings(**(vars(findings) | advice))
+        target=None if questions.target is None else own.labels_for(questions.target),
+    )
 
 
 def _curve_draws(plan: Plan, learners: Mapping[str, Learner], questions: Questions) -> dict[Point, int]:

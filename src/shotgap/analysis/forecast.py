@@ -79,7 +79,7 @@ class Curve:
 
     @property
     def asymptote(self) -> Array:
-        return np.minimum(self.error_at(np.inf), self.errors[:, -1])
+        return np.asarray(np.minimum(self.error_at(np.inf), self.errors[:, -1]))
 
     @property
     def last_doubling(self) -> Array:

@@ -1,6 +1,6 @@
 """Error, floor and discrepancy on one set of features, with their intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -97,12 +97,12 @@ class Measurement:
         return Score(self.encoder, point.learner, plan.way, point.shot, plan.episodes, *rates)
 
     def decomposition(self, point: Point) -> Decomposition:
-        known = vars(self.score(point)) | {"floor_shots": self.floor_shots}
+        known = Decomposition(**vars(self.score(point)), floor_shots=self.floor_shots)
         if not self.has_floor(point.shot):
-            return Decomposition(**known)
+            return known
         error, floor, discrepancy, lost = (self.series(point, cell) for cell in (ERROR, FLOOR, DISCREPANCY, LOST))
-        return Decomposition(
-            **known,
+        return replace(
+            known,
             floor=self.jackknife.rate(floor),
             discrepancy=self.jackknife.rate(discrepancy),
             recoverable=self.jackknife.difference(error - floor),

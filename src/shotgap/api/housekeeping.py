@@ -29,7 +29,8 @@ def demo(*, out: str | os.PathLike[str] = "shotgap-demo", **options: Unpack[Comm
         f"{folder} holds other files. Choose a new or empty folder for --out.",
     )
     about = (
-        f"The data is synthetic: {len(CHARACTERS)} Latin, Greek and Cyrillic characters, each drawn {_DEMO_IMAGES} times "
+        f"The data is synthetic: {len(CHARACTERS)} Latin, Greek and Cyrillic characters, "
+        f"each drawn {_DEMO_IMAGES} times "
         "in the fonts that Matplotlib ships, with random bends, blur and noise."
     )
     note(about)

@@ -98,7 +98,8 @@ def without_learned(data: Collection, learned_digests: Sequence[Array], include_
         return replace(data, learned=learned)
     require(
         not learned.all(),
-        "Every one of these images was learned from, so a score would be too good. Give other images, or insist with --include-learned.",
+        "Every one of these images was learned from, so a score would be too good. Give other images, "
+        "or insist with --include-learned.",
     )
     note(f"Left out {images} that were learned from.")
     return data.select(~learned)

@@ -128,5 +128,6 @@ def _check_folder(grid: Grid) -> None:
     changed = [name for name, value in settings.items() if stored.get(name) != value]
     require(
         not changed,
-        f"{grid.folder} holds a grid with other settings ({some(changed)}). Repeat its options, or choose another --out.",
+        f"{grid.folder} holds a grid with other settings ({some(changed)}). Repeat its options, "
+        "or choose another --out.",
     )

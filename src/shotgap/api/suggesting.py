@@ -70,7 +70,9 @@ def suggest(
             picked = np.random.default_rng(given.seed).permutation(rows)[:count]
         else:
             features = unit_length(torch.from_numpy(pool.matrix))
-            labelled = features[done] if loaded is None else torch.cat([features[done], loaded.exemplars])
+            labelled = torch.cat(
+                [features[torch.from_numpy(done)], features[:0] if loaded is None else loaded.exemplars]
+            )
             picked = rows[most_informative(features[rows], min(count, len(rows)), labelled, loaded, given.seed)]
     if out is not None:
         with writing_csv(Path(out), ["path", "label"]) as write:

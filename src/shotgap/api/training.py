@@ -37,7 +37,7 @@ def train(
     overwrite: bool = False,
     **options: Unpack[DataOptions],
 ) -> Run:
-    """RCD training: of the backbone for convnet64, resnet12 or `finetune`, and otherwise of an adapter on its features."""
+    """RCD training: of the backbone for convnet64, resnet12 or `finetune`, and otherwise of an adapter."""
     given, folder = Options.of(options, DataOptions), Path(out)
     check_run_folder(folder, overwrite)
     asked = TrainingOptions(

@@ -64,16 +64,18 @@ def assess(model: Model, data: Collection) -> Assessment:
     is_known = np.isin(data.labels, model.classes)
     require(
         is_known.any(),
-        f"The model knows none of these classes. It has {some(model.classes, 4)}; the data has {some(data.classes, 4)}.",
+        f"The model knows none of these classes. It has {some(model.classes, 4)}; "
+        f"the data has {some(data.classes, 4)}.",
     )
     if not is_known.all():
         unknown = np.unique(data.labels[~is_known])
         warn(
-            f"The model does not know {count(len(unknown), 'class')}: {some(unknown)}. They count only towards `unfamiliar`."
+            f"The model does not know {count(len(unknown), 'class')}: {some(unknown)}. "
+            "They count only towards `unfamiliar`."
         )
 
     known = data.select(is_known)
-    best = model.probabilities(features[is_known]).max(dim=1)
+    best = model.probabilities(features[torch.from_numpy(is_known)]).max(dim=1)
     confidence, predicted = best.values.numpy(), np.array(model.classes)[best.indices.numpy()]
     right = predicted == known.labels
     accuracy = balanced_accuracy(right, known)

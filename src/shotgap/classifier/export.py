@@ -26,7 +26,7 @@ _TOLERANCE = 1e-3  # far past rounding, so the graph is wrong
 class _Deployed(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.encoder = copy.deepcopy(model.encoder).cpu().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.encoder = copy.deepcopy(model.encoder).cpu().to(memory_format=torch.contiguous_format)
         self.weight = nn.Parameter(model.scale * model.head.weight[0])
         self.bias = nn.Parameter(model.scale * model.head.bias[0])
 

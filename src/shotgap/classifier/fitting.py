@@ -47,7 +47,7 @@ def fit_head(
     accuracy, calibrated = None, bool(scored.sum() >= _LEAST_SCORED)
     if scored.any():
         logits = out_of_fold_logits(features, data, folds, chosen)
-        scale = calibrated_scale(logits[scored], data.targets[scored]) if calibrated else scale
+        scale = calibrated_scale(logits[torch.from_numpy(scored)], data.targets[scored]) if calibrated else scale
         if with_accuracy:
             # `auto` chose with every label in view, so for its accuracy it must choose again inside each fold.
             logits = logits if chosen is learner else out_of_fold_logits(features, data, folds, learner)
@@ -82,7 +82,7 @@ def fit_model(
 
 
 def _unfamiliar_distance(features: Tensor, data: Collection, kept: Array, head: Head) -> float:
-    """How far held-out images lie from the other folds' exemplars; failing that, how far classes lie from each other."""
+    """How far held-out images lie from the other folds' exemplars; failing that, how far apart classes lie."""
     sides, rows = (head.folds, head.scored) if head.calibrated else (data.targets, np.ones(len(data), dtype=bool))
     distances = torch.cat(
         [

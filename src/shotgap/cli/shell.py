@@ -39,7 +39,7 @@ def _root(
 
 
 def command(*shared: list[inspect.Parameter]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Make a command that calls the public function of the same name. The decorated function only declares its own flags."""
+    """Make a command that calls the public function of the same name. The decorated one only declares flags."""
 
     def register(declaration: Callable[..., None]) -> Callable[..., None]:
         def run(**flags: Any) -> None:

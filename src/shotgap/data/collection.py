@@ -135,7 +135,7 @@ class Collection:
 
 def concatenate(parts: Sequence[Collection], images: ImageSource | None) -> Collection:
     """Stack collections. `images` is their sources, chained in the same order."""
-    stacked = {
+    stacked: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in _PER_ROW
         if getattr(parts[0], name) is not None

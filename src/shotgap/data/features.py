@@ -49,7 +49,7 @@ def from_arrays(content: Mapping[str, Any], origin: str) -> Collection:
         splits=standard_parts(as_names(content.get("split"), "splits") or [], origin) or None,
         groups=as_names(content.get("groups"), "groups"),
     )
-    extras = {name: np.asarray(content[name]) for name in ("digests", "learned") if name in content}
+    extras: dict[str, Any] = {name: np.asarray(content[name]) for name in ("digests", "learned") if name in content}
     require(all(len(extra) == len(data) for extra in extras.values()), f"{origin} has arrays of unequal length.")
     return replace(data, encoder=_encoder_of(content.get("meta"), origin), **extras)
 
@@ -60,7 +60,8 @@ def checked_matrix(values: Any, origin: str) -> Array:
     matrix = np.asarray(values)
     require(
         matrix.ndim == 2 and matrix.size and matrix.dtype.kind in "buif",
-        f"The features in {origin} have shape {matrix.shape} and type {matrix.dtype}. Give numbers, as (images, width).",
+        f"The features in {origin} have shape {matrix.shape} and type {matrix.dtype}. Give numbers, as (images, "
+        "width).",
     )
     require(
         matrix.shape[1] <= MAX_WIDTH,

@@ -163,6 +163,7 @@ def _labelled(data: Collection, min_images: int | None) -> Collection:
     )
     if small.any():
         note(
-            f"Left out {count(int(small.sum()), 'class')} with under {min_images} images: {some(np.array(data.classes)[small])}."
+            f"Left out {count(int(small.sum()), 'class')} with under {min_images} images: "
+            f"{some(np.array(data.classes)[small])}."
         )
     return data.select(~small[data.targets])

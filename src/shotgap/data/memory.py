@@ -25,7 +25,8 @@ def from_memory(data: Any) -> Collection:
         return _collect(*data)
     require(
         hasattr(data, "__len__") and hasattr(data, "__getitem__"),
-        f"A {type(data).__name__} cannot be read as data. Give a path, (images, labels), (features, labels) or a Dataset.",
+        f"A {type(data).__name__} cannot be read as data. Give a path, (images, labels), (features, "
+        "labels) or a Dataset.",
     )
     if isinstance(data, torch.utils.data.Dataset) and len(data) and isinstance(data[0], tuple | list):  # type: ignore[arg-type]
         return _collect(_Inputs(data), _labels_of(data))

@@ -81,7 +81,8 @@ def read_entries(table: Path, reading: Reading, need_labels: bool = True) -> lis
         earlier = entries.get(entry.path, entry)
         require(
             UNLABELLED in (earlier.label, entry.label) or earlier == entry,
-            f"{table}, line {line}, lists {entry.path} again, with another label, split or group. Keep one of the rows.",
+            f"{table}, line {line}, lists {entry.path} again, with another label, split or group. "
+            "Keep one of the rows.",
         )
         repeats += entry.path in entries
         entries[entry.path] = entry if entry.label else earlier

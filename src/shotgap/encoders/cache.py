@@ -24,7 +24,7 @@ class FeatureCache:
         connection.execute("CREATE TABLE IF NOT EXISTS features (digest INTEGER PRIMARY KEY, vector BLOB NOT NULL)")
 
     def read(self, digests: Array) -> dict[int, Array]:
-        found = {}
+        found: dict[int, Array] = {}
         for start in range(0, len(digests), _KEYS_PER_QUERY):
             keys = digests[start : start + _KEYS_PER_QUERY].tolist()
             query = f"SELECT digest, vector FROM features WHERE digest IN ({','.join('?' * len(keys))})"

@@ -87,7 +87,7 @@ def prepare(backbone: Backbone, device: torch.device) -> None:
     keep_freed_memory()
     backbone.to(device).eval()
     if backbone.architecture["kind"] != "module":
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
 
 
 def batch_size(backbone: Backbone, device: torch.device) -> int:
@@ -113,5 +113,6 @@ def check_features_fit(data: Collection, encoder: Encoder) -> None:
     width = len(encoder.adapter.centre) if encoder.adapter else encoder.expects.get("width", data.matrix.shape[1])
     require(
         width == data.matrix.shape[1],
-        f"These features have width {data.matrix.shape[1]}, and {encoder.name} expects {width}: they come from another encoder.",
+        f"These features have width {data.matrix.shape[1]}, and {encoder.name} expects {width}: "
+        "they come from another encoder.",
     )

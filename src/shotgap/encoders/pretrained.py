@@ -27,7 +27,8 @@ def load_pretrained(name: str, image_size: int | None, resize: str) -> Backbone:
         raise
     except Exception as error:  # the hub clients raise many kinds, and each means the same to the user
         raise InputError(
-            f"--encoder {name} cannot be loaded: the name is wrong, or the model hub cannot be reached ({cause_of(error)}).\n"
+            f"--encoder {name} cannot be loaded: the name is wrong, "
+            f"or the model hub cannot be reached ({cause_of(error)}).\n"
             "These work offline: pixels, a RUN folder, a local model folder, and any model that was downloaded before."
         ) from error
 

@@ -157,5 +157,6 @@ def _check_shots(data: Collection, available: Array, shot: int, fold_count: int)
         ways_out.append(f"leave them out with --min-images {enough}")
     raise InputError(
         f"{count(len(short), 'class')} {'has' if len(short) == 1 else 'have'} too few images for --shot {shot}"
-        f"{' outside the largest fold of groups' if data.units is not None else ''}: {named}.\n{', or '.join(ways_out)}."
+        f"{' outside the largest fold of groups' if data.units is not None else ''}: "
+        f"{named}.\n{', or '.join(ways_out)}."
     )

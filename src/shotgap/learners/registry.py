@@ -71,7 +71,8 @@ def _checked(learner: Learner) -> Learner:
         shape = (len(support.labels), support.way, support.features.shape[2])
         require(
             isinstance(classifier, Linear) and classifier.weight.shape == shape and classifier.bias.shape == shape[:2],
-            f"The learner {name_of(learner)} must return shotgap.Linear(weight, bias) of shapes {shape} and {shape[:2]}.",
+            f"The learner {name_of(learner)} must return shotgap.Linear(weight, "
+            f"bias) of shapes {shape} and {shape[:2]}.",
         )
         return classifier
 

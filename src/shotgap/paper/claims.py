@@ -126,7 +126,10 @@ def _tracks_accuracy(results: Results) -> Claim:
         return Claim(claim, NOT_TESTED, "Too few cells differ from phase 1.")
     correlation = pearsonr(falls, gains)
     low, high = correlation.confidence_interval()
-    evidence = f"Over {len(rows)} cells, the correlation is {correlation.statistic:.2f} ({low:.2f} to {high:.2f}, taking them as independent)."
+    evidence = (
+        f"Over {len(rows)} cells, the correlation is {correlation.statistic:.2f} ({low:.2f} to {high:.2f}, "
+        "taking them as independent)."
+    )
     return Claim(claim, CONFIRMED if low > 0 else NOT_CONFIRMED, evidence)
 
 

@@ -13,8 +13,10 @@ NOT_RUN = "not run"
 def tables(results: Results) -> list[Block]:
     settings = results.document["settings"]
     return [
-        f"{settings['benchmark'] or 'This data'}, {settings['encoder']}, 5-way, {settings['episodes']:,} test episodes, in %. "
-        "Each cell gives our figure and its 95% interval, averaged over seeds, and then the paper's figure where the paper has "
+        f"{settings['benchmark'] or 'This data'}, {settings['encoder']}, 5-way, "
+        f"{settings['episodes']:,} test episodes, in %. "
+        "Each cell gives our figure and its 95% interval, averaged over seeds, "
+        "and then the paper's figure where the paper has "
         "one for this backbone.",
         _table_one(results),
         _by_variant(results, "Table 2: accuracy with dis_MSE", "accuracy", ("phase1", "control", "mse"), "held-out"),

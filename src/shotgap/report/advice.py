@@ -23,7 +23,8 @@ def explanation(verdict: Verdict) -> str:
     sentences = [f"This is for {verdict.learner} with {where}."]
     if verdict.gains["labels"] is None:
         sentences.append(
-            "There are too few images to tell what more labels or better features would gain. Ten of each class would show it."
+            "There are too few images to tell what more labels or better features would gain. "
+            "Ten of each class would show it."
         )
     elif all(gain is None or gain.mean < 0.01 for gain in verdict.gains.values()):
         sentences.append("No action would gain as much as one point.")
@@ -60,4 +61,7 @@ def target_sentence(target: Target) -> str:
         return f"There is no forecast, so the labels needed for {goal} are unknown."
     if not target.reachable:
         return f"{goal} is not shown to be reachable by labelling."
-    return f"{goal} takes about {count(target.shots or 0, 'label')} per class ({target.low} to {target.high or 'no limit'})."
+    return (
+        f"{goal} takes about {count(target.shots or 0, 'label')} per class ({target.low} to "
+        f"{target.high or 'no limit'})."
+    )

@@ -60,7 +60,10 @@ def as_html(blocks: Sequence[Block]) -> str:
         if isinstance(block, str):
             return f"<p>{escape(block)}</p>"
         body = "".join(row(cells, "td") for cells in block.rows)
-        return f"<p><b>{escape(block.title)}</b></p><div class='scroll'><table>{row(block.header, 'th')}{body}</table></div>"
+        return (
+            f"<p><b>{escape(block.title)}</b></p><div "
+            f"class='scroll'><table>{row(block.header, 'th')}{body}</table></div>"
+        )
 
     # The classes stop a notebook from reading $...$ in a name as mathematics.
     return f"<div class='tex2jax_ignore mathjax_ignore'>{''.join(map(one, blocks))}</div>"

@@ -75,11 +75,17 @@ class Fit(Document):
     model: Model = field(repr=False)
 
     def blocks(self) -> list[Block]:
-        made = f"Fitted {self.learner} on {self.encoder}: {count(self.data.classes, 'class')}, {count(self.data.images, 'image')}{_saved(self.path)}."
+        made = (
+            f"Fitted {self.learner} on {self.encoder}: {count(self.data.classes, 'class')}, "
+            f"{count(self.data.images, 'image')}{_saved(self.path)}."
+        )
         accuracy = "There are too few images to measure the accuracy."
         if self.accuracy:
             marked = ", INCLUDING SOME THAT THE ENCODER LEARNED FROM" * self.includes_learned
-            accuracy = f"Cross-validated accuracy: {with_interval(self.accuracy)}%, on {count(self.scored_images, 'image')}{marked}."
+            accuracy = (
+                f"Cross-validated accuracy: {with_interval(self.accuracy)}%, "
+                f"on {count(self.scored_images, 'image')}{marked}."
+            )
         return [f"{made}\n{accuracy}\nConfidence is {'calibrated' if self.calibrated else 'uncalibrated'}."]
 
 
@@ -124,8 +130,10 @@ class Predictions(Document):
 
     def blocks(self) -> list[Block]:
         summary = (
-            f"{'TRANSDUCTIVE predictions' if self.transductive else 'Predictions'} for {count(self.images, 'image')}{_saved(self.path)}: "
-            f"{self.unfamiliar:,} unfamiliar, {self.abstained:,} left blank for low confidence, {self.unreadable:,} unreadable."
+            f"{'TRANSDUCTIVE predictions' if self.transductive else 'Predictions'} for "
+            f"{count(self.images, 'image')}{_saved(self.path)}: "
+            f"{self.unfamiliar:,} unfamiliar, {self.abstained:,} left blank for low confidence, "
+            f"{self.unreadable:,} unreadable."
         )
         rows = [
             [row.path, row.label or row.error or "", percent(row.confidence), "yes" * bool(row.unfamiliar)]
@@ -160,7 +168,8 @@ class Export(Document):
 
     def blocks(self) -> list[Block]:
         return [
-            f"Wrote {self.path}. On a trial batch, onnxruntime's probabilities are within {self.largest_difference:.0e} of the model's."
+            f"Wrote {self.path}. On a trial batch, "
+            f"onnxruntime's probabilities are within {self.largest_difference:.0e} of the model's."
         ]
 
 

@@ -50,7 +50,8 @@ def hold_out(data: Collection, seed: int) -> Holdout:
     sizes = [len(np.unique(data.labels[held.part(part)])) if by_class else held.part(part).sum() for part in PARTS]
     require(len(np.unique(data.labels[held.part("train")])) >= 2, "The train part has only one class. Add another.")
     note(
-        f"Training on {sizes[0]:,} {'classes' if by_class else 'images'}; {sizes[1]:,} choose the checkpoint, and {sizes[2]:,} stay untouched."
+        f"Training on {sizes[0]:,} {'classes' if by_class else 'images'}; {sizes[1]:,} choose the checkpoint, "
+        f"and {sizes[2]:,} stay untouched."
     )
     if not by_class:
         warn("Images are held out, and no classes, so this run speaks only for these classes.")

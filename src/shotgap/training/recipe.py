@@ -100,7 +100,7 @@ class Recipe:
         return [beta, 0.0] if beta and self.with_control else [beta]
 
     def updated(self, changes: Mapping[str, Any], origin: object = "The recipe") -> "Recipe":
-        known = {field.name: type(field.default) for field in fields(self)}
+        known: dict[str, type] = {field.name: type(field.default) for field in fields(self)}
         unknown = sorted(changes.keys() - known.keys())
         require(not unknown, f"{origin} has unknown settings: {some(unknown)}. The settings are {', '.join(known)}.")
         converted = {}
