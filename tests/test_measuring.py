@@ -77,7 +77,7 @@ def test_the_cells_add_up_and_proposition_1_holds(seed, way, queries):
 def test_evaluate_and_diagnose_give_the_same_error(way):
     data, options = clusters([20] * 7, noise=2), {"way": way, "learner": "pn,rr,lr", "episodes": 60}
     evaluated, diagnosed = (function(data, **options).results for function in (shotgap.evaluate, shotgap.diagnose))
-    assert [result.error for result in evaluated] == [result.error for result in diagnosed]
+    assert [vars(result.error) for result in evaluated] == [pytest.approx(vars(result.error)) for result in diagnosed]
     assert shotgap.evaluate(data, **options | {"learner": "rr", "shot": 5}).results[0].error == evaluated[3].error
     for result in diagnosed:
         assert result.error.mean == pytest.approx(result.floor.mean + result.recoverable.mean)

@@ -22,6 +22,7 @@ TABLES = {
     "UTF-16": PLAIN.encode("utf-16"),
     "UTF-16 without a BOM": PLAIN.encode("utf-16-le"),
     "title, empty rows, spaces": ("My labels, 2024\n\n" + PLAIN.replace(",", " , ").replace("\n", "\n,\n")).encode(),
+    "pasted from a chat": f"```csv\n{PLAIN}```\n".encode(),
     "backslashes": PLAIN.replace("/", "\\").encode(),
     "a blank label": (PLAIN + "e.png,\n").encode(),
     "a repeated row and header": (PLAIN + "path,label\na.png,007\n").encode(),
@@ -37,6 +38,12 @@ def test_ordinary_tables_read_the_same(tmp_path, content, images):
     data, warnings = read(tmp_path / "labels.csv")
     assert {path.rsplit("/")[-1]: label for path, label in zip(data.paths, data.labels, strict=True)} == EXPECTED
     assert ("1 image with no label" in warnings) == (b"e.png" in content)
+
+
+def test_a_no_break_space_in_a_label_is_a_space(tmp_path):
+    write_tree(tmp_path, ["a.png", "b.png"])
+    (tmp_path / "t.csv").write_text("path,label\na.png,red\xa0wine\nb.png,red wine\n", encoding="utf-8")
+    assert read(tmp_path / "t.csv")[0].classes == ["red wine"]
 
 
 def test_chosen_columns_splits_and_groups(tmp_path):

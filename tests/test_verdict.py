@@ -33,6 +33,13 @@ def test_the_verdict_names_the_limit(data, options, action):
     assert result.next_command.split()[1] == {"labels": "suggest", "learner": "fit", "features": "train"}[action]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pilot_tells_scarce_labels_from_poor_features(seed):
+    scarce, poor = clusters([10] * 10, 256, 4.0, seed), clusters([10] * 10, 4, 1.5, seed)
+    assert shotgap.diagnose(scarce, episodes=100).verdict.action == "labels"
+    assert shotgap.diagnose(poor, episodes=100).verdict.action != "labels"
+
+
 def test_small_classes_are_named_and_do_not_cap_the_others():
     result = shotgap.diagnose(few_labels_in_many_dimensions([8, 8, 300, 300]), episodes=50)
     assert result.verdict.classes_short_of_labels == ["c0000", "c0001"]

@@ -81,14 +81,13 @@ class Curve:
     def asymptote(self) -> Array:
         return np.asarray(np.minimum(self.error_at(np.inf), self.errors[:, -1]))
 
-    @property
-    def last_doubling(self) -> Array:
-        """What the second half of the labels took off the error, by replicate."""
-        return np.asarray(self.error_at(max(1, self.shots[-1] / 2)) - self.error_at(self.shots[-1]))
+    def gain_from_last(self, share: float) -> Array:
+        """What that share of the labels took off the error, by replicate."""
+        return np.asarray(self.error_at(max(1, (1 - share) * self.shots[-1])) - self.error_at(self.shots[-1]))
 
     @property
     def falls_fast(self) -> bool:
-        return bool(self.last_doubling[0] > max(0.02, 0.1 * self.errors[0, -1]))
+        return bool(self.gain_from_last(1 / 2)[0] > max(0.02, 0.1 * self.errors[0, -1]))
 
     def measured(self) -> list[CurvePoint]:
         """The last is h*. With unequal classes, `shot` is the harmonic mean of what they gave."""

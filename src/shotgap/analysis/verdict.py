@@ -53,15 +53,8 @@ def reach_verdict(
     # Until a curve flattens, its asymptote is a guess. So it cannot blame the features, nor excuse the labels.
     if top == "features" and best_curve.falls_fast:
         beaten.discard("labels")
-    if top == "labels" and own.falls_fast and jackknife.derived(own.last_doubling).low > 0:
-        beaten.add("features")
-        if (
-            jackknife.derived(
-                own.error_at(shot or own.shots[-1]) - own.error_at(4 * own.shots[-1]) - replicates["learner"]
-            ).low
-            > 0
-        ):
-            beaten.add("learner")
+    if top == "labels" and own.falls_fast and jackknife.derived(own.gain_from_last(3 / 4)).low > 0:
+        beaten |= {"features"} if jackknife.derived(replicates["learner"]).low > 0 else {"features", "learner"}
     tied = [action for action in gains if action not in beaten]
     is_clear = tied == [top] and replicates[top][0] >= _WORTH_ACTING_ON
     return Verdict(

@@ -1,5 +1,8 @@
 """Flags in, one call, output out."""
 
+import io
+import sys
+
 from shotgap.cli import commands
 from shotgap.cli.shell import app
 
@@ -7,4 +10,6 @@ __all__ = ["app", "commands", "main"]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may not fit the terminal's encoding
     app(prog_name="shotgap")

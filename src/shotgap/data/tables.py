@@ -59,13 +59,13 @@ def read_entries(table: Path, reading: Reading, need_labels: bool = True) -> lis
     columns = [
         _column(table, header, path_names, "--path-column"),
         _column(table, header, label_names, "--label-column"),
-        _column(table, header, ("split",), "another name for one"),
-        _column(table, header, ("group",), "another name for one"),
+        _column(table, header, ("split",), "a new name for one"),
+        _column(table, header, ("group",), "a new name for one"),
     ]
     entries: dict[str, Entry] = {}
     repeats = 0
     for line, cells in rows:
-        if not any(cells) or [_plain(cell) for cell in cells] == header:  # joined files repeat the header
+        if not "".join(cells).strip("`") or [_plain(cell) for cell in cells] == header:  # blank, fence or header again
             continue
         require(
             not any(cells[len(header) :]),
@@ -77,7 +77,7 @@ def read_entries(table: Path, reading: Reading, need_labels: bool = True) -> lis
             f"{table} has a line break inside a cell that ends on line {line}. Is a quote left open?",
         )
         require(entry.path, f"{table}, line {line}, has no path. Fill it in, or remove the row.")
-        entry = replace(entry, path=entry.path.replace("\\", "/"))
+        entry = replace(entry, path=entry.path.replace("\\", "/"), label=re.sub("[\xa0\u202f]", " ", entry.label))
         earlier = entries.get(entry.path, entry)
         require(
             UNLABELLED in (earlier.label, entry.label) or earlier == entry,
@@ -126,7 +126,9 @@ def _find_header(
 
 def _column(table: Path, header: list[str], names: Sequence[str], way_out: str) -> int | None:
     found = [index for index, name in enumerate(header) if name in names]
-    require(len(found) < 2, f"{table} has columns {some(header[index] for index in found)}. Choose with {way_out}.")
+    require(
+        len(found) < 2, f"{table} has columns {some(header[index] for index in found)}. Tell them apart with {way_out}."
+    )
     return found[0] if found else None
 
 

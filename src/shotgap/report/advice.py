@@ -32,7 +32,7 @@ def explanation(verdict: Verdict) -> str:
         sentences.append(f"The data cannot tell {' from '.join(_NAMES[action] for action in verdict.tied)}.")
         sentences.append("Twice the labels would narrow the ranges, and show more of the curve.")
     else:
-        sentences.append(f"The gain from {_NAMES[verdict.action]} is clearly the largest.")
+        sentences.append(f"The gain from {_NAMES[verdict.action]} is the largest.")
     if verdict.still_falling and verdict.gains["labels"] is not None:
         sentences.append(
             "The error is still falling at the most labels held, so the measured floor is higher than the true one."

@@ -46,7 +46,7 @@ def error_by_shots(curve: Sequence[CurvePoint], forecast: Sequence[CurvePoint], 
     axes.vlines(places[bars], lows[bars], highs[bars], color="black", linewidth=1)
     if ahead:
         band = slice(len(measured) - 1, None)
-        axes.fill_between(places[band], lows[band], highs[band], color="#999999", alpha=0.3, linewidth=0)
+        axes.fill_between(places[band], lows[band], highs[band], color="#999999", alpha=0.3, linewidth=0, zorder=0)
         axes.plot(places[band], means[band], "o--", color="black", markersize=4, linewidth=1, label="forecast")
     axes.set_xticks(places, [str(shot) for shot, _ in measured + ahead])
     axes.set(xlabel="labelled images per class", ylabel="error, %", ylim=(0, None))
