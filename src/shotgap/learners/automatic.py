@@ -23,6 +23,7 @@ CANDIDATES: dict[str, Learner] = {
 }
 
 _FOLDS = 5
+_SOFTNESS = 0.3  # of the logits' standard deviation
 _LARGEST_LR_JOB = 2_000_000  # rows times classes; past it, LR alone would take longer than all the rest
 
 
@@ -43,7 +44,7 @@ def automatic(support: Support) -> Linear:
 def choose(support: Support) -> Tensor:
     """Each episode's place in CANDIDATES.
 
-    A few shots make the comparison noisy, so a candidate is charged one standard error of its lead over the first.
+    A few shots make the comparison noisy, so a candidate must lead the first by two standard errors.
     """
     present = support.weights > 0
     folds = _place_in_class(support) % _FOLDS if support.folds is None else support.folds
@@ -58,11 +59,22 @@ def choose(support: Support) -> Tensor:
         scored.scatter_(1, order, counts | scored.gather(1, order))
         for index, (name, learner) in enumerate(CANDIDATES.items()):
             if counts.any() and not (name.startswith("lr") and present.shape[1] * support.way > _LARGEST_LR_JOB):
-                right[index].scatter_add_(1, order, ((learner(rest).predict(queries) == labels) & counts).to(right))
+                right[index].scatter_add_(1, order, _credit(learner(rest).logits(queries), labels, counts))
     lead = (right - right[0]) * support.weights * scored
-    best = (lead.sum(dim=-1) - lead.square().sum(dim=-1).sqrt()).max(dim=0)
+    centred = (lead - lead.sum(dim=-1, keepdim=True) / scored.sum(dim=-1, keepdim=True).clamp(min=1)) * scored
+    best = (lead.sum(dim=-1) - 2 * centred.square().sum(dim=-1).sqrt()).max(dim=0)
     choices = torch.where(best.values > 1e-6, best.indices, 0)
     return torch.where(scored.any(dim=1), choices, list(CANDIDATES).index("pn"))
+
+
+def _credit(logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
+    """Accuracy, softened by the margin: with few shots, most candidates get exactly the same ones right."""
+    variance = (logits.var(dim=2, correction=0) * counts).sum(dim=1, keepdim=True) / counts.sum(
+        dim=1, keepdim=True
+    ).clamp(min=1)
+    own = labels[..., None]
+    margin = logits.gather(2, own)[..., 0] - logits.scatter(2, own, -torch.inf).amax(dim=2)
+    return (margin / (_SOFTNESS * variance.sqrt()).clamp(min=1e-9)).sigmoid() * counts
 
 
 def _place_in_class(support: Support) -> Tensor:
