@@ -12,7 +12,13 @@ from shotgap.learners.base import Support, unit_length
 from shotgap.learners.registry import LEARNERS, find_learner
 
 FIXED = ["pn", "rr", "lr", "lda"]
-SHAPES = {"dual": ([1, 3, 5], 24), "primal": ([6, 40, 15, 9], 8), "many classes": ([2, 3] * 20, 12)}
+SHAPES = {
+    "wide": ([90, 120, 100], 280),
+    "large dual": ([20] * 3, 70),
+    "dual": ([1, 3, 5], 24),
+    "primal": ([6, 40, 15, 9], 8),
+    "many classes": ([2, 3] * 20, 12),
+}
 
 
 def task(sizes, width, dtype=torch.float64, seed=0):

@@ -14,8 +14,8 @@ from shotgap.hardware import keep_freed_memory
 from shotgap.learners.base import Learner, Linear, Support, join
 from shotgap.learners.transductive import Refiner
 
-_FIT_CELLS = 1 << 21  # floats of support in one call of a learner
-_SCORE_CELLS = 1 << 18  # floats of queries at a time: they are gathered and used while still in the CPU's cache
+_FIT_CELLS = 1 << 22  # floats of support in one call of a learner
+_SCORE_CELLS = 1 << 19  # floats of queries at a time: they are gathered and used while still in the CPU's cache
 _GPU_FACTOR = 64
 
 
@@ -63,7 +63,7 @@ class Engine:
         spare = int(np.bincount(plan.targets, self._gone[:-1]).max())
         for block in self.sampler.blocks(shots + spare):
             block = self._without_deleted(block) if spare else block
-            for part in self._parts(len(block.numbers), plan.way):
+            for part in self._parts(len(block.numbers), plan.way * min(shots, 4)):
                 chunk = block[part]
                 for point, (episodes, rates) in self._class_rates(chunk).items():
                     classes = self.sampler.classes[episodes.tasks]

@@ -75,7 +75,11 @@ def fit(
     with collected_warnings() as warnings:
         found = loading.load(data, given.reading)
         chosen = choose_encoder(encoder, found, given.encoding, given.seed)
-        if given.split is None and not found.has_class_split and (is_test := found.splits == "test").any():
+        if (
+            given.split is None
+            and not found.has_class_split
+            and 0 < (is_test := found.splits == "test").sum() < len(found)
+        ):
             note(f"Left out the {count(int(is_test.sum()), 'image')} of the test part.")
             found = found.select(~is_test)
         found = select_part(found, given.split, [chosen.history])
@@ -152,8 +156,10 @@ def predict(
     )
     if out is not None:
         check_writable(Path(out))
-        is_input = any(path.resolve() == Path(out).resolve() for path in loading.as_paths(inputs) or ())
-        require(not is_input, "--out would replace an input. Choose another name.")
+        require(
+            str(out) == "-" or prediction.may_replace(Path(out)),
+            f"{os.fspath(out)} exists, and holds something other than predictions. Choose another --out.",
+        )
     loaded = as_model(model)
     top, calibrated = min(top, len(loaded.classes)), loaded.calibrated and not transductive
     tally: Counter[str] = Counter()

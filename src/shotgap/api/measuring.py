@@ -102,6 +102,7 @@ def diagnose(
     questions = diagnosis.Questions(min(given.sampling.shots, default=None), forecasts, target, suspects)
     if report is not None:
         check_writable(Path(report))
+        require(Path(report).suffix.lower() in (".html", ".htm"), f"--report {os.fspath(report)} must end in .html.")
     with collected_warnings() as warnings:
         prepared, (chosen,) = _prepared(data, [encoder], given)
         findings = diagnosis.diagnose(

@@ -10,6 +10,7 @@ from torch import Tensor
 from shotgap.api.options import Options
 from shotgap.data.collection import Array, Collection
 from shotgap.data.duplicates import warn_of_near_copies
+from shotgap.data.load import without_small_classes
 from shotgap.data.splits import part_named
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder, Training
@@ -52,11 +53,13 @@ class Prepared:
 
 def prepare(data: Collection, encoders: Sequence[Encoder], options: Options) -> Prepared:
     from_class_split = data.has_class_split
-    split = options.split or ("test" if from_class_split else None)
+    parts = np.unique(data.splits).tolist()  # a feature file may hold just one
+    split = options.split or (("test" if len(parts) > 1 else parts[0]) if from_class_split else None)
     histories = [encoder.history for encoder in encoders]
     data = select_part(data, split, histories)
     data = without_learned(data, [history.learned for history in histories], options.include_learned)
-    _warn_of_seen_classes(data, encoders, options)
+    data = without_small_classes(data, options.reading.min_images)  # again, now that images have gone
+    _warn_of_unfit_encoders(data, encoders, options)
     make_plan(data, options.sampling, from_class_split=from_class_split)  # refuses before the long work
 
     embedded = []
@@ -105,9 +108,11 @@ def without_learned(data: Collection, learned_digests: Sequence[Array], include_
     return data.select(~learned)
 
 
-def _warn_of_seen_classes(data: Collection, encoders: Sequence[Encoder], options: Options) -> None:
-    """The same images in another file format have other digests, but their classes keep their names."""
+def _warn_of_unfit_encoders(data: Collection, encoders: Sequence[Encoder], options: Options) -> None:
+    """Untrained, or trained on these classes: in another file format, the same images have other digests."""
     for encoder in encoders:
+        if encoder.backbone and encoder.name in ("convnet64", "resnet12"):
+            warn(f"{encoder.name} has random weights. Train it first; if a RUN has this name, write ./{encoder.name}.")
         seen = sorted(set((encoder.history.class_split or {}).get("train", ())) & set(data.classes))
         if seen and not options.include_learned:
             warn(f"{encoder.name} was trained on classes of the same name, so they are not novel: {some(seen)}.")

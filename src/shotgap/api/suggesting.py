@@ -10,7 +10,7 @@ import torch
 from shotgap.api.deploying import ModelChoice, as_model, check_input_kind
 from shotgap.api.options import DataOptions, Options
 from shotgap.classifier.suggestion import most_informative
-from shotgap.data import tables
+from shotgap.data import archives, tables
 from shotgap.data.collection import Array, Collection
 from shotgap.data.load import as_paths, load
 from shotgap.data.options import Reading
@@ -50,6 +50,8 @@ def suggest(
     if out is not None:
         check_writable(Path(out))
         require(not Path(out).exists(), f"{os.fspath(out)} exists, and may hold labels. Choose another --out.")
+        in_archive = any(archives.is_archive(path) for path in as_paths(unlabelled) or ())
+        require(not in_archive, "A label table cannot point into an archive. Unpack it, and give the folder.")
     loaded = None if model is None else as_model(model)
     with collected_warnings() as warnings:
         pool = load(unlabelled, given.reading, "ignored")
@@ -90,7 +92,7 @@ def suggest(
 
 def _already_labelled(pool: Collection, exclude: Any, reading: Reading) -> Array:
     done = np.zeros(len(pool), dtype=bool)
-    if "table" in pool.layout:
+    if "folder" not in pool.layout:  # a pool's folders are not labels
         done |= pool.labels != ""
     for source in [] if exclude is None else as_paths(exclude) or [exclude]:
         own = Reading(path_column=reading.path_column, label_column=reading.label_column)
@@ -98,8 +100,11 @@ def _already_labelled(pool: Collection, exclude: Any, reading: Reading) -> Array
         if is_table and pool.images is None:
             done |= np.isin(pool.paths, [entry.path for entry in tables.read_entries(source, own) if entry.label])
         else:
+            if is_table:
+                tables.read_entries(source, own)  # refuses a table with no label column
             found = load(source, own, "ignored")
-            done |= np.isin(pool.digests, found.digests[found.labels != ""] if is_table else found.digests)
+            says_which = is_table or (found.images is None and (found.labels != "").any())
+            done |= np.isin(pool.digests, found.digests[found.labels != ""] if says_which else found.digests)
     return done
 
 

@@ -1,6 +1,7 @@
 """train and embed: the two functions that also run under torchrun."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -81,7 +82,7 @@ def embed(
     with collected_warnings() as warnings:
         found = load(data, given.reading, "optional")
         chosen = choose_encoder(encoder, found, given.encoding, given.seed)
-        found = select_part(found, split, [chosen.history])
+        found = replace(select_part(found, split, [chosen.history]), part_of_class_split=found.has_class_split)
         found = adapted(backbone_features(found, chosen, workers, given.reading.skip_bad), chosen, workers.device)
     if out is not None and workers.writes:
         write_features(found, Path(out))

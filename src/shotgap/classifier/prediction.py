@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -116,3 +117,11 @@ def csv_row(prediction: Prediction, top: int, transductive: bool) -> list[str]:
         cells = [prediction.label or "", f"{prediction.confidence:.6f}", str(prediction.unfamiliar).lower()]
         cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
     return [prediction.path, *cells, *["true"] * transductive]
+
+
+def may_replace(path: Path) -> bool:
+    """Only earlier predictions may go: a file of the same name could hold the user's own labels."""
+    if not path.is_file() or not path.stat().st_size:
+        return True
+    with path.open("rb") as file:
+        return file.read(100).replace(b"\t", b",").startswith(",".join(csv_header(1, False)).encode())

@@ -43,6 +43,7 @@ class Collection:
     features: Array | None = None
     encoder: dict[str, Any] = field(default_factory=dict)  # what made `features`, where that is known
     skipped: int = 0
+    part_of_class_split: bool = False  # which one part alone cannot show
 
     @classmethod
     def of(
@@ -110,6 +111,8 @@ class Collection:
     @cached_property
     def has_class_split(self) -> bool:
         """Whether there are two or more parts, and no class is in two of them."""
+        if self.part_of_class_split:
+            return True
         in_a_part = (self.splits != "") & (self.labels != UNLABELLED)
         pairs = set(zip(self.labels[in_a_part].tolist(), self.splits[in_a_part].tolist(), strict=True))
         return len({split for _, split in pairs}) > 1 and len({label for label, _ in pairs}) == len(pairs)
@@ -142,5 +145,6 @@ def concatenate(parts: Sequence[Collection], images: ImageSource | None) -> Coll
     }
     starts = np.cumsum([0] + [len(part.images or ()) for part in parts])
     stacked["source_rows"] = stacked["source_rows"] + np.repeat(starts[:-1], [len(part) for part in parts])
+    stacked["part_of_class_split"] = False
     layout = " and ".join(dict.fromkeys(part.layout for part in parts))
     return replace(parts[0], layout=layout, images=images, skipped=sum(part.skipped for part in parts), **stacked)

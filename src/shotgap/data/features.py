@@ -51,7 +51,13 @@ def from_arrays(content: Mapping[str, Any], origin: str) -> Collection:
     )
     extras: dict[str, Any] = {name: np.asarray(content[name]) for name in ("digests", "learned") if name in content}
     require(all(len(extra) == len(data) for extra in extras.values()), f"{origin} has arrays of unequal length.")
-    return replace(data, encoder=_encoder_of(content.get("meta"), origin), **extras)
+    require(
+        extras.get("digests", data.digests).dtype == np.int64, f"`digests` in {origin} is not shotgap's. Leave it out."
+    )
+    if "learned" in extras:
+        extras["learned"] = extras["learned"].astype(bool)
+    meta = _meta_of(content.get("meta"), origin)
+    return replace(data, part_of_class_split=bool(meta.pop("has_class_split", False)), encoder=meta, **extras)
 
 
 def checked_matrix(values: Any, origin: str) -> Array:
@@ -103,11 +109,11 @@ def write_features(data: Collection, path: Path) -> None:
             groups=data.groups,
             digests=data.digests,
             learned=data.learned,
-            meta=json.dumps({"format": FORMAT, **data.encoder}),
+            meta=json.dumps({"format": FORMAT, "has_class_split": data.has_class_split, **data.encoder}),
         )
 
 
-def _encoder_of(meta: Any, origin: str) -> dict[str, Any]:
+def _meta_of(meta: Any, origin: str) -> dict[str, Any]:
     if meta is None:
         return {}
     try:

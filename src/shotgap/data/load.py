@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -51,6 +52,7 @@ def load(data: Any, reading: Reading, labels: Labels = "required") -> Collection
         return found
     found = _labelled(found, reading.min_images)
     splits.warn_of_partial_overlap(found)
+    splits.warn_of_strays(found)
     warn_of_copies(found)
     return found
 
@@ -93,7 +95,11 @@ def _read_directory(folder: Path, shown_as: Path, reading: Reading, labels: Labe
     if labels == "ignored":
         return data
     beside = [file for file in folder.glob("*.[ct]sv") if not folders.is_clutter(file.name)]
-    if len(data.classes) < 2 and len(beside) == 1:
+    folders_are_no_classes = len(data.classes) < 2 or all(splits.part_named(name) for name in data.classes)
+    if folders_are_no_classes and beside:
+        require(
+            len(beside) == 1, f"{shown_as} has no class folders, and several tables: {some(beside)}. Give one as DATA."
+        )
         return tables.read_table(beside[0], reading, need_labels=labels == "required")
     return _with_lists_beside(data, folder, shown_as, reading)
 
@@ -112,7 +118,24 @@ def _merge(parts: Sequence[Collection]) -> Collection:
     if not sources:
         origins = {(part.matrix.shape[1], part.encoder.get("fingerprint")) for part in parts}
         require(len(origins) == 1, "The feature files come from different encoders. Embed all the images with one.")
-    return concatenate(parts, ChainedImages(sources) if sources else None)
+        return concatenate(parts, None)
+    return _once_each(concatenate(parts, ChainedImages(sources)))
+
+
+def _once_each(data: Collection) -> Collection:
+    """One file may be reached through both a folder and a table. Its row with a label is the one to keep."""
+    kept: dict[tuple[str, int], int] = {}
+    for row, (path, digest, label) in enumerate(
+        zip(data.paths.tolist(), data.digests.tolist(), data.labels, strict=True)
+    ):
+        key = os.path.realpath(path), digest
+        earlier = data.labels[kept.setdefault(key, row)]
+        require(
+            not (earlier and label and earlier != label),
+            f"{path} is given as both {earlier} and {label}. Keep one label.",
+        )
+        kept[key] = kept[key] if earlier else row
+    return data.select(np.sort(list(kept.values())))
 
 
 def _relabelled(data: Collection, table: Path, reading: Reading) -> Collection:
@@ -120,6 +143,15 @@ def _relabelled(data: Collection, table: Path, reading: Reading) -> Collection:
     given = {entry.path: entry.label for entry in tables.read_entries(table, reading) if entry.label}
     paths = [path.replace("\\", "/") for path in data.paths.tolist()]
     unknown = sorted(given.keys() - set(paths))
+    ambiguous = sorted(path for path, times in Counter(paths).items() if times > 1 and path in given)
+    require(
+        not ambiguous,
+        f"{table} names rows that are in several feature files: {some(ambiguous)}. Give each file its own `paths`.",
+    )
+    if changed := [
+        path for path, label in zip(paths, data.labels, strict=True) if label and given.get(path, label) != label
+    ]:
+        warn(f"{table} changes the label of {count(len(changed), 'row')}: {some(changed)}.")
     require(not unknown, f"{table} names rows that the feature file lacks: {some(unknown)}.")
     return replace(
         data, labels=text_array(given.get(path, label) for path, label in zip(paths, data.labels, strict=True))
@@ -156,7 +188,10 @@ def _labelled(data: Collection, min_images: int | None) -> Collection:
     require(not blank.all(), "No image has a label. Put each class in a folder of its own, or give a label table.")
     if blank.any():
         warn(f"Left out {count(int(blank.sum()), 'image')} with no label yet: {some(data.paths[blank], 3)}.")
-    data = data.select(~blank)
+    return without_small_classes(data.select(~blank), min_images)
+
+
+def without_small_classes(data: Collection, min_images: int | None) -> Collection:
     small = np.bincount(data.targets) < (min_images or 0)
     require(
         not small.all(), f"No class has --min-images {min_images}. The largest has {np.bincount(data.targets).max()}."

@@ -107,3 +107,19 @@ def warn_of_partial_overlap(data: Collection) -> None:
             f"The parts share some classes ({some(shared)}) and not others, so this is read as an image split. "
             "For a class split, keep each class in one part."
         )
+
+
+def warn_of_strays(data: Collection) -> None:
+    """Rows that a split leaves in no part, and groups that it puts in two."""
+    in_a_part = data.splits != ""
+    if data.has_class_split and not in_a_part.all():
+        warn(
+            f"The class split puts {count(int((~in_a_part).sum()), 'image')} in no part, so only --split all uses them."
+        )
+    grouped = in_a_part & (data.groups != "")
+    pairs = set(zip(data.groups[grouped].tolist(), data.splits[grouped].tolist(), strict=True))
+    if spanning := sorted(group for group, parts in Counter(group for group, _ in pairs).items() if parts > 1):
+        warn(
+            f"The split puts {count(len(spanning), 'group')} in more than one part, which flatters the scores: "
+            f"{some(spanning)}."
+        )

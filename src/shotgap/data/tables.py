@@ -55,7 +55,9 @@ def read_entries(table: Path, reading: Reading, need_labels: bool = True) -> lis
     text = read_text(table)
     path_names = (_plain(reading.path_column),) if reading.path_column else _PATH_NAMES
     label_names = (_plain(reading.label_column),) if reading.label_column else _LABEL_NAMES
-    header, rows = _find_header(table, text, path_names, label_names if need_labels else path_names)
+    header, rows = _find_header(
+        table, text, path_names, label_names if need_labels or reading.label_column else path_names
+    )
     columns = [
         _column(table, header, path_names, "--path-column"),
         _column(table, header, label_names, "--label-column"),

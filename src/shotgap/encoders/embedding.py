@@ -12,7 +12,7 @@ from shotgap.data.store import decode_batches, find_unreadable, report_unreadabl
 from shotgap.encoders.cache import FeatureCache, open_cache
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.hardware import Workers, keep_freed_memory
-from shotgap.messages import count, note, progress, require
+from shotgap.messages import count, note, progress, require, warn
 
 
 def embed(data: Collection, encoder: Encoder, device: torch.device, skip_bad: bool = False) -> Collection:
@@ -59,7 +59,9 @@ def backbone_features(data: Collection, encoder: Encoder, workers: Workers, skip
     report_unreadable(data, {int(row): causes[data.digests[row]] for row in np.flatnonzero(unreadable)}, skip_bad)
     data = data.select(~unreadable)
     features = checked_matrix(np.stack([known[key] for key in data.digests.tolist()]), f"The output of {encoder.name}")
-    return replace(data, features=features, skipped=data.skipped + int(unreadable.sum()))
+    data = replace(data, features=features, skipped=data.skipped + int(unreadable.sum()))
+    _check_width(data, encoder)
+    return data
 
 
 def _compute(
@@ -110,9 +112,17 @@ def check_features_fit(data: Collection, encoder: Encoder) -> None:
         f"These features come from {source}, and {encoder.name} expects other weights or preprocessing. "
         "Give the images, or embed them with the encoder that it was made with.",
     )
+    if expected and not found:
+        warn(
+            f"These features do not say which encoder made them. They must come from {encoder.expects.get('encoder')}."
+        )
+    _check_width(data, encoder)
+
+
+def _check_width(data: Collection, encoder: Encoder) -> None:
     width = len(encoder.adapter.centre) if encoder.adapter else encoder.expects.get("width", data.matrix.shape[1])
     require(
         width == data.matrix.shape[1],
         f"These features have width {data.matrix.shape[1]}, and {encoder.name} expects {width}: "
-        "they come from another encoder.",
+        "they come from another encoder or image size.",
     )

@@ -79,5 +79,5 @@ def load_run(folder: Path, module: nn.Module | None = None) -> Encoder:
         document.get("finished"), f"{folder} is an unfinished run. Repeat its `shotgap train` command to finish it."
     )
     encoder = unpack(document.get("encoder", {}), read_tensors(folder / WEIGHTS_FILE)[0], folder, module)
-    encoder.name = str(folder)
+    encoder.name = f"./{folder}" if str(folder) in BUILT_IN else str(folder)
     return encoder

@@ -42,7 +42,10 @@ class Sampling:
         )
         require(self.reuse >= 1, f"--reuse {self.reuse} is out of range. Use 1 or more.")
         require(self.protocol in PROTOCOLS, f"--protocol {self.protocol} is unknown. Use held-out or paper.")
-        require(self.dirichlet is None or self.dirichlet > 0, f"--dirichlet {self.dirichlet} must be above 0.")
+        require(
+            self.dirichlet is None or 1e-3 <= self.dirichlet <= 1e6,
+            f"--dirichlet {self.dirichlet} is out of range. Use 0.001 to 1,000,000.",
+        )
         require(0 <= self.distractors <= 0.95, f"--distractors {self.distractors} is out of range. Use 0 to 0.95.")
         check_seed(self.seed)
 

@@ -14,8 +14,8 @@ _MAX_HALVINGS = 20
 
 
 def logistic(support: Support, c: float = 1.0) -> Linear:
-    # Of the gradient's size at the start. In float32 it leaves predictions as they are at the exact minimiser.
-    tolerance = 1e-10 if support.features.dtype == torch.float64 else 1e-4
+    # Of the gradient's size at the start. The weaker the penalty, the further a small gradient is from the minimiser.
+    tolerance = 1e-10 if support.features.dtype == torch.float64 else max(3e-4 / max(1.0, c), 3e-6)
     with torch.no_grad():
         weight = _minimise(support, c, tolerance)
     if torch.is_grad_enabled() and support.features.requires_grad:
@@ -24,30 +24,33 @@ def logistic(support: Support, c: float = 1.0) -> Linear:
 
 
 def _minimise(support: Support, c: float, tolerance: float) -> Tensor:
-    """Conjugate gradients, preconditioned by the exact Hessian at W = 0, with a Newton step along each line."""
+    """Conjugate gradients, preconditioned by the Hessian at W = 0, with a Newton step along each line."""
     weights, targets = support.weights[:, None], support.one_hot()  # (episodes, 1, rows), (episodes, way, rows)
     root = weights.sqrt()
     span = Span(support.features, root[:, 0])
     unscale = (root > 0) / root.clamp(min=1e-12)
-    preconditioner = span.inverse(support.way / c)
+    preconditioner = span.preconditioner(support.way / c)
 
     logits = torch.zeros_like(targets)
     probabilities = torch.full_like(targets, 1 / support.way)
     gradient = span.combine((probabilities - targets) * root)
-    position = direction = previous = torch.zeros_like(gradient)
+    position = direction = paired_direction = previous = torch.zeros_like(gradient)
     size = goal = torch.ones_like(weights[..., :1])
     for step in range(_MAX_STEPS):
         descent = -gradient @ preconditioner
-        last_size, size = size, -span.inner(descent, gradient)
+        paired_descent = span.paired(descent)
+        last_size, size = size, -_total(paired_descent * gradient)
         goal = size * tolerance**2 if step == 0 else goal
         unfinished = size > goal  # a finished episode stands still, so it never depends on its batch-mates
         if not unfinished.any():
             break
-        momentum = ((size + span.inner(descent, previous)) / last_size).clamp(min=0)  # Polak-Ribiere
-        direction = descent + torch.where(unfinished, momentum, 0) * direction
-        change = span.outputs(direction) * unscale
+        polak_ribiere = (size + _total(paired_descent * previous)) / last_size
+        momentum = torch.where(unfinished, polak_ribiere.clamp(min=0), 0)
+        direction = descent.addcmul(momentum, direction)
+        paired_direction = paired_descent.addcmul(momentum, paired_direction)
+        change = (paired_direction if span.is_dual else span.outputs(direction)) * unscale
 
-        slope, stiffness = span.inner(gradient, direction), span.inner(direction, direction) / c
+        slope, stiffness = _total(paired_direction * gradient), _total(paired_direction * direction) / c
         spread = change - (probabilities * change).sum(dim=1, keepdim=True)
         curvature = _total(weights * probabilities * spread**2) + stiffness
         length = torch.where(unfinished & (curvature > 0), -slope / curvature, 0)

@@ -1,6 +1,7 @@
 """Learners by name."""
 
 import importlib
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -66,6 +67,13 @@ def import_plugin(name: str, flag: str) -> Callable[..., Any]:
 
 
 def _checked(learner: Learner) -> Learner:
+    try:
+        inspect.signature(learner).bind(None)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The learner {name_of(learner)} must take one argument, a shotgap.Support ({error})."
+        ) from error
+
     def run(support: Support) -> Linear:
         classifier = learner(support)
         shape = (len(support.labels), support.way, support.features.shape[2])

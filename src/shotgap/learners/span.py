@@ -1,7 +1,13 @@
 """The linear algebra that the penalised learners share, done in whichever space is smaller."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
+
+_SAMPLED_ROWS = 96
+_SAMPLED_DAMPING = 8  # only the few largest directions of so small a sample are real
+_GRAM_BLOCK = 128
 
 
 class Span:
@@ -15,11 +21,14 @@ class Span:
         """X is `features`, (episodes, rows, width), with each row multiplied by its entry in `scales`."""
         self.features, self.scales = features, scales[:, None]
         self.is_dual = features.shape[1] < features.shape[2]
+
+    @cached_property
+    def moment(self) -> Tensor:
+        """X X^T in the dual, and X^T X in the primal."""
         if self.is_dual:
-            self.moment = (features @ features.mT) * self.scales * self.scales.mT  # X X^T
-        else:
-            scaled = features * self.scales.mT
-            self.moment = scaled.mT @ scaled  # X^T X
+            return (self.features @ self.features.mT) * self.scales * self.scales.mT
+        is_unscaled = bool((self.scales == 1).all())  # as with equal classes
+        return _gram(self.features if is_unscaled else self.features * self.scales.mT)
 
     def combine(self, coefficients: Tensor) -> Tensor:
         """The coordinates of `coefficients @ X`."""
@@ -33,9 +42,9 @@ class Span:
         """W"""
         return (coordinates * self.scales) @ self.features if self.is_dual else coordinates
 
-    def inner(self, first: Tensor, second: Tensor) -> Tensor:
-        """The inner product of two weight matrices: (episodes, 1, 1)."""
-        return (first * (second @ self.moment if self.is_dual else second)).sum(dim=(1, 2), keepdim=True)
+    def paired(self, coordinates: Tensor) -> Tensor:
+        """Multiply other coordinates by this, entry by entry, for the inner product of the two weight matrices."""
+        return coordinates @ self.moment if self.is_dual else coordinates
 
     def shifted(self, shift: Tensor | float) -> Tensor:
         return self.moment + shift * torch.eye(self.moment.shape[1], dtype=self.moment.dtype, device=self.moment.device)
@@ -44,10 +53,27 @@ class Span:
         """The coordinates of W (X^T X + shift I)^-1."""
         return solve_positive(self.shifted(shift), coordinates.mT).mT
 
-    def inverse(self, shift: float) -> Tensor:
-        """What `divide` multiplies by, for a solver that divides many times."""
-        shifted = self.shifted(shift)
-        return solve_positive(shifted, torch.eye(shifted.shape[1]).to(shifted).expand_as(shifted))
+    def preconditioner(self, shift: float) -> Tensor:
+        """Roughly what `divide` multiplies by, up to a factor. A wide primal is estimated from a sample of its rows."""
+        if self.is_dual and self.moment.shape[1] <= 8 * shift:  # so few unit-length rows are well conditioned
+            return torch.eye(self.moment.shape[1]).to(self.moment)
+        if self.is_dual or self.features.shape[2] <= 2 * _SAMPLED_ROWS:
+            inverse: Tensor = torch.linalg.inv_ex(self.shifted(shift)).inverse
+            return inverse
+        shift *= _SAMPLED_DAMPING
+        stride = -(-self.features.shape[1] // _SAMPLED_ROWS)
+        sample = self.features[:, ::stride] * self.scales.mT[:, ::stride] * stride**0.5
+        shrunk = Span(sample, torch.ones_like(sample[..., 0])).divide(sample.mT, shift) @ sample
+        return torch.eye(shrunk.shape[1]).to(shrunk).sub(shrunk)  # Woodbury
+
+
+def _gram(rows: Tensor) -> Tensor:
+    """X^T X. It is symmetric, so a wide one needs only the blocks on and above the diagonal."""
+    if rows.shape[2] <= _GRAM_BLOCK:
+        return rows.mT @ rows
+    left, right = rows[..., :_GRAM_BLOCK], rows[..., _GRAM_BLOCK:]
+    top = left.mT @ rows
+    return torch.cat([top, torch.cat([top[..., _GRAM_BLOCK:].mT, _gram(right)], dim=2)], dim=1)
 
 
 def solve_positive(matrix: Tensor, right: Tensor) -> Tensor:

@@ -33,7 +33,9 @@ class Holdout:
         return Training(learned, held_out={part: data.digests[self.part(part)] for part in ("val", "test")})
 
 
-def hold_out(data: Collection, seed: int) -> Holdout:
+def hold_out(data: Collection, seed: int, earlier: Training) -> Holdout:
+    """What the encoder learned from `earlier` can only be trained on."""
+    data = _with_earlier_split(data, earlier)
     require(len(data.classes) >= 2, "Training needs two classes or more. Put each class in a folder of its own.")
     has_parts = (data.splits != "").any()
     require(
@@ -41,7 +43,8 @@ def hold_out(data: Collection, seed: int) -> Holdout:
     )
     by_class = data.has_class_split or (not has_parts and len(data.classes) >= _CLASSES_FOR_A_SPLIT)
     splits = _class_parts(data, seed) if by_class else _image_parts(data, seed)
-    held = Holdout(replace(data, splits=splits), by_class)
+    learned = data.learned | np.isin(data.digests, earlier.learned)
+    held = Holdout(replace(data, splits=np.where(learned & (splits != "train"), "", splits)), by_class)
     if by_class and data.units is not None:
         # A group in a training class and a held-out one would let the encoder learn the held-out site or patient.
         leaking = np.isin(data.units, data.units[held.part("train")]) & ~held.part("train")
@@ -56,6 +59,16 @@ def hold_out(data: Collection, seed: int) -> Holdout:
     if not by_class:
         warn("Images are held out, and no classes, so this run speaks only for these classes.")
     return held
+
+
+def _with_earlier_split(data: Collection, earlier: Training) -> Collection:
+    if (data.splits != "").any() or not np.isin(data.digests, earlier.learned).any():
+        return data
+    splits = np.full(len(data), "train")
+    for part in ("val", "test"):
+        by_class = np.isin(data.labels, (earlier.class_split or {}).get(part, []))
+        splits[by_class | np.isin(data.digests, earlier.held_out.get(part, []))] = part
+    return replace(data, splits=splits)
 
 
 def _class_parts(data: Collection, seed: int) -> Array:

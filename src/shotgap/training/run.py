@@ -64,7 +64,7 @@ def train_run(data: Collection, request: RunRequest, workers: Workers) -> Json:
         earlier.get("data", {}).get("fingerprint", data.fingerprint) == data.fingerprint,
         f"--init {request.init} was trained on other data. Give the same DATA, or train without --init.",
     )
-    holdout = hold_out(data, split_seed)
+    holdout = hold_out(data, split_seed, request.encoder.history)
     Validation(
         holdout, request.recipe, request.method.learner, split_seed
     )  # refuses too few images before the long work
