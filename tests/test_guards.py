@@ -88,6 +88,10 @@ def test_suggest_offers_only_the_blank_rows_of_a_partly_labelled_file(tmp_path):
         ]
 
 
+def test_suggest_ignores_labels_where_every_row_has_one():
+    assert shotgap.suggest((FEATURES, LABELS), count=8).paths == shotgap.suggest(FEATURES, count=8).paths
+
+
 def test_other_mistakes_are_named(tmp_path):
     photos = write_classes(tmp_path / "photos", 2, 10)
     (tmp_path / "t.csv").write_text("filename,species\nphotos/kind00/000.png,a\n")

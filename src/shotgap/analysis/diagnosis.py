@@ -23,7 +23,8 @@ RIVALS = ("pn", "rr", "lda")  # always measured, since they cost one solve each
 
 _LADDER = (1, 2, 3, 5, 10, 20, 50, 100)
 _ROUND_NUMBERS = (10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
-_ROWS_PER_POINT = 250_000  # of support, over all passes: what a point that only shapes the curve may cost
+# The rows of support that a point may cost if it only shapes the curve. An interval over images runs it 11 times.
+_ROWS_PER_POINT = {"classes": 250_000, "images": 12_000}
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,8 @@ def _curve_draws(plan: Plan, learners: Mapping[str, Learner], questions: Questio
     available = most_shots(plan.targets, plan.folds)
     ladder = [shot for shot in _LADDER if shot <= 0.8 * available.max() and (shot != 3 or available.max() <= 20)]
     ladder += [shot for shot in questions.forecast if shot <= available.min()]
-    passes = 1 if plan.class_count >= 2 * plan.way else 11
-    draws = {
-        shot: int(np.clip(_ROWS_PER_POINT / (passes * plan.tasks * plan.way * shot), 1, plan.draws)) for shot in ladder
-    }
+    rows = _ROWS_PER_POINT["classes" if plan.class_count >= 2 * plan.way else "images"]
+    draws = {shot: int(np.clip(rows / (plan.tasks * plan.way * shot), 1, plan.draws)) for shot in ladder}
     draws |= dict.fromkeys({1, questions.verdict_shot or 1}, plan.draws)
     return {Point(name, shot): count for name in learners for shot, count in draws.items()}
 

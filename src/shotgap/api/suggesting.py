@@ -92,7 +92,7 @@ def suggest(
 
 def _already_labelled(pool: Collection, exclude: Any, reading: Reading) -> Array:
     done = np.zeros(len(pool), dtype=bool)
-    if "folder" not in pool.layout:  # a pool's folders are not labels
+    if "folder" not in pool.layout and (pool.labels == "").any():  # labels on every row can only be a simulation's
         done |= pool.labels != ""
     for source in [] if exclude is None else as_paths(exclude) or [exclude]:
         own = Reading(path_column=reading.path_column, label_column=reading.label_column)

@@ -1,5 +1,7 @@
 """LDA: linear discriminant analysis, with the covariance shrunk towards a multiple of the identity."""
 
+import torch
+
 from shotgap.learners.base import Linear, Support
 from shotgap.learners.span import Span
 
@@ -9,7 +11,7 @@ _LEAST_VARIANCE = 1e-4  # summed over features; with one shot there is no scatte
 def discriminant(support: Support, shrinkage: float = 0.5) -> Linear:
     """W = M Sigma^-1 and b = -diag(W M^T) / 2, where Sigma = (1 - s) S + s (tr S / d) I."""
     means = support.class_means()  # (episodes, way, width)
-    own_mean = means.gather(1, support.labels[..., None].expand_as(support.features))
+    own_mean = means[torch.arange(len(means), device=means.device)[:, None], support.labels]
     shares = support.weights / support.weights.sum(dim=1, keepdim=True).clamp(min=1e-12)
     residuals = support.features - own_mean
     trace = (shares[:, None] @ residuals.square().sum(dim=2, keepdim=True)).clamp(min=_LEAST_VARIANCE)
