@@ -21,7 +21,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# CIFAR is CIFAR-FS as class folders; `shotgap download cifar-fs` makes a folder that also serves.
+# CIFAR is any folder that holds CIFAR-100, such as the one that `shotgap download cifar-fs` makes.
 bench: .venv/installed
 	@test -n "$(CIFAR)" || { echo "Say where CIFAR-FS is: make bench CIFAR=path"; exit 2; }
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -19,7 +19,7 @@ DINO, RESNET = "facebook/dinov2-small", "timm/resnet18.a1_in1k"
 
 def arguments(description: str, *inputs: str) -> argparse.Namespace:
     known = {
-        "cifar": "CIFAR-FS as class folders, with its class lists",
+        "cifar": "CIFAR-FS, with its class lists",
         "grocery": "the Grocery Store Dataset's training part, as class folders",
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
         "mini": "mini-ImageNet, with its class split",

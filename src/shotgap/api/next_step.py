@@ -17,7 +17,9 @@ def next_command(verdict: Verdict, data: Any, choice: EncoderChoice, encoder: En
     source = os.fspath(data) if is_path(data) else "DATA"
     reading = _flags({name: getattr(prepared.options.reading, name) for name in _READING_FLAGS})
     encoding = _flags({"encoder": encoder.name if is_path(choice) else None} | vars(prepared.options.encoding))
-    if verdict.action == "learner" or (verdict.action == "unclear" and not verdict.tied):
+    gain = verdict.gains["learner"]
+    learner_will_do = "learner" in verdict.tied and gain is not None and gain.low > 0  # and it costs nothing
+    if verdict.action == "learner" or (verdict.action == "unclear" and (learner_will_do or not verdict.tied)):
         learner = verdict.best_other_learner if verdict.action == "learner" else "auto"
         words = ["fit", source, *reading, *encoding, "--learner", learner, "--out", "model"]
     elif verdict.action != "features":

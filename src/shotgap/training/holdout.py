@@ -43,8 +43,11 @@ def hold_out(data: Collection, seed: int, earlier: Training) -> Holdout:
     )
     by_class = data.has_class_split or (not has_parts and len(data.classes) >= _CLASSES_FOR_A_SPLIT)
     splits = _class_parts(data, seed) if by_class else _image_parts(data, seed)
-    learned = data.learned | np.isin(data.digests, earlier.learned)
-    held = Holdout(replace(data, splits=np.where(learned & (splits != "train"), "", splits)), by_class)
+    # Copies of this run's own training images stay, or --init would validate on other images than its source did.
+    learned = (data.learned | np.isin(data.digests, earlier.learned)) & ~np.isin(
+        data.digests, data.digests[splits == "train"]
+    )
+    held = Holdout(replace(data, splits=np.where(learned, "", splits)), by_class)
     if by_class and data.units is not None:
         # A group in a training class and a held-out one would let the encoder learn the held-out site or patient.
         leaking = np.isin(data.units, data.units[held.part("train")]) & ~held.part("train")
