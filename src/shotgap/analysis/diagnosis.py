@@ -121,7 +121,7 @@ def _curve_draws(plan: Plan, learners: Mapping[str, Learner], questions: Questio
     available = most_shots(plan.targets, plan.folds)
     ladder = [shot for shot in _LADDER if shot <= 0.8 * available.max() and (shot != 3 or available.max() <= 20)]
     ladder += [shot for shot in questions.forecast if shot <= available.min()]
-    rows = _ROWS_PER_POINT["classes" if plan.class_count >= 2 * plan.way else "images"]
+    rows = _ROWS_PER_POINT[plan.interval]
     draws = {shot: int(np.clip(rows / (plan.tasks * plan.way * shot), 1, plan.draws)) for shot in ladder}
     draws |= dict.fromkeys({1, questions.verdict_shot or 1}, plan.draws)
     return {Point(name, shot): count for name in learners for shot, count in draws.items()}

@@ -46,7 +46,7 @@ class Jackknife:
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.plan = sampler, sampler.plan
         plan = self.plan
-        self.kind = "classes" if plan.class_count >= 2 * plan.way else "images"
+        self.kind = plan.interval
         self.independent = len(plan.targets) if plan.units is None else int(plan.units.max()) + 1
         self.deletions: list[Array] = []  # the rows that each replicate must be run without
         if self.kind == "images":

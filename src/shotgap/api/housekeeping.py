@@ -8,10 +8,10 @@ from shotgap.api.measuring import diagnose
 from shotgap.api.options import CommonOptions, Options
 from shotgap.api.training import train
 from shotgap.data.download import download_benchmark
-from shotgap.messages import note, require
+from shotgap.messages import note
 from shotgap.report.measuring import Diagnosis
 from shotgap.report.outcomes import Cache, Download
-from shotgap.storage.atomic import check_writable, write_text
+from shotgap.storage.atomic import check_unused, check_writable, write_text
 from shotgap.storage.cache import cache_root, clear_shelves, shelf_sizes
 
 _DEMO_IMAGES = 40  # of each class
@@ -24,10 +24,8 @@ def demo(*, out: str | os.PathLike[str] = "shotgap-demo", **options: Unpack[Comm
 
     given, folder = Options.of(options, CommonOptions), Path(out)
     check_writable(folder, folder=True)
-    require(
-        (folder / _DEMO_NOTE).exists() or not any(folder.glob("*")),
-        f"{folder} holds other files. Choose a new or empty folder for --out.",
-    )
+    if not (folder / _DEMO_NOTE).exists():
+        check_unused(folder)
     about = (
         f"The data is synthetic: {len(CHARACTERS)} Latin, Greek and Cyrillic characters, "
         f"each drawn {_DEMO_IMAGES} times "

@@ -20,6 +20,7 @@ from shotgap.api.preparing import Prepared, prepare, select_part
 from shotgap.data.load import load
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Encoder
+from shotgap.episodes.plan import Sampling
 from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.learners.transductive import find_refiner
 from shotgap.messages import collected_warnings, require, warn
@@ -60,12 +61,7 @@ def evaluate(
     given = Options.of(options, MeasuringOptions)
     given = replace(given, sampling=replace(given.sampling, dirichlet=dirichlet, distractors=distractors))
     if model is not None:
-        episodic = (
-            encoder is not None
-            or learner != "pn"
-            or transductive
-            or given.sampling != type(given.sampling)(seed=given.seed)
-        )
+        episodic = encoder is not None or learner != "pn" or transductive or given.sampling != Sampling(seed=given.seed)
         require(
             not episodic,
             "--model scores a saved model as it is. Leave out --encoder, --learner and the options of episodes.",

@@ -8,7 +8,7 @@ import torch
 
 from shotgap.data.options import Reading
 from shotgap.encoders.choose import Encoding
-from shotgap.episodes.plan import Sampling, check_seed
+from shotgap.episodes.plan import Sampling
 from shotgap.hardware import choose_device
 
 T = TypeVar("T")
@@ -73,13 +73,13 @@ class Options:
         def pick(kind: type[T]) -> T:
             return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})  # type: ignore[arg-type]
 
-        check_seed(seed := given.get("seed", 0))
+        sampling = pick(Sampling)
         device = choose_device(given.get("device"))
         return cls(
             pick(Reading),
             pick(Encoding),
-            pick(Sampling),
-            seed,
+            sampling,
+            sampling.seed,
             device,
             given.get("split"),
             given.get("include_learned", False),

@@ -14,6 +14,7 @@ from shotgap.data.load import without_small_classes
 from shotgap.data.splits import part_named
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder, Training
+from shotgap.encoders.stored import FROM_SCRATCH
 from shotgap.episodes.plan import Plan, make_plan
 from shotgap.messages import count, note, require, some, warn
 from shotgap.report.document import DataSummary, Settings
@@ -111,7 +112,7 @@ def without_learned(data: Collection, learned_digests: Sequence[Array], include_
 def _warn_of_unfit_encoders(data: Collection, encoders: Sequence[Encoder], options: Options) -> None:
     """Untrained, or trained on these classes: in another file format, the same images have other digests."""
     for encoder in encoders:
-        if encoder.backbone and encoder.name in ("convnet64", "resnet12"):
+        if encoder.backbone and encoder.name in FROM_SCRATCH:
             warn(f"{encoder.name} has random weights. Train it first; if a RUN has this name, write ./{encoder.name}.")
         seen = sorted(set((encoder.history.class_split or {}).get("train", ())) & set(data.classes))
         if seen and not options.include_learned:

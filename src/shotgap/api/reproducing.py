@@ -10,6 +10,7 @@ from shotgap.data.collection import Collection
 from shotgap.data.load import load
 from shotgap.data.splits import BENCHMARKS, published_split
 from shotgap.data.store import without_unreadable
+from shotgap.encoders.stored import FROM_SCRATCH
 from shotgap.episodes.plan import check_seed
 from shotgap.messages import collected_warnings, require, some, warn
 from shotgap.paper.claims import judge
@@ -20,7 +21,7 @@ from shotgap.paper.published import LEARNERS
 from shotgap.paper.reproduction import Reproduction
 from shotgap.paper.results import Results
 from shotgap.report.blocks import as_latex, as_markdown
-from shotgap.storage.atomic import check_writable, replacing, write_text
+from shotgap.storage.atomic import check_unused, check_writable, replacing, write_text
 from shotgap.storage.documents import read_document, write_document
 
 _SETTINGS_FILE = "grid.json"
@@ -42,9 +43,7 @@ def reproduce(
 ) -> Reproduction:
     """Run the cells that are asked for and not yet done, then write the tables of all the finished ones."""
     given, folder = Options.of(options, ReadingOptions), Path(out)
-    require(
-        encoder in ("convnet64", "resnet12"), f"--encoder {encoder} is not in the paper. Use convnet64 or resnet12."
-    )
+    require(encoder in FROM_SCRATCH, f"--encoder {encoder} is not in the paper. Use convnet64 or resnet12.")
     for seed in seeds or ():
         check_seed(seed)
     cells = [
@@ -76,7 +75,7 @@ def reproduce(
         )
         _check_folder(grid)
         if not dry_run:
-            write_document(folder / _SETTINGS_FILE, {"settings": grid.settings()})
+            write_document(folder / _SETTINGS_FILE, {"settings": grid.settings})
             for cell in cells:
                 grid.complete(cell)
         document = collect(grid)
@@ -117,12 +116,9 @@ def _benchmark_of(data: Collection, named: str | None) -> str | None:
 
 
 def _check_folder(grid: Grid) -> None:
-    file, settings = grid.folder / _SETTINGS_FILE, grid.settings()
+    file, settings = grid.folder / _SETTINGS_FILE, grid.settings
     if not file.exists():
-        require(
-            not any(grid.folder.glob("[!.]*")),
-            f"{grid.folder} holds other files. Choose a new or empty folder for --out.",
-        )
+        check_unused(grid.folder, allow_hidden=True)
         return
     stored = read_document(file)["settings"]
     changed = [name for name, value in settings.items() if stored.get(name) != value]

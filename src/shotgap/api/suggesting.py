@@ -110,12 +110,11 @@ def _already_labelled(pool: Collection, exclude: Any, reading: Reading) -> Array
 
 def _path_from(folder: Path, pool: Collection, row: int) -> str:
     """A label table's paths are relative to the table."""
-    file = pool.images.files[pool.source_rows[row]] if isinstance(pool.images, EncodedImages) else None
-    file = (
-        Path(pool.paths[row]) if file is None and pool.images is not None and Path(pool.paths[row]).is_file() else file
-    )
-    return (
-        Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
-        if isinstance(file, Path)
-        else str(pool.paths[row])
-    )
+    shown = str(pool.paths[row])
+    if isinstance(pool.images, EncodedImages):
+        file = pool.images.files[pool.source_rows[row]]
+    else:
+        file = Path(shown) if pool.images is not None and Path(shown).is_file() else None
+    if not isinstance(file, Path):  # a row of a feature file, or an image in memory
+        return shown
+    return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from shotgap.api.options import DataOptions, Options
 from shotgap.api.preparing import select_part
 from shotgap.data.features import write_features
-from shotgap.data.load import load
+from shotgap.data.load import is_path, load
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.embedding import adapted, backbone_features
 from shotgap.hardware import Workers
@@ -76,7 +76,7 @@ def embed(
     if out is not None:
         require(Path(out).suffix == ".npz", f"--out {os.fspath(out)} must end in .npz.")
         check_writable(Path(out))
-        is_input = isinstance(data, str | os.PathLike) and Path(data).resolve() == Path(out).resolve()
+        is_input = is_path(data) and Path(data).resolve() == Path(out).resolve()
         require(not is_input, "--out would replace DATA. Choose another name.")
     workers = Workers.join(given.device)
     with collected_warnings() as warnings:

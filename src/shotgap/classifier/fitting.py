@@ -10,9 +10,9 @@ from shotgap.analysis.crossfit import calibrated_scale, out_of_fold_logits, supp
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.assessment import balanced_accuracy
 from shotgap.classifier.model import Model, nearest_distance
-from shotgap.data.collection import Array, Collection
+from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.encoder import Encoder
-from shotgap.episodes.folds import cross_fit_folds, most_shots, rows_by
+from shotgap.episodes.folds import cross_fit_folds, most_shots
 from shotgap.learners.automatic import CANDIDATES, automatic, choose
 from shotgap.learners.base import Learner, Linear, unit_length
 

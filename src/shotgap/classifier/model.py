@@ -11,7 +11,7 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.stored import WEIGHTS_FILE, pack, unpack
 from shotgap.learners.base import Linear
 from shotgap.messages import InputError, require
-from shotgap.storage.atomic import check_writable, replacing
+from shotgap.storage.atomic import check_unused, check_writable, replacing
 from shotgap.storage.documents import read_document, read_tensors, write_document, write_tensors
 
 MODEL_FILE = "model.json"
@@ -51,14 +51,10 @@ def nearest_distance(features: Tensor, exemplars: Tensor) -> Tensor:
 
 def check_model_folder(folder: Path, overwrite: bool) -> None:
     check_writable(folder, folder=True)
-    held = {item.name for item in folder.glob("*")}
-    if MODEL_FILE in held:
+    if (folder / MODEL_FILE).exists():
         require(overwrite, f"{folder} holds a model. Choose another --out, or replace it with --overwrite.")
     else:
-        require(
-            all(name.startswith(".") for name in held),
-            f"{folder} holds other files. Choose a new or empty folder for --out.",
-        )
+        check_unused(folder, allow_hidden=True)
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -91,7 +91,7 @@ def refined_head(model: Model, batches: list[Embedded], refine: Refiner) -> Line
 def label_batch(
     model: Model, batch: Embedded, top: int, min_confidence: float, head: Linear | None = None
 ) -> Iterator[Prediction]:
-    best = model.probabilities(batch.features, head).topk(min(top, len(model.classes)))
+    best = model.probabilities(batch.features, head).topk(top)
     answers = zip(best.indices.tolist(), best.values.tolist(), model.distances(batch.features).tolist(), strict=True)
     for place, path in enumerate(batch.paths):
         if place in batch.failures:

@@ -27,6 +27,11 @@ def text_array(values: Iterable[object]) -> Array:
     return np.array([unicodedata.normalize("NFC", text) for text in printable], dtype=np.str_)
 
 
+def rows_by(numbers: Array) -> list[Array]:
+    """For each number from zero up, the rows that have it."""
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Collection:
     """Images or their features, one row each. Every array has one entry per row."""

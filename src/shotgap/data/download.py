@@ -6,7 +6,7 @@ from pathlib import Path
 from shotgap.data.archives import extract
 from shotgap.data.splits import BENCHMARKS, published_split
 from shotgap.messages import InputError, note, require, some
-from shotgap.storage.atomic import check_writable, replacing
+from shotgap.storage.atomic import check_unused, check_writable, replacing
 from shotgap.storage.cache import shelf
 
 
@@ -42,7 +42,7 @@ def download_benchmark(benchmark: str, folder: Path, mirror: str | None) -> None
         "The pickle, npz and CSV copies that papers use are read as they are.",
     )
     check_writable(folder, folder=True)
-    require(not any(folder.glob("*")), f"{folder} holds other files. Choose a new or empty folder for --out.")
+    check_unused(folder)  # hidden files count too, since the whole folder is replaced
     pooch.get_logger().setLevel("WARNING")
     with replacing(folder.absolute()) as draft:
         for source in SOURCES[benchmark]:

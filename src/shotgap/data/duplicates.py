@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shotgap.data.collection import Collection
+from shotgap.data.collection import Collection, rows_by
 from shotgap.messages import count, some, warn
 
 _NEAR = 0.05  # of the class's typical squared distance between two images
@@ -32,7 +32,7 @@ def warn_of_near_copies(data: Collection) -> None:
     """Count the images whose nearest classmate in another group is far closer than classmates usually are."""
     units = np.arange(len(data)) if data.units is None else data.units
     near = compared = 0
-    for rows in np.split(np.argsort(data.targets, kind="stable"), np.cumsum(np.bincount(data.targets))[:-1]):
+    for rows in rows_by(data.targets):
         rows = rows[:_SAMPLE]
         centred = data.matrix[rows] - data.matrix[rows].mean(axis=0)
         lengths = (centred**2).sum(axis=1)

@@ -99,9 +99,7 @@ class Encoder(nn.Module):
         self.eval()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.adapt(inputs if self.backbone is None else self.backbone(inputs))
-
-    def adapt(self, features: Tensor) -> Tensor:
+        features = inputs if self.backbone is None else self.backbone(inputs)
         adapted: Tensor = features if self.adapter is None else self.adapter(features)
         return adapted
 

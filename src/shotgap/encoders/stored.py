@@ -15,7 +15,8 @@ from shotgap.storage.documents import Json, read_document, read_tensors, under_p
 
 RUN_FILE = "run.json"
 WEIGHTS_FILE = "weights.safetensors"
-BUILT_IN = ("convnet64", "resnet12", "pixels")
+FROM_SCRATCH = ("convnet64", "resnet12")
+BUILT_IN = (*FROM_SCRATCH, "pixels")
 
 
 def built_in_network(kind: str, image_size: int) -> nn.Module:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shotgap.data.collection import Array
+from shotgap.data.collection import Array, rows_by
 
 FOLDS = 5
 
@@ -40,11 +40,6 @@ def partition(targets: Array, units: Array | None, parts: int, rng: np.random.Ge
         part_of_unit[unit] = part
         shares[part, classes] += counts / sizes[classes]
     return np.asarray(part_of_unit[units])
-
-
-def rows_by(numbers: Array) -> list[Array]:
-    """For each number from zero up, the rows that have it."""
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
 
 
 def fold_sizes(targets: Array, folds: Array) -> Array:

@@ -88,6 +88,11 @@ class Plan:
         return self.way == self.class_count
 
     @property
+    def interval(self) -> str:
+        """What an interval ranges over. Leaving a class out says something only with classes to spare."""
+        return "classes" if self.class_count >= 2 * self.way else "images"
+
+    @property
     def tasks(self) -> int:
         return math.ceil(self.episodes / self.draws)
 

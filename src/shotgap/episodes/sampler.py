@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotgap.data.collection import Array
-from shotgap.episodes.folds import fold_sizes, rows_by
+from shotgap.data.collection import Array, rows_by
+from shotgap.episodes.folds import fold_sizes
 from shotgap.episodes.plan import Plan
 
 NO_ROW = -1  # pads a class that has fewer rows than were asked for

@@ -35,8 +35,8 @@ class Span:
         return coefficients if self.is_dual else (coefficients * self.scales) @ self.features
 
     def outputs(self, coordinates: Tensor) -> Tensor:
-        """W X^T"""
-        return coordinates @ self.moment if self.is_dual else (coordinates @ self.features.mT) * self.scales
+        """W X^T, in the primal. In the dual that is `paired`."""
+        return (coordinates @ self.features.mT) * self.scales
 
     def weight(self, coordinates: Tensor) -> Tensor:
         """W"""

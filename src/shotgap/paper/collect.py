@@ -38,7 +38,7 @@ def collect(grid: Grid) -> Json:
                     | {name: plain(jackknife.difference(_mean(by_seed))) for name, by_seed in changes.items()}
                 )
     return {
-        "settings": grid.settings(),
+        "settings": grid.settings,
         "cells": [summary for summary, _ in cells.values()],
         "differences": differences,
     }

@@ -12,10 +12,9 @@ from shotgap.analysis.bound import measure_bound
 from shotgap.analysis.cells import DISCREPANCY, ERROR, FLOOR
 from shotgap.analysis.engine import Job, Point
 from shotgap.analysis.measurement import Measurement
-from shotgap.data.collection import Array, Collection
+from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.stored import RUN_FILE, load_run
-from shotgap.episodes.folds import rows_by
 from shotgap.episodes.plan import Plan, Sampling, make_plan
 from shotgap.hardware import Workers
 from shotgap.learners.base import unit_length
@@ -169,6 +168,7 @@ class Grid:
             for series, header in stored
         }
 
+    @cached_property
     def settings(self) -> Json:
         """Cells are comparable only if all this is the same."""
         described = {

@@ -8,7 +8,7 @@ from shotgap.analysis.crossfit import Confusion
 from shotgap.analysis.diagnosis import Findings
 from shotgap.analysis.measurement import Decomposition, Difference, Score
 from shotgap.report import advice
-from shotgap.report.blocks import MISSING, Block, Table, percent, with_interval
+from shotgap.report.blocks import Block, Table, percent, with_interval
 from shotgap.report.document import DataSummary, Document, Settings
 
 SHOWN_IN_TERMINAL = 5
@@ -158,7 +158,7 @@ class Bound(Measured):
             ["bound (their sum)", *(percent(result.bound) + " (vacuous)" * result.vacuous for result in results)]
         ]
         sides = [
-            [name, *(" <= ".join(map(percent, result.inequalities[name].values())) or MISSING for result in results)]
+            [name, *(" <= ".join(map(percent, result.inequalities[name].values())) for result in results)]
             for name in results[0].inequalities
         ]
         return [

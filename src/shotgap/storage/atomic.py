@@ -51,3 +51,8 @@ def check_writable(target: Path, *, folder: bool = False) -> None:
     ancestor = next(parent for parent in target.absolute().parents if parent.exists())
     require(ancestor.is_dir(), f"Cannot write {target}: {ancestor} is a file. Choose another place.")
     require(os.access(ancestor, os.W_OK), f"Cannot write {target}: {ancestor} is read-only. Choose another place.")
+
+
+def check_unused(folder: Path, *, allow_hidden: bool = False) -> None:
+    in_use = any(folder.glob("[!.]*" if allow_hidden else "*"))
+    require(not in_use, f"{folder} holds other files. Choose a new or empty folder for --out.")

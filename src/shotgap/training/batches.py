@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.collection import Array, rows_by
 from shotgap.data.sources import MappedArray
-from shotgap.episodes.folds import rows_by
 from shotgap.hardware import Workers
 from shotgap.messages import require
 from shotgap.training.recipe import Recipe

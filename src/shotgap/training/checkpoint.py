@@ -41,9 +41,6 @@ class Checkpoint:
             tensors,
             {name: value for name, value in vars(self).items() if name not in _WEIGHTS},
         )
-        self.write_metrics(folder)
-
-    def write_metrics(self, folder: Path) -> None:
         write_text(folder / METRICS_FILE, "".join(json.dumps(entry) + "\n" for entry in self.metrics))
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 from shotgap.data.collection import Collection
 from shotgap.encoders.choose import EncoderChoice, Encoding, choose_encoder
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.stored import RUN_FILE
+from shotgap.encoders.stored import FROM_SCRATCH, RUN_FILE
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner, name_of
 from shotgap.messages import require
@@ -19,8 +19,6 @@ from shotgap.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 from shotgap.training.run import RunRequest
 
 Config = str | Path | Mapping[str, Any]
-
-_FROM_SCRATCH = ("convnet64", "resnet12")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def make_request(data: Collection, folder: Path, options: TrainingOptions) -> Ru
 
 def _kind(encoder: Encoder, finetune: bool) -> str:
     """The name of the packaged recipe that suits the encoder."""
-    if encoder.backbone and encoder.name in _FROM_SCRATCH:
+    if encoder.backbone and encoder.name in FROM_SCRATCH:
         return encoder.name
     return "finetune" if finetune else "adapter"
 

@@ -14,7 +14,7 @@ from shotgap.encoders.encoder import Adapter, Encoder
 from shotgap.encoders.stored import RUN_FILE, WEIGHTS_FILE, pack
 from shotgap.hardware import Workers
 from shotgap.messages import note, require, some
-from shotgap.storage.atomic import check_writable
+from shotgap.storage.atomic import check_unused, check_writable
 from shotgap.storage.documents import Json, read_document, read_tensors, write_document, write_tensors
 from shotgap.training.batches import Batches, Inputs
 from shotgap.training.checkpoint import CHECKPOINT_FILE, METRICS_FILE, Checkpoint
@@ -51,8 +51,7 @@ def check_run_folder(folder: Path, overwrite: bool) -> None:
             f"{folder} holds a finished run. Choose another --out, or replace it with --overwrite.",
         )
     else:
-        in_use = any(not item.name.startswith(".") for item in folder.glob("*"))
-        require(not in_use, f"{folder} holds other files. Choose a new or empty folder for --out.")
+        check_unused(folder, allow_hidden=True)
 
 
 def train_run(data: Collection, request: RunRequest, workers: Workers) -> Json:

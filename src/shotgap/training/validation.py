@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from shotgap.analysis.cells import ERROR
 from shotgap.analysis.engine import Engine, Job, Point
-from shotgap.data.collection import Array
-from shotgap.episodes.folds import rows_by, units_per_class
+from shotgap.data.collection import Array, rows_by
+from shotgap.episodes.folds import units_per_class
 from shotgap.episodes.plan import Sampling, make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import Learner, unit_length
