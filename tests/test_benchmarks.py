@@ -6,6 +6,7 @@ import http.server
 import io
 import json
 import pickle
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -254,9 +255,27 @@ def test_reproduce_runs_a_subset_and_resumes(tmp_path, cli, layout):
     assert "other settings (episodes" in cli(*words, "--episodes", 11).err
 
 
-def test_two_backbones_are_compared_on_the_same_episodes(tmp_path):
+def write_class_split(folder):
     for part in PARTS:
-        write_classes(tmp_path / "data" / part, [f"{part}{kind}" for kind in range(6)], 8, first=100 * len(part))
+        write_classes(folder / part, [f"{part}{kind}" for kind in range(6)], 8, first=100 * len(part))
+    return folder
+
+
+def test_each_phase_names_the_hardware_that_trained_it(tmp_path, monkeypatch):
+    data = write_class_split(tmp_path / "data")
+    (tmp_path / "quick.toml").write_text("epochs = 1\nsteps = 1\nvalidations = 1\nvalidation_episodes = 20\n")
+    options = {"encoder": "convnet64", "config": tmp_path / "quick.toml"}
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"cpu_name": "Server"})
+    shotgap.train(data, out=tmp_path / "base", steps=0, device="cpu", **options)
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"cpu_name": "Laptop"})
+    options |= {"learner": "pn", "variant": "phase1,kl", "episodes": 10, "device": "cpu"}
+    shotgap.reproduce(data, out=tmp_path / "grid", init=tmp_path / "base", **options)
+    costs = re.findall(r"(\d) took [\d.]+ hours on (\w+)", (tmp_path / "grid" / "tables.md").read_text())
+    assert costs == [("1", "Server"), ("2", "Laptop")]
+
+
+def test_two_backbones_are_compared_on_the_same_episodes(tmp_path):
+    write_class_split(tmp_path / "data")
     (tmp_path / "untrained.toml").write_text("epochs = 0\nvalidation_episodes = 20\n")
     options = {"config": tmp_path / "untrained.toml", "learner": "pn", "variant": "phase1", "episodes": 10}
     narrow = shotgap.reproduce(tmp_path / "data", out=tmp_path / "narrow", **options)

@@ -33,8 +33,7 @@ def _process_count() -> int:
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
-def describe(device: torch.device) -> str:
-    """For a record of what some work took."""
+def _describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     processor = torch.cpu.get_capabilities().get("cpu_name", "CPU")
@@ -91,6 +90,12 @@ class Workers:
     @property
     def writes(self) -> bool:
         return self.rank == 0
+
+    @property
+    def description(self) -> str:
+        """For a record of what some work took."""
+        each = _describe(self.device)
+        return each if self.size == 1 else f"{self.size} x {each}"
 
     def synchronised(self, module: nn.Module) -> nn.Module:
         """The module, with its gradients averaged over the processes."""

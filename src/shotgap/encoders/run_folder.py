@@ -47,6 +47,7 @@ class StoredRun(Stored):
     chosen: Json = Field(default_factory=dict)
     candidates: list[Json] = Field(default_factory=list)
     seconds: float = 0.0
+    hardware: list[str] = Field(default_factory=list)  # format 1 has none
     encoder: StoredEncoder | None = None
     sha256: dict[str, Sha256] = Field(default_factory=dict)  # by file; format 1 has none
 

@@ -18,7 +18,7 @@ from shotgap.data.leakage import novel_part
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.run_folder import RUN_FILE, load_run, read_run
 from shotgap.episodes.plan import Plan, make_plan
-from shotgap.hardware import Workers, describe
+from shotgap.hardware import Workers
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
 from shotgap.messages import note, option, require
@@ -124,10 +124,11 @@ class Grid:
             for protocol in ("held-out", "paper")
         )
         tightness, bound = within_over_between(features, self.test.targets), self._bound(cell)
+        trained = read_run(self.base_run if cell.variant == "phase1" else self.run_of(cell))
         summary = asdict(cell) | {
             "chosen": read_run(self.run_of(cell)).chosen,
-            "training_seconds": read_run(self.base_run if cell.variant == "phase1" else self.run_of(cell)).seconds,
-            "hardware": describe(self.device),
+            "training_seconds": trained.seconds,
+            "hardware": " or ".join(trained.hardware) or None,
             "held-out": {str(contender.shot): held_out.decomposition(contender) for contender in contenders},
             "paper": {str(contender.shot): in_sample.decomposition(contender) for contender in contenders},
             "tightness": float(tightness[0]),

@@ -45,14 +45,18 @@ def tables(results: Results) -> list[Block]:
 
 
 def _cost(results: Results) -> str:
-    cells = results.document["cells"]
-    if not cells or not all("hardware" in cell for cell in cells):  # the first release kept no record
+    cells = [cell for cell in results.document["cells"] if "training_seconds" in cell]  # the first release kept none
+    first = [cell for cell in cells if cell["variant"] == "phase1"][:1]  # the learners share it
+    second = [cell for cell in cells if cell["variant"] != "phase1"]
+    return _hours("Phase 1", first) + _hours("All runs of phase 2", second)
+
+
+def _hours(subject: str, cells: list[Json]) -> str:
+    if not cells:
         return ""
-    first = max((cell["training_seconds"] for cell in cells if cell["variant"] == "phase1"), default=None)
-    second = sum(cell["training_seconds"] for cell in cells if cell["variant"] != "phase1")
-    hours = [] if first is None else [f"phase 1 took {first / 3600:.2f} hours"]
-    hours.append(f"all runs of phase 2 took {second / 3600:.2f} hours")
-    return f" On {' or '.join(sorted({cell['hardware'] for cell in cells}))}, {', and '.join(hours)}."
+    hours = sum(cell["training_seconds"] for cell in cells) / 3600
+    hardware = sorted({cell["hardware"] or "unrecorded hardware" for cell in cells})
+    return f" {subject} took {hours:.2f} hours on {' or '.join(hardware)}."
 
 
 def _cell(results: Results, quantity: str, variant: str, learner: str, shot: int, protocol: str) -> str:

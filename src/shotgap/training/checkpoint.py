@@ -18,6 +18,7 @@ class Checkpoint:
     stage: int = 0  # its place in the list of stages
     step: int = 0
     seconds: float = 0.0
+    hardware: list[str] = field(default_factory=list)  # that spent those seconds: a run may resume elsewhere
     metrics: list[Json] = field(default_factory=list)
     chosen: Json | None = None  # the entry of `metrics` that validated best
     network: Weights = field(default_factory=dict)  # the body and the heads of the stage

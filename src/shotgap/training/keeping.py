@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import Field
 from torch import nn
 
 from shotgap.encoders.encoder import Encoder
@@ -40,6 +41,7 @@ class StoredProgress(Stored):
     stage: int
     step: int
     seconds: float
+    hardware: list[str] = Field(default_factory=list)
     metrics: list[Json]
     chosen: Json | None
     layout: str | None = None  # of the body when it was saved; format 1 shows it in the names of its weights

@@ -149,6 +149,7 @@ class Trainer:
         state.network, state.optimizer = snapshot(objective), optimizer_tensors(optimizer) if optimizer else {}
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in state.network.values()))
         state.seconds, self._saved_at = state.seconds + now - self._saved_at, now
+        state.hardware = sorted({*state.hardware, self.workers.description})
         if self._keep is not None and self.workers.writes:
             self._keep(state)
 

@@ -71,9 +71,8 @@ def _train(data: Collection, request: RunRequest, workers: Workers) -> StoredRun
         encoder.adapter = _centring(setup) if recipe.centre else None
     encoder.history = encoder.history.after_run(holdout.data, by_class=holdout.by_class)
     candidates = [entry for entry in state.metrics if "validation_accuracy" in entry]
-    run = run.model_copy(
-        update={"finished": True, "chosen": state.chosen, "candidates": candidates, "seconds": state.seconds}
-    )
+    cost = {"seconds": state.seconds, "hardware": state.hardware}
+    run = run.model_copy(update={"finished": True, "chosen": state.chosen, "candidates": candidates} | cost)
     if folder is not None and workers.writes:
         keeping.finish(folder, run, encoder, setup.body, state)
     return run
