@@ -232,6 +232,7 @@ def test_reproduce_runs_a_subset_and_resumes(tmp_path, cli, layout):
     assert not out.exists()
 
     cli(*words, "--variant", "phase1")
+    assert "| learner | shot | phase 1 | dis_KL's control | dis_KL |" in (out / "tables.md").read_text()
     first = (out / "cells" / "phase1-pn-seed0.safetensors").stat().st_mtime_ns
     result = cli(*words, "--variant", "phase1,control,kl", "--seeds", "0,1" if "npz" in layout else "0").json
     assert (out / "cells" / "phase1-pn-seed0.safetensors").stat().st_mtime_ns == first

@@ -21,7 +21,10 @@ NOT_RUN = "not run"
 
 
 def tables(results: Results) -> list[Block]:
-    settings = results.document["settings"]
+    settings, over_no_loss = results.document["settings"], results.differences(NO_LOSS)
+    # No claim needs the tuned recipe without a loss, so it takes up room only where it was run.
+    plain = ("phase1", NO_LOSS) if any(results.cells(NO_LOSS, learner) for learner in LEARNERS) else ("phase1",)
+    every = (*plain, "mse-control", "mse", "kl-control", "kl")
     return [
         f"{settings['benchmark'] or 'This data'}, {settings['encoder']}, 5-way, "
         f"{settings['episodes']:,} test episodes, in %. "
@@ -29,17 +32,11 @@ def tables(results: Results) -> list[Block]:
         "and then the paper's figure where the paper has "
         f"one for this backbone.{_cost(results)}",
         _table_one(results),
-        _by_variant(
-            results, "Table 2: accuracy with dis_MSE", "accuracy", ("phase1", NO_LOSS, "mse-control", "mse"), "held-out"
-        ),
-        _by_variant(
-            results, "Table 3: accuracy with dis_KL", "accuracy", ("phase1", NO_LOSS, "kl-control", "kl"), "held-out"
-        ),
-        _by_variant(
-            results, "Table 4: discrepancy, under the paper's protocol", "discrepancy", tuple(RECIPE_OF), "paper"
-        ),
+        _by_variant(results, "Table 2: accuracy with dis_MSE", "accuracy", (*plain, "mse-control", "mse"), "held-out"),
+        _by_variant(results, "Table 3: accuracy with dis_KL", "accuracy", (*plain, "kl-control", "kl"), "held-out"),
+        _by_variant(results, "Table 4: discrepancy, under the paper's protocol", "discrepancy", every, "paper"),
         _paired(results, "Each loss minus its control, paired by episode", results.against_controls()),
-        _paired(results, "Each loss minus the tuned recipe without one", results.differences(NO_LOSS)),
+        *([_paired(results, "Each loss minus the tuned recipe without one", over_no_loss)] if over_no_loss else []),
         _other_measures(results),
     ]
 
