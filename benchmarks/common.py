@@ -23,6 +23,8 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "grocery": "the Grocery Store Dataset's training part, as class folders",
         "field": "a folder of data sets, each with one folder for each class",
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
+        "data": "a benchmark, with its class split",
+        "base": "a RUN of phase 1 on that benchmark",
         "mini": "mini-ImageNet, with its class split",
         "mini-run": "a ConvNet-64 RUN trained on mini-ImageNet",
         "work": "a folder for runs and other large files",

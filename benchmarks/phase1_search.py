@@ -3,11 +3,11 @@
 Each change is tried in turn, and kept if it validates better. No test class is touched.
 """
 
-import hashlib
 import json
 import time
 
 from common import arguments, publish
+from search import described, digest
 
 import shotgap
 from shotgap.cli.allocator import keep_freed_memory
@@ -38,7 +38,7 @@ def main() -> None:
 
     def trial(config: dict) -> tuple[float, float]:
         """Validation accuracy, and the processor's seconds."""
-        kept = inputs.work / f"phase1-{hashlib.sha256(json.dumps(config).encode()).hexdigest()[:8]}.json"
+        kept = inputs.work / f"phase1-{digest(config)}.json"
         if not kept.exists():
             started = time.process_time()
             run = shotgap.train(data, encoder="convnet64", config=config)
@@ -50,8 +50,7 @@ def main() -> None:
         accuracy, seconds = trial(config | change)
         if is_kept := accuracy > best:
             config, best = config | change, accuracy
-        described = ", ".join(f"{name} = {json.dumps(value)}" for name, value in change.items())
-        rows.append([described or "none", percent(accuracy), f"{seconds:.0f}", "yes" if is_kept else "no"])
+        rows.append([described(change), percent(accuracy), f"{seconds:.0f}", "yes" if is_kept else "no"])
         print(rows[-1], flush=True)
     title = "Five epochs of phase 1: the mean of 1-shot and 5-shot validation accuracy, in %"
     publish("phase1-search", Table(title, ["change", "accuracy", "processor seconds", "kept"], rows))

@@ -3,16 +3,12 @@
 From the paper's recipe, each change is tried in turn and kept if it validates better. No test class is touched.
 """
 
-import hashlib
-import json
-
 from common import arguments, publish
+from search import table_of, tune_phase_2
 
-import shotgap
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
 from shotgap.options.reading import ReadOptions
-from shotgap.report.blocks import Table
 
 START = {
     "steps": 250,
@@ -34,7 +30,6 @@ START = {
     "h_star": "head",
 }
 SHARED = [
-    {},
     {"tuning_rate": 0.0005},
     {"tuning_rate": 0.0001},
     {"way": 20, "query": 2},
@@ -55,28 +50,12 @@ def main() -> None:
     inputs = arguments(__doc__, "cifar", "run", "work")
     keep_freed_memory()  # as the command does
     data = load(inputs.cifar, ReadOptions())
-
-    def candidates(discrepancy: str, config: dict) -> list[float]:
-        """Validation accuracy at step 0, and then at each later checkpoint."""
-        out = inputs.work / "search" / f"{discrepancy}-{hashlib.sha256(json.dumps(config).encode()).hexdigest()[:8]}"
-        if not (out / "weights.safetensors").exists():
-            shotgap.train(data, out=out, init=inputs.run, discrepancy=discrepancy, config=config)
-        return [entry["validation_accuracy"] for entry in json.loads((out / "run.json").read_text())["candidates"]]
-
-    rows = []
-    for discrepancy in inputs.parts or OWN:
-        changes, accuracies = {}, []
-        for change in SHARED + OWN[discrepancy] + LAST:
-            before, *tuned = candidates(discrepancy, START | changes | change)
-            if max(tuned) > max(accuracies, default=0):
-                changes |= change
-            accuracies.append(max(tuned))
-            print(discrepancy, change, f"{max(tuned):.2%}", flush=True)
-        described = ", ".join(f"{name} = {json.dumps(value)}" for name, value in changes.items())
-        rows.append([discrepancy, f"{100 * accuracies[0]:.2f}", f"{100 * max(accuracies):.2f}", described])
+    searches = [
+        tune_phase_2(data, inputs.run, inputs.work, discrepancy, START, SHARED + OWN[discrepancy] + LAST)
+        for discrepancy in inputs.parts or OWN
+    ]
     if not inputs.parts:
-        title = f"Mean of 1-shot and 5-shot validation accuracy, in %; phase 1 alone has {100 * before:.2f}"
-        publish("rcd-search", Table(title, ["discrepancy", "the paper's recipe", "tuned", "its changes"], rows))
+        publish("rcd-search", table_of(searches, "the paper's recipe"))
 
 
 if __name__ == "__main__":

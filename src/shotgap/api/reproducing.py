@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
-from shotgap.data.collection import Collection
 from shotgap.data.load import load
-from shotgap.data.splits import BENCHMARKS, published_split
 from shotgap.data.store import without_unreadable
 from shotgap.encoders.backbones import trainable_names
-from shotgap.messages import collected_warnings, first_few, option, require, warn
+from shotgap.messages import collected_warnings, first_few, option, require
 from shotgap.options.general import check_seed
 from shotgap.paper.cells import RECIPE_OF, USUAL_VARIANTS, Cell, Finished, finished_cells, with_controls
 from shotgap.paper.claims import judge
@@ -18,7 +16,7 @@ from shotgap.paper.collect import collect
 from shotgap.paper.estimate import remaining_work
 from shotgap.paper.grid import SETTINGS_FILE, Grid
 from shotgap.paper.lookup import Results
-from shotgap.paper.published import LEARNERS
+from shotgap.paper.published import LEARNERS, benchmark_of
 from shotgap.report.blocks import as_latex, as_markdown
 from shotgap.report.reproduction import figure_one
 from shotgap.results.measuring import Reproduction
@@ -103,7 +101,7 @@ def reproduce(
         grid = Grid(
             dataset,
             folder,
-            _benchmark_of(dataset, options.reading.benchmark),
+            benchmark_of(dataset, options.reading.benchmark),
             encoder,
             config,
             None if init is None else Path(init),
@@ -140,18 +138,6 @@ def _chosen(keyword: str, asked: str | Sequence[str], known: Sequence[str]) -> l
     names = [name.strip() for name in asked.split(",")] if isinstance(asked, str) else list(asked)
     require(names and set(names) <= set(known), f"{option(keyword, names)} is not in the grid. Use {first_few(known)}.")
     return [name for name in known if name in names]
-
-
-def _benchmark_of(data: Collection, named: str | None) -> str | None:
-    """The paper's figures stand beside ours only where the test classes are known to be the same."""
-    test = set(data.labels[data.splits == "test"].tolist())
-    for benchmark in BENCHMARKS:
-        listed = published_split(benchmark)["test"]
-        says_so = benchmark in (named, data.benchmark)
-        if test == set(listed) or (says_so and len(test) == len(listed)):
-            return benchmark
-    warn("The test classes are not those of a published benchmark, so the tables hold none of the paper's figures.")
-    return None
 
 
 def _check_folder(grid: Grid) -> None:

@@ -1,5 +1,9 @@
 """The figures in "Towards Understanding the Cause of Error in Few-Shot Learning", in %."""
 
+from shotgap.data.collection import Collection
+from shotgap.data.splits import BENCHMARKS, published_split
+from shotgap.messages import warn
+
 LEARNERS = ("pn", "lr", "rr")
 _COLUMNS = ("phase1", "mse", "kl")
 
@@ -42,3 +46,15 @@ def published(
         return _FLOOR.get((str(benchmark), encoder, learner)) if variant == "phase1" else None
     row = {"accuracy": _ACCURACY, "discrepancy": _DISCREPANCY}[quantity].get((str(benchmark), encoder, shot))
     return row[LEARNERS.index(learner)][_COLUMNS.index(variant)] if row and variant in _COLUMNS else None
+
+
+def benchmark_of(data: Collection, named: str | None = None) -> str | None:
+    """The paper's figures stand beside ours only where the test classes are known to be the same."""
+    test = set(data.labels[data.splits == "test"].tolist())
+    for benchmark in BENCHMARKS:
+        listed = published_split(benchmark)["test"]
+        says_so = benchmark in (named, data.benchmark)
+        if test == set(listed) or (says_so and len(test) == len(listed)):
+            return benchmark
+    warn("The test classes are not those of a published benchmark, so the tables hold none of the paper's figures.")
+    return None

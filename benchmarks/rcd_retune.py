@@ -1,0 +1,45 @@
+"""Tune phase 2 for another backbone or benchmark, starting from what rcd_search.py chose for ConvNet-64 on CIFAR-FS.
+
+A trial costs several times as much here, so there are fewer. No test class is touched.
+"""
+
+from common import arguments, publish
+from search import table_of, tune_phase_2
+
+from shotgap.cli.allocator import keep_freed_memory
+from shotgap.data.load import load
+from shotgap.encoders.run_folder import read_run
+from shotgap.options.reading import ReadOptions
+from shotgap.paper.published import benchmark_of
+from shotgap.storage.documents import Json
+from shotgap.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
+
+SHARED = [{"tuning_rate": 0.0004}, {"supervised_weight": 0.0}, {"way": 10, "shot": 3, "query": 3}]
+OWN = {
+    "kl": [{"freeze_batch_norm": False}, *SHARED, {"kl_beta": 0.5}],
+    "mse": [{"freeze_batch_norm": True}, *SHARED, {"mse_beta": 4.0}],
+}
+LAST = [{"steps": 1000}]
+
+
+def chosen_on_cifar(discrepancy: str) -> Json:
+    recipe = read_recipe("cifar-fs-convnet64", Recipe(), discrepancy).as_json()
+    phase_2 = {name: value for name, value in recipe.items() if name not in (*KEPT_BY_INIT, "discrepancy")}
+    return phase_2 | {"with_control": False}
+
+
+def main() -> None:
+    inputs = arguments(__doc__, "data", "base", "work")
+    keep_freed_memory()  # as the command does
+    data = load(inputs.data, ReadOptions())
+    searches = [
+        tune_phase_2(data, inputs.base, inputs.work, loss, chosen_on_cifar(loss), OWN[loss] + LAST)
+        for loss in inputs.parts or OWN
+    ]
+    if not inputs.parts:
+        name = f"rcd-retune-{benchmark_of(data)}-{read_run(inputs.base).start.encoder}"
+        publish(name, table_of(searches, "CIFAR-FS's recipe"))
+
+
+if __name__ == "__main__":
+    main()
