@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm.optim
 import torch
 from samples import QUICK, clusters, ctrl_c_in_the_second_step, training_setup, write_classes
 from scipy.special import log_softmax, rel_entr, softmax
@@ -13,6 +14,7 @@ from shotgap import InputError
 from shotgap.storage.documents import read_tensors
 from shotgap.training.averaging import RunningAverage
 from shotgap.training.blending import mixed_up, turned
+from shotgap.training.muon import Muon
 from shotgap.training.objectives.supervised import Supervised
 from shotgap.training.recipe import Recipe
 
@@ -84,3 +86,21 @@ def test_a_run_with_every_addition_resumes_to_the_same_weights(tmp_path):
 def test_an_addition_that_cannot_work_is_refused(config, cause):
     with pytest.raises(InputError, match=cause):
         shotgap.train(clusters([20] * 6), config=config)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_muon_takes_timms_step_and_emulates_no_bfloat16(monkeypatch, native):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    gradient = torch.randn(8, 4, 3, 3, generator=torch.Generator().manual_seed(0))
+
+    def step_of(optimizer):
+        weight = torch.nn.Parameter(torch.zeros_like(gradient))
+        weight.grad = gradient.clone()
+        optimizer([weight], lr=0.5).step()
+        return weight.detach()
+
+    with torch.profiler.profile(record_shapes=True) as profile:
+        ours = step_of(Muon)
+    products = {event.input_dtypes[0] for event in profile.events() if event.name == "aten::addmm"}
+    assert products == {"c10::BFloat16" if native else "float"}
+    assert torch.cosine_similarity(ours.flatten(), step_of(timm.optim.Muon).flatten(), dim=0) > 0.99

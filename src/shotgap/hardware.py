@@ -131,9 +131,15 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In its hardware: emulation is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
-    """bfloat16 where the device has it, since emulation is slow. Its range is float32's, so no loss needs scaling."""
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+    """bfloat16 where the device has it. Its range is float32's, so no loss needs scaling."""
+    if device.type == "cuda" and has_bfloat16(device):
         return torch.autocast("cuda", dtype=torch.bfloat16)
-    enabled = on_cpu and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast("cpu", dtype=torch.bfloat16, enabled=enabled)
+    return torch.autocast("cpu", dtype=torch.bfloat16, enabled=on_cpu and has_bfloat16(device))

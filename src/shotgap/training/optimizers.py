@@ -17,8 +17,7 @@ def optimizer_for(stage: Stage, name: str) -> torch.optim.Optimizer:
         return torch.optim.AdamW(groups)
     # Muon takes steps of one size however small the gradient, which is wrong for the fine adjustment of phase 2.
     if name == "muon" and stage.phase == 1:
-        from timm.optim import Muon  # torch's own takes no convolutions
+        from shotgap.training.muon import Muon  # timm is slow to import
 
-        muon: torch.optim.Optimizer = Muon(groups, momentum=0.9, nesterov=True)
-        return muon
+        return Muon(groups, momentum=0.9, nesterov=True)
     return torch.optim.SGD(groups, momentum=0.9, nesterov=True)
