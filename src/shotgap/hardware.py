@@ -134,7 +134,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 def has_bfloat16(device: torch.device) -> bool:
     """In its hardware: emulation is many times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from shotgap.hardware import has_bfloat16
 
 
-class Muon(timm.optim.Muon):
+class Muon(timm.optim.Muon):  # type: ignore[misc]
     """timm always orthogonalises in bfloat16. Where that is emulated, it costs more than the rest of a step."""
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
