@@ -12,9 +12,10 @@ from sklearn.preprocessing import normalize
 import shotgap
 from shotgap import InputError
 from shotgap.data.images import Framing
+from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing
-from shotgap.training.low_rank import LowRank
+from shotgap.training.low_rank import LowRank, tunable_layers
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext"])
@@ -38,6 +39,10 @@ def test_merging_changes_each_layer_by_a_low_rank_and_keeps_the_features(name):
     changes = {key: value - before[key] for key, value in network.state_dict().items() if not value.equal(before[key])}
     assert {int(torch.linalg.matrix_rank(change.flatten(1), rtol=1e-3)) for change in changes.values()} == {2}
     assert all(".attn." in key for key in changes) == (name == "test_vit")
+
+
+def test_every_convolution_of_a_resnet12_is_tuned():
+    assert len(tunable_layers(resnet12(32))) == 4 * (3 + 1)
 
 
 def test_a_low_rank_run_resumes_and_is_an_ordinary_encoder(tmp_path, monkeypatch):

@@ -3,9 +3,12 @@
 from torch import Tensor, nn
 
 from shotgap.encoders.encoder import Backbone
+from shotgap.encoders.winograd import Convolution3x3
 from shotgap.hardware import seeded
 from shotgap.learners.base import unit_length
 from shotgap.messages import require
+
+_CONVOLUTIONS = (nn.Conv2d, Convolution3x3)
 
 
 class LowRank(nn.Module):
@@ -42,7 +45,7 @@ def tunable_layers(network: nn.Module) -> list[str]:
     mixing = [
         name
         for name, module in modules.items()
-        if name and (type(module) is nn.Linear or (type(module) is nn.Conv2d and module.groups == 1))
+        if name and (type(module) is nn.Linear or (type(module) in _CONVOLUTIONS and module.groups == 1))
     ]
     attention = tuple(f"{name}." for name, module in modules.items() if type(module).__name__.endswith("Attention"))
     return [name for name in mixing if name.startswith(attention)] or mixing

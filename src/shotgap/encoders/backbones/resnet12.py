@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from shotgap.encoders.backbones import BuiltIn
+from shotgap.encoders.winograd import Convolution3x3
 
 _SLOPE = 0.1
 _DROP_RATE = 0.1
@@ -32,13 +33,13 @@ class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, drop_size: int | None) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            _convolution(inputs, outputs, 3),
+            _normalised(Convolution3x3(inputs, outputs)),
             nn.LeakyReLU(_SLOPE),
-            _convolution(outputs, outputs, 3),
+            _normalised(Convolution3x3(outputs, outputs)),
             nn.LeakyReLU(_SLOPE),
-            _convolution(outputs, outputs, 3),
+            _normalised(Convolution3x3(outputs, outputs)),
         )
-        self.shortcut = _convolution(inputs, outputs, 1)
+        self.shortcut = _normalised(nn.Conv2d(inputs, outputs, 1, bias=False))
         self.finish = nn.Sequential(nn.MaxPool2d(2), nn.LeakyReLU(_SLOPE))
         if drop_size:
             self.finish.append(DropBlock(drop_size))
@@ -48,8 +49,8 @@ class ResidualBlock(nn.Module):
         return features
 
 
-def _convolution(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False), nn.BatchNorm2d(outputs))
+def _normalised(convolution: nn.Conv2d) -> nn.Module:
+    return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels))
 
 
 def residual_blocks(image_size: int) -> list[nn.Module]:
