@@ -18,6 +18,7 @@ folder, photos, config = Path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
 is_first_try = not (folder / "killed").exists()
 share, train, replace = Examples.own_share, loop.Trainer.train, Path.replace
 record = {}
+ADDITIONS = {"optimizer": "muon", "rotation": 0.5, "mixup": 0.4, "averaging": 0.5, "distillation": 1.0, "centre": True}
 
 
 def watched_share(self, chosen, *augmentation):
@@ -64,10 +65,11 @@ def embed_on_separate_machines():
     torch.save(passes, folder / f"embed-{rank}.pt")
 
 
-for name in ("adapter", "whole", "killed") if is_first_try else ("killed",):
+for name in ("adapter", "whole", "additions", "killed") if is_first_try else ("killed",):
     record.update(name=name, batches=[], episodes=0, writes=0)
     data, encoder = (folder / "features.npz", None) if name == "adapter" else (photos, "convnet64")
-    shotgap.train(data, out=folder / name, encoder=encoder, config=config, device="cpu")
+    settings = config | ADDITIONS if name == "additions" else config
+    shotgap.train(data, out=folder / name, encoder=encoder, config=settings, device="cpu")
     torch.save(record, folder / f"{name}-{os.environ['RANK']}.pt")
 
 embed_on_separate_machines()

@@ -61,10 +61,13 @@ def record(job, name, rank):
     return torch.load(job / f"{name}-{rank}.pt")
 
 
-def test_ranks_see_different_data_and_end_with_the_same_weights(job):
-    first, second = record(job, "whole", 0), record(job, "whole", 1)
+@pytest.mark.parametrize("run", ["whole", "additions"])
+def test_ranks_see_different_data_and_end_with_the_same_weights(job, run):
+    first, second = record(job, run, 0), record(job, run, 1)
     assert len(first["batches"]) > CONFIG["steps"]
     assert all(mine != theirs for mine, theirs in zip(first["batches"], second["batches"], strict=True))
+    for one in (first, second):
+        one["weights"].pop("centre", None)  # a running mean of its own batch, which rank 0's replaces before each step
     torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
 
 
