@@ -20,13 +20,16 @@ TRAINING = {"encoder": "convnet64", "config": QUICK | {"epochs": 1, "steps": 2, 
 CHARACTERS = {part: published_split("omniglot")[part][:size] for part, size in (("train", 5), ("val", 2), ("test", 2))}
 
 
-@pytest.fixture(scope="module")
-def omniglot(tmp_path_factory):
-    root = tmp_path_factory.mktemp("omniglot")
+def write_characters(root, drawings):
     for kind, name in enumerate(name for names in CHARACTERS.values() for name in names):
-        for number in range(4):
+        for number in range(drawings):
             write_image(root / "images" / name / f"{number}.png", kind, number, size=32)
     return root
+
+
+@pytest.fixture(scope="module")
+def omniglot(tmp_path_factory):
+    return write_characters(tmp_path_factory.mktemp("omniglot"), 4)
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +105,14 @@ def test_upright_characters_are_mirrored_only_on_request_and_never_in_silence(om
     for number, name in enumerate(CHARACTERS["train"]):
         shutil.copytree(omniglot / "images" / name, tmp_path / f"kind{number}")
     assert trained(tmp_path) == (True, [])
+
+
+@pytest.mark.parametrize("setting, mirrors", [("", False), ("flip = true", True)])
+def test_a_grid_mirrors_characters_only_on_request(tmp_path, setting, mirrors):
+    omniglot = write_characters(tmp_path / "data", 8)
+    (tmp_path / "own.toml").write_text(setting)
+    plan = shotgap.reproduce(omniglot, out=tmp_path / "grid", config=tmp_path / "own.toml", dry_run=True, **ROTATED)
+    assert {recipe["flip"] for recipe in plan.settings["recipes"].values()} == {mirrors}
 
 
 def test_a_run_that_began_with_mirrors_goes_on_with_them(omniglot, tmp_path):

@@ -15,6 +15,7 @@ from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Measurement
 from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.data.leakage import novel_part
+from shotgap.data.omniglot import are_characters
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.run_folder import RUN_FILE, load_run, read_run
 from shotgap.episodes.plan import Plan, make_plan
@@ -61,6 +62,7 @@ class Grid:
             recipe = Recipe().updated(stored.get(variant) or stored[discrepancy], self.settings_file)
         else:
             recipe = read_recipe(own if (RECIPES / f"{own}.toml").exists() else self.encoder, Recipe(), discrepancy)
+            recipe = replace(recipe, flip=recipe.flip and not are_characters(self.data))
         if self.config is not None:
             recipe = read_recipe(self.config, recipe, discrepancy)
         recipe = replace(recipe, discrepancy=discrepancy, with_control=False)
