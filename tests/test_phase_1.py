@@ -1,6 +1,10 @@
 """What a recipe can add to phase 1."""
 
+import logging
+import re
 from dataclasses import replace
+from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -78,6 +82,24 @@ def test_a_run_with_every_addition_resumes_to_the_same_weights(tmp_path):
     whole, resumed = (read_tensors(tmp_path / name / "phase1.safetensors")[0] for name in ("whole", "broken"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert torch.equal(whole["head"], whole["average.head"])
+
+
+def test_the_time_left_foresees_the_epochs_at_full_size(tmp_path, monkeypatch, caplog):
+    times, forward = [0], Supervised.forward
+
+    def a_second_for_each_pixel(objective, pixels, targets):
+        times.append(times[-1] + pixels[..., 0].numel())
+        return forward(objective, pixels, targets)
+
+    monkeypatch.setattr(Supervised, "forward", a_second_for_each_pixel)
+    monkeypatch.setattr("shotgap.messages.time", SimpleNamespace(monotonic=lambda: times[-1]))
+    config = QUICK | {"epochs": 3, "small_size": 16, "small_share": 0.6, "batch_size": 4, "steps": 0}
+    data = write_classes(tmp_path / "data", 3, 6)
+    with caplog.at_level(logging.INFO, "shotgap"):
+        shotgap.train(data, out=tmp_path / "run", encoder="convnet64", image_size=32, config=config, device="cpu")
+    assert set(np.diff(times)) == {4 * 16**2, 4 * 32**2}
+    foretold = re.findall(r"Phase 1: \d+ of \d+, (.*) left", caplog.text)
+    assert foretold == [str(timedelta(seconds=times[-1] - now)) for now in times[1:]]
 
 
 @pytest.mark.parametrize(

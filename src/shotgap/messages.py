@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 logger = logging.getLogger("shotgap")
 
@@ -148,20 +148,32 @@ def count(number: int, noun: str) -> str:
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that records finished work: a bar on a terminal, an occasional line in a log."""
+def progress(
+    title: str, total: int, done: int = 0, cost_of_first: Callable[[int], float] = float
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that records finished work: a bar on a terminal, an occasional line in a log.
+
+    Where some items take longer than others, the time left goes by `cost_of_first(so_many)`.
+    """
     if not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
-        yield _ProgressLog(title, total, done)
+        yield _ProgressLog(title, total, done, cost_of_first)
         return
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    counter = TextColumn(f"{{task.fields[done]:{len(str(total))}}}/{total}", style="progress.download")
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), counter, TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(printable(title), total=total, completed=done)
-        yield lambda amount: bar.advance(task, amount)
+        task = bar.add_task(printable(title), total=cost_of_first(total), completed=int(cost_of_first(done)), done=done)
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            bar.update(task, completed=cost_of_first(done), done=done)
+
+        yield advance
 
 
 class _ProgressLog:
-    def __init__(self, title: str, total: int, done: int) -> None:
-        self.title, self.total = title, total
+    def __init__(self, title: str, total: int, done: int, cost_of_first: Callable[[int], float]) -> None:
+        self.title, self.total, self.cost_of_first = title, total, cost_of_first
         self.done = self.done_at_start = done
         self.started = self.last_line = time.monotonic()
 
@@ -169,6 +181,7 @@ class _ProgressLog:
         self.done += amount
         now = time.monotonic()
         if now - self.last_line >= _SECONDS_BETWEEN_LOG_LINES and self.done > self.done_at_start:
-            left = (now - self.started) / (self.done - self.done_at_start) * (self.total - self.done)
+            before, so_far, in_all = map(self.cost_of_first, (self.done_at_start, self.done, self.total))
+            left = (now - self.started) / (so_far - before) * (in_all - so_far)
             note(f"{self.title}: {self.done:,} of {self.total:,}, {timedelta(seconds=round(left))} left")
             self.last_line = now

@@ -37,10 +37,8 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     val_images = int((grid.data.splits == "val").sum())
     if not is_finished(grid.base_run):
         recipe = grid.recipe("phase1")
-        cost = 1 - recipe.small_share * (1 - (recipe.small_size / size) ** 2)
-        work.append(
-            {"name": "phase 1", "seconds": per_image * cost * recipe.epochs * int((grid.data.splits == "train").sum())}
-        )
+        trained = recipe.cost_of_first(recipe.epochs, size) * int((grid.data.splits == "train").sum())
+        work.append({"name": "phase 1", "seconds": per_image * trained})
     for cell in cells:
         if not grid.file_of(cell).exists():
             recipe = grid.recipe(cell.variant)

@@ -97,7 +97,8 @@ class Trainer:
         synchronised = self.workers.synchronised(objective)
         validations = self.recipe.validations
         validate_at = {math.ceil(steps * part / validations) for part in range(1, validations + 1)}
-        with progress(describe_candidate(stage.label).capitalize(), steps, state.step) as advance:
+        title = describe_candidate(stage.label).capitalize()
+        with progress(title, steps, state.step, objective.cost_of_first) as advance:
             while state.step < steps:
                 _set_training_mode(objective, stage.freezes_batch_norm)
                 done = (state.step + 0.5) / steps

@@ -95,6 +95,15 @@ class Recipe:
         beta = {"none": 0.0, "mse": self.mse_beta}.get(self.discrepancy, self.kl_beta)
         return [beta, 0.0] if beta and self.with_control else [beta]
 
+    @property
+    def small_epochs(self) -> int:
+        return round(self.small_share * self.epochs)
+
+    def cost_of_first(self, epochs: float, image_size: int) -> float:
+        """In epochs at full size. The time goes with the number of pixels."""
+        small = min(epochs, self.small_epochs)
+        return small * (self.small_size / image_size) ** 2 + epochs - small
+
     def updated(self, changes: Mapping[str, Any], origin: object = "The recipe") -> "Recipe":
         known = [field.name for field in fields(self)]
         unknown = sorted(changes.keys() - set(known))

@@ -55,6 +55,10 @@ class Objective(nn.Module):
     def steps(self) -> int:
         raise NotImplementedError
 
+    def cost_of_first(self, steps: int) -> float:
+        """In any unit. It foretells the time left."""
+        return steps
+
     def start(self) -> None:
         """Called before the first step, with the starting weights in place."""
 

@@ -38,6 +38,10 @@ class Supervised(Objective):
     def steps(self) -> int:
         return self.recipe.epochs * self.steps_per_epoch
 
+    def cost_of_first(self, steps: int) -> float:
+        size = self.examples.inputs.image_size
+        return steps if size is None else self.recipe.cost_of_first(steps / self.steps_per_epoch, size)
+
     def batch(self, step: int) -> tuple[Tensor, ...]:
         examples, recipe = self.examples, self.recipe
         epoch, place = divmod(step, self.steps_per_epoch)
@@ -45,7 +49,7 @@ class Supervised(Objective):
             self._epoch, self._order = epoch, examples.rng(_ORDER, epoch).permutation(len(examples))
         chosen = self._order[place * self.batch_size : (place + 1) * self.batch_size]
         inputs, targets = examples.own_share(chosen, recipe.shift, recipe.flip, examples.rng(_AUGMENTATION, step))
-        if examples.are_pixels and epoch < round(recipe.small_share * recipe.epochs):
+        if examples.are_pixels and epoch < recipe.small_epochs:
             inputs = shrink(inputs, recipe.small_size)
         return self._blended(inputs, targets, step) if recipe.rotation or recipe.mixup else (inputs, targets)
 
