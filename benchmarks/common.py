@@ -3,8 +3,6 @@
 import argparse
 import json
 import os
-import platform
-import re
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +35,7 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
 
 
 def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores, torch {torch.__version__}"
+    return f"{torch.cpu.get_capabilities()['cpu_name']}, {os.cpu_count()} cores, torch {torch.__version__}"
 
 
 def publish(name: str, table: Table) -> None:
