@@ -1,7 +1,7 @@
 """How long the rest of a grid will take, from timing a few steps on this machine."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -11,6 +11,8 @@ from shotgap.options.images import ImageOptions
 from shotgap.paper.cells import Cell
 from shotgap.paper.grid import Grid, is_finished
 from shotgap.storage.documents import Json
+from shotgap.training.keeping import progress_in
+from shotgap.training.optimizers import optimizer_named
 
 _INFERENCE = 1 / 3  # of the cost of training on an image
 _MEASURING_SECONDS = {"pn": 1e-3, "rr": 1.5e-3, "lr": 4e-3}  # per episode, on two cores and 64 features
@@ -23,22 +25,23 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     backbone.place_on(grid.device)
     size = backbone.preprocessing.framing.size
     pixels = torch.zeros(32, size, size, 3, dtype=torch.uint8, device=grid.device)
-    timings = []
-    for _ in range(3):
-        started = time.perf_counter()
-        with mixed_precision(grid.device, grid.recipe("phase1").cpu_bfloat16):
+    phase1 = grid.recipe("phase1")
+
+    def learn() -> None:
+        with mixed_precision(grid.device, phase1.cpu_bfloat16):
             loss = backbone.train()(pixels).sum()
         loss.backward()
-        loss.item()  # waits for a GPU
-        timings.append((time.perf_counter() - started) / len(pixels))
-    per_image = min(timings)
+
+    per_image = _seconds_for(learn, grid.device) / len(pixels)
 
     work = []
     val_images = int((grid.data.splits == "val").sum())
     if not is_finished(grid.base_run):
-        recipe = grid.recipe("phase1")
-        trained = recipe.cost_of_first(recipe.epochs, size) * int((grid.data.splits == "train").sum())
-        work.append({"name": "phase 1", "seconds": per_image * trained})
+        # Muon's step takes as long as dozens of images.
+        per_step = _seconds_for(
+            optimizer_named(phase1.optimizer, [{"params": backbone.parameters()}]).step, grid.device
+        )
+        work.append({"name": "phase 1", "seconds": _rest_of_phase_1(grid, size, per_image, per_step)})
     for cell in cells:
         if not grid.file_of(cell).exists():
             recipe = grid.recipe(cell.variant)
@@ -49,3 +52,23 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
             seconds = per_image * (trained + _INFERENCE * embedded)
             work.append({"name": cell.name, "seconds": seconds + _MEASURING_SECONDS[cell.learner] * grid.episodes})
     return work
+
+
+def _rest_of_phase_1(grid: Grid, size: int, per_image: float, per_step: float) -> float:
+    recipe, images = grid.recipe("phase1"), int((grid.data.splits == "train").sum())
+    steps_per_epoch = max(images // recipe.batch_size, 1)
+    progress = progress_in(grid.base_run)
+    epochs_done = 0 if progress is None else recipe.epochs if progress.stage else progress.step / steps_per_epoch
+    epochs_at_full_size = recipe.cost_of_first(recipe.epochs, size) - recipe.cost_of_first(epochs_done, size)
+    with_teacher = per_image * (1 + _INFERENCE) if recipe.distillation else per_image
+    return with_teacher * images * epochs_at_full_size + per_step * steps_per_epoch * (recipe.epochs - epochs_done)
+
+
+def _seconds_for(task: Callable[[], object], device: torch.device) -> float:
+    timings = []
+    for _ in range(3):
+        started = time.perf_counter()
+        task()
+        torch.get_device_module(device).synchronize()
+        timings.append(time.perf_counter() - started)
+    return min(timings)

@@ -122,6 +122,11 @@ def _read_checkpoint(folder: Path) -> tuple[Weights, StoredProgress]:
     return tensors, StoredProgress.checked(header, file)
 
 
+def progress_in(folder: Path) -> StoredProgress | None:
+    """How far an unfinished run has come, if it has saved anything."""
+    return _read_checkpoint(folder)[1] if (folder / CHECKPOINT_FILE).exists() else None
+
+
 def resume(folder: Path, body: nn.Module) -> Checkpoint:
     tensors, progress = _read_checkpoint(folder)
     best = under_prefix("best", tensors)

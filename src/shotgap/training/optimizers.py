@@ -1,5 +1,7 @@
 """The optimiser of a stage."""
 
+from typing import Any
+
 import torch
 
 from shotgap.training.stages import Stage
@@ -13,10 +15,14 @@ def optimizer_for(stage: Stage, name: str) -> torch.optim.Optimizer:
         {"params": list(trained.values()), "weight_decay": stage.weight_decay},
         {"params": undecayed, "weight_decay": 0.0},
     ]
+    # Muon takes steps of one size however small the gradient, which is wrong for the fine adjustment of phase 2.
+    return optimizer_named("sgd" if name == "muon" and stage.phase == 2 else name, groups)
+
+
+def optimizer_named(name: str, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
     if name == "adam":
         return torch.optim.AdamW(groups)
-    # Muon takes steps of one size however small the gradient, which is wrong for the fine adjustment of phase 2.
-    if name == "muon" and stage.phase == 1:
+    if name == "muon":
         from shotgap.training.muon import Muon  # timm is slow to import
 
         return Muon(groups, momentum=0.9, nesterov=True)
