@@ -13,6 +13,7 @@ from shotgap.paper.grid import Grid, is_finished
 from shotgap.storage.documents import Json
 from shotgap.training.keeping import progress_in
 from shotgap.training.optimizers import optimizer_named
+from shotgap.training.recipe import Recipe
 
 _INFERENCE = 1 / 3  # of the cost of training on an image
 _MEASURING_SECONDS = {"pn": 1e-3, "rr": 1.5e-3, "lr": 4e-3}  # per episode, on two cores and 64 features
@@ -37,11 +38,9 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     work = []
     val_images = int((grid.data.splits == "val").sum())
     if not is_finished(grid.base_run):
-        # Muon's step takes as long as dozens of images.
-        per_step = _seconds_for(
-            optimizer_named(phase1.optimizer, [{"params": backbone.parameters()}]).step, grid.device
-        )
-        work.append({"name": "phase 1", "seconds": _rest_of_phase_1(grid, size, per_image, per_step)})
+        optimizer = optimizer_named(phase1.optimizer, [{"params": backbone.parameters()}])
+        per_step = _seconds_for(optimizer.step, grid.device)  # Muon's takes as long as dozens of images
+        work.append({"name": "phase 1", "seconds": _rest_of_phase_1(grid, phase1, size, per_image, per_step)})
     for cell in cells:
         if not grid.file_of(cell).exists():
             recipe = grid.recipe(cell.variant)
@@ -54,11 +53,12 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     return work
 
 
-def _rest_of_phase_1(grid: Grid, size: int, per_image: float, per_step: float) -> float:
-    recipe, images = grid.recipe("phase1"), int((grid.data.splits == "train").sum())
+def _rest_of_phase_1(grid: Grid, recipe: Recipe, size: int, per_image: float, per_step: float) -> float:
+    images = int((grid.data.splits == "train").sum())
     steps_per_epoch = max(images // recipe.batch_size, 1)
-    progress = progress_in(grid.base_run)
-    epochs_done = 0 if progress is None else recipe.epochs if progress.stage else progress.step / steps_per_epoch
+    epochs_done = 0.0
+    if progress := progress_in(grid.base_run):
+        epochs_done = progress.step / steps_per_epoch if progress.stage == 0 else recipe.epochs
     epochs_at_full_size = recipe.cost_of_first(recipe.epochs, size) - recipe.cost_of_first(epochs_done, size)
     with_teacher = per_image * (1 + _INFERENCE) if recipe.distillation else per_image
     return with_teacher * images * epochs_at_full_size + per_step * steps_per_epoch * (recipe.epochs - epochs_done)
