@@ -66,6 +66,12 @@ def write_classes(root, classes, size, first=0, **options):
     return root
 
 
+def write_class_split(folder):
+    for part in ("train", "val", "test"):
+        write_classes(folder / part, [f"{part}{kind}" for kind in range(6)], 8, first=100 * len(part))
+    return folder
+
+
 def write_tree(root, paths):
     for number, path in enumerate(paths):
         write_image(root / path, 0, number)

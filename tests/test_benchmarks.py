@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from samples import QUICK, picture, read, write_classes, write_image
+from samples import QUICK, picture, read, write_class_split, write_image
 
 import shotgap
 from shotgap import InputError
@@ -254,12 +254,6 @@ def test_reproduce_runs_a_subset_and_resumes(tmp_path, cli, layout):
     assert cli(*without_config, "--variant", "kl", "--dry-run").json["settings"] == result["settings"]
     assert "other settings (recipes" in cli(*without_config, "--config", "paper").err
     assert "other settings (episodes" in cli(*words, "--episodes", 11).err
-
-
-def write_class_split(folder):
-    for part in PARTS:
-        write_classes(folder / part, [f"{part}{kind}" for kind in range(6)], 8, first=100 * len(part))
-    return folder
 
 
 def test_each_phase_names_the_hardware_that_trained_it(tmp_path, monkeypatch):

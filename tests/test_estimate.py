@@ -4,7 +4,7 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
-from samples import ctrl_c_in_the_second_step, write_classes
+from samples import ctrl_c_in_the_second_step, write_class_split
 
 import shotgap
 
@@ -15,13 +15,12 @@ RECIPE = 'epochs = 2\nbatch_size = 24\nsmall_share = 0.0\noptimizer = "muon"\nva
 @pytest.fixture
 def reproduce(tmp_path, monkeypatch):
     monkeypatch.setattr("shotgap.paper.estimate.time", SimpleNamespace(perf_counter=itertools.count().__next__))
-    for number, part in enumerate(("train", "val", "test")):
-        write_classes(tmp_path / "data" / part, [f"{part}{kind}" for kind in range(6)], 8, first=100 * number)
+    data = write_class_split(tmp_path / "data")
 
     def run(additions="", **options):
         (tmp_path / "recipe.toml").write_text(RECIPE + additions)
         options |= {"config": tmp_path / "recipe.toml", "learner": "pn", "variant": "phase1", "episodes": 10}
-        return shotgap.reproduce(tmp_path / "data", out=tmp_path / "grid", **options)
+        return shotgap.reproduce(data, out=tmp_path / "grid", **options)
 
     return run
 
