@@ -19,7 +19,7 @@ def reproduce(tmp_path, monkeypatch):
 
     def run(additions="", **options):
         (tmp_path / "recipe.toml").write_text(RECIPE + additions)
-        options |= {"config": tmp_path / "recipe.toml", "learner": "pn", "variant": "phase1", "episodes": 10}
+        options = {"config": tmp_path / "recipe.toml", "learner": "pn", "variant": "phase1", "episodes": 10} | options
         return shotgap.reproduce(data, out=tmp_path / "grid", **options)
 
     return run
@@ -34,3 +34,13 @@ def test_an_interrupted_phase_1_costs_only_its_rest(reproduce):
     with ctrl_c_in_the_second_step():  # after two of the four steps
         reproduce()
     assert reproduce(dry_run=True).remaining[0] == {"name": "phase 1", "seconds": pytest.approx(3.5)}
+
+
+def test_an_interrupted_phase_2_costs_only_its_rest(reproduce):
+    phase_2 = "steps = 5\nepisodes_per_step = 1\nway = 4\nshot = 1\nquery = 3\n"  # 16 images a step: half a second
+    reproduce(phase_2)
+    [whole] = reproduce(phase_2, variant="kl", dry_run=True).remaining
+    with ctrl_c_in_the_second_step():
+        reproduce(phase_2, variant="kl")
+    [rest] = reproduce(phase_2, variant="kl", dry_run=True).remaining
+    assert whole["seconds"] - rest["seconds"] == pytest.approx(1)

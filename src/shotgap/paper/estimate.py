@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 
@@ -44,9 +45,8 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     for cell in cells:
         if not grid.file_of(cell).exists():
             recipe = grid.recipe(cell.variant)
-            trained = recipe.steps * recipe.episodes_per_step * recipe.way * (recipe.shot + recipe.query)
-            if is_finished(grid.run_of(cell)):
-                trained = 0
+            images_per_step = recipe.episodes_per_step * recipe.way * (recipe.shot + recipe.query)
+            trained = _steps_left_in_phase_2(grid.run_of(cell), recipe) * images_per_step
             embedded = len(grid.test) + recipe.validations * min(val_images, 20 * recipe.validation_images)
             seconds = per_image * (trained + _INFERENCE * embedded)
             work.append({"name": cell.name, "seconds": seconds + _MEASURING_SECONDS[cell.learner] * grid.episodes})
@@ -62,6 +62,14 @@ def _rest_of_phase_1(grid: Grid, recipe: Recipe, size: int, per_image: float, pe
     epochs_at_full_size = recipe.cost_of_first(recipe.epochs, size) - recipe.cost_of_first(epochs_done, size)
     with_teacher = per_image * (1 + _INFERENCE) if recipe.distillation else per_image
     return with_teacher * images * epochs_at_full_size + per_step * steps_per_epoch * (recipe.epochs - epochs_done)
+
+
+def _steps_left_in_phase_2(run: Path, recipe: Recipe) -> int:
+    if is_finished(run):
+        return 0
+    if (progress := progress_in(run)) is None:
+        return recipe.steps
+    return recipe.steps - progress.step if progress.stage == 1 else 0  # a cell has one stage after phase 1
 
 
 def _seconds_for(task: Callable[[], object], device: torch.device) -> float:
