@@ -23,8 +23,6 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
         "data": "a benchmark, with its class split",
         "base": "a RUN of phase 1 on that benchmark",
-        "mini": "mini-ImageNet, with its class split",
-        "mini-run": "a ConvNet-64 RUN trained on mini-ImageNet",
         "work": "a folder for runs and other large files",
     }
     parser = argparse.ArgumentParser(description=description)
