@@ -6,11 +6,9 @@ cuDNN has it, and torch's CPU kernels do not. It is where ResNet-12 spends its t
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _TILE, _POINTS = 4, 6  # outputs along a tile's side, and the products that give them
-# Below these, the transforms cost more than they save.
-_LEAST_CHANNELS, _LEAST_PIXELS = 128, 512
 
 _INPUT = [  # the paper's B transposed
     [4, 0, -5, 0, 1, 0],
@@ -22,25 +20,6 @@ _INPUT = [  # the paper's B transposed
 ]
 _KERNEL = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24 G
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]  # A transposed
-
-
-class Convolution3x3(nn.Conv2d):
-    """It keeps the size of the maps, and has no bias."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=1, bias=False)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return winograd(maps, self.weight) if _pays(maps) else super().forward(maps)
-
-
-def _pays(maps: Tensor) -> bool:
-    # An exported graph should hold the plain operator, and bfloat16 has too few digits for the transforms.
-    if maps.device.type != "cpu" or torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu"):
-        return False
-    images, channels, height, width = maps.shape
-    # The memory check multiplies what one image keeps, which must not include the transformed kernels.
-    return images > 1 and channels >= _LEAST_CHANNELS and images * height * width >= _LEAST_PIXELS
 
 
 def winograd(maps: Tensor, kernels: Tensor) -> Tensor:
