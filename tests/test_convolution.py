@@ -48,8 +48,9 @@ def test_bfloat16_takes_strips_for_narrow_maps_on_amx_and_never_winograd(has_amx
     strips, tiles = shapes_given_to("abreast", monkeypatch), shapes_given_to("winograd", monkeypatch)
     with seeded(0):
         layer, maps = convolution.Convolution3x3(128, 2), torch.randn(4, 128, 16, width)
+    rounding = 0.02 if in_strips else 0  # strips may add up in another order
     with torch.autocast("cpu", dtype=torch.bfloat16):
-        torch.testing.assert_close(layer(maps), conv2d(maps, layer.weight, padding=1), atol=0.02, rtol=0)
+        torch.testing.assert_close(layer(maps), conv2d(maps, layer.weight, padding=1), atol=rounding, rtol=0)
     assert bool(strips) == in_strips
     assert not tiles
 
