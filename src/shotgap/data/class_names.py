@@ -16,11 +16,17 @@ NO_CLASS = "(none of these)"  # the label of an image that was looked at, and be
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # as pandas writes a column of numbers that has a blank
 
 
+def says_no_class(label: str) -> bool:
+    """However someone typed it."""
+    return label.strip("()[] ").casefold().split() == NO_CLASS.strip("()").split()
+
+
 def without_outsiders(data: Collection) -> Collection:
-    is_outsider = data.labels == NO_CLASS
-    if is_outsider.any():
-        note(f"Left out {count(int(is_outsider.sum()), 'image')} labelled {NO_CLASS}.")
-    return data.select(~is_outsider)
+    is_outsider = np.isin(data.labels, list(filter(says_no_class, data.classes)))
+    if not is_outsider.any():
+        return data
+    note(f"Left out {count(int(is_outsider.sum()), 'image')} labelled {NO_CLASS}.")
+    return replace(data.select(~is_outsider), outsiders=np.union1d(data.outsiders, data.digests[is_outsider]))
 
 
 def without_decimals(label: str) -> str:

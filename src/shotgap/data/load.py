@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shotgap.data import omniglot, splits, survey
-from shotgap.data.class_names import with_case_matched, with_numbers_joined, without_outsiders
+from shotgap.data.class_names import NO_CLASS, with_case_matched, with_numbers_joined, without_outsiders
 from shotgap.data.collection import UNLABELLED, Collection, text_array
 from shotgap.data.combining import read_paths
 from shotgap.data.given_names import as_labels, as_names
@@ -112,6 +112,7 @@ def _with_benchmark_split(data: Collection, benchmark: str, encoding: str | None
 
 
 def _labelled(data: Collection, min_images: int | None) -> Collection:
+    require(data.classes or not len(data.outsiders), f"Every label is {NO_CLASS}. Give some images a class.")
     blank = data.labels == UNLABELLED
     way_out = "Put each class in a folder of its own, or give a label file."
     if data.images is None:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from shotgap.data.class_names import NO_CLASS, says_no_class
 from shotgap.data.collection import UNLABELLED
 from shotgap.messages import InputError
 
@@ -45,7 +46,8 @@ class LabelFile:
 
 
 def entry(path: object, labels: Iterable[object], split: object = "", group: object = "", origin: str = "") -> Entry:
-    names = dict.fromkeys(re.sub("[\xa0\u202f]", " ", as_text(label)) for label in labels)
+    texts = (re.sub("[\xa0\u202f]", " ", as_text(label)) for label in labels)
+    names = dict.fromkeys(NO_CLASS if says_no_class(text) else text for text in texts)
     return Entry(as_text(path).replace("\\", "/"), tuple(filter(None, names)), as_text(split), as_text(group), origin)
 
 
