@@ -57,19 +57,29 @@ def draft_beside(target: Path) -> Iterator[Path]:
 
 
 def put_in_place(draft: Path, target: Path) -> None:
-    """A folder needs a target that is absent or empty."""
+    """It takes the target's permissions too. A folder needs a target that is absent or empty."""
     if draft.is_file():
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
-    elif target.is_dir():
+    if target.exists():
+        shutil.copymode(target, draft)
+    if draft.is_dir() and target.is_dir():
         target.rmdir()  # which Windows does not do for a rename
     draft.replace(target)
+
+
+def link_followed(path: Path) -> Path:
+    """A rename would replace the link itself, and leave what it points to stale."""
+    return path.resolve() if path.is_symlink() else path
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a draft path, which takes the target's place if the block ends well."""
+    target = link_followed(target)
     with draft_beside(target) as draft:
+        if target.is_file():
+            draft.touch(0o600)  # the target may be private, and so its draft is until it takes the target's mode
         yield draft
         put_in_place(draft, target)
 

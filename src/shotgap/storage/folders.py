@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shotgap.messages import InputError, option
-from shotgap.storage.atomic import STAGED, naming_full_disk, remove_drafts, replacing
+from shotgap.storage.atomic import STAGED, naming_full_disk, put_in_place, remove_drafts, replacing
 from shotgap.storage.locks import locked
 from shotgap.storage.signals import unwinding_when_terminated
 
@@ -60,7 +60,7 @@ def replace_files(
         raise
     for name, file in staged.items():
         with naming_full_disk(folder / name):
-            file.replace(folder / name)
+            put_in_place(file, folder / name)
     for file in folder.iterdir():
         if STAGED.fullmatch(file.name):
             file.unlink()
