@@ -27,6 +27,7 @@ DEFAULT_LIMIT_GB = 20
 _SEAL = "seal"  # the size and checksum of an entry's content, written after it
 _OWN_NAME = re.compile(r"[0-9a-f]{24}\b")  # how every entry's name starts
 _CHUNK_BYTES = 2**20
+_OWNER_ONLY, _READABLE_BY_ALL = 0o700, 0o755
 
 
 def cache_root() -> Path:
@@ -42,11 +43,25 @@ def size_limit() -> float:
     return gigabytes * 1e9
 
 
-def shelf(name: Shelf) -> Path:
+def private_folder(name: str) -> Path:
+    """A folder in the cache that only its owner can open: features and pixels give the user's photos away.
+
+    It is made where the cache can be written. Each is closed by itself, since SHOTGAP_CACHE may hold other things.
+    """
     folder = cache_root() / name
+    with suppress(OSError):
+        cache_root().mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
+        folder.mkdir(_OWNER_ONLY, exist_ok=True)
+        if folder.stat().st_mode & 0o777 == _READABLE_BY_ALL:  # and not shared with a group on purpose
+            folder.chmod(_OWNER_ONLY)
+    return folder
+
+
+def shelf(name: Shelf) -> Path:
+    folder = private_folder(name)
     if not folder.is_dir():
-        with writing_cache():
-            folder.mkdir(parents=True, exist_ok=True)
+        with writing_cache():  # says why it cannot be made
+            folder.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
     return folder
 
 
@@ -64,7 +79,7 @@ class Entry:
 
     def __init__(self, shelf_name: Shelf, name: str) -> None:
         size_limit()  # refuses a bad one before the work
-        self._folder = cache_root() / shelf_name / name
+        self._folder = private_folder(shelf_name) / name
         self.content = self._folder / "content"
         lease = FileLock(self._folder / f"{uuid.uuid4().hex}.lease", thread_local=False)
         with suppress(OSError), _cache_lock():  # a read-only cache can still be read
