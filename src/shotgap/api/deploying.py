@@ -24,7 +24,7 @@ from shotgap.messages import collected_warnings, count, note, option, require, w
 from shotgap.options.general import GeneralOptions
 from shotgap.options.reading import ReadOptions
 from shotgap.options.scoring import TransductiveOptions
-from shotgap.report.gallery import Gallery, check_gallery_path
+from shotgap.report.gallery import Gallery
 from shotgap.report.predictions import files_made
 from shotgap.results.predictions import Predictions, Sorted
 from shotgap.serving import prediction
@@ -32,7 +32,7 @@ from shotgap.serving.answers import AnswerBatch, check_false_alarms
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.predictor import Predictor
 from shotgap.serving.sorting import Sorter, check_destination
-from shotgap.storage.atomic import check_writable
+from shotgap.storage.outputs import check_output, keep_receipt
 
 if TYPE_CHECKING:
     from torch import nn
@@ -73,6 +73,7 @@ def predict(
     false_alarms: float | None = None,
     sort_into: PathLike | None = None,
     report: PathLike | None = None,
+    overwrite: bool = False,
     transductive: bool = False,
     method: str = TransductiveOptions.method,
     path_column: str | None = None,
@@ -94,6 +95,7 @@ def predict(
         sort_into: Copy the photos into class folders here, with the unfamiliar and doubtful ones apart. Those are the
             ones below `min_confidence`, or else below 0.8. No file is overwritten.
         report: Write an HTML gallery, doubtful first, of each photo beside the nearest labelled ones.
+        overwrite: Replace a file that shotgap did not write, or that has changed since.
 
     Example:
         >>> first = shotgap.predict(shotgap.fit("photos"), "new_photos", top=2).predictions[0]
@@ -103,7 +105,7 @@ def predict(
     GeneralOptions.among(locals())  # refuses bad values
     reading, rules = ReadOptions.among(locals()), prediction.Rules(top, min_confidence, reject_unfamiliar, false_alarms)
     _check_rules(rules)
-    _check_outputs(inputs, out, sort_into, report)
+    _check_outputs(inputs, out, sort_into, report, overwrite)
     tally: Counter[str] = Counter()
     kept: list[prediction.Prediction] = []
     with collected_warnings() as warnings:
@@ -126,6 +128,8 @@ def predict(
                         write(prediction.csv_row(row, rules.top, transductive))
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
+        if out is not None and str(out) != "-":
+            keep_receipt(Path(out))
         if tally["unreadable"]:
             warn(f"{count(tally['unreadable'], 'image')} could not be read; each has a row marked unreadable.")
         if not (calibrated := classifier.calibrated and not transductive):
@@ -157,22 +161,20 @@ def _check_rules(rules: prediction.Rules) -> None:
     check_false_alarms(rules.false_alarms)
 
 
-def _check_outputs(inputs: Any, out: PathLike | None, sort_into: PathLike | None, report: PathLike | None) -> None:
+def _check_outputs(
+    inputs: Any, out: PathLike | None, sort_into: PathLike | None, report: PathLike | None, overwrite: bool
+) -> None:
     places = [Path(one).resolve() for one in (out, sort_into, report) if one is not None]
     require(
         len(set(places)) == len(places),
         f"{option('out')}, {option('sort_into')} and {option('report')} each need a name of their own.",
     )
-    if out is not None:
-        check_writable(Path(out))
-        require(
-            str(out) == "-" or prediction.may_replace(Path(out)),
-            f"{os.fspath(out)} exists, and holds something other than predictions. Choose another {option('out')}.",
-        )
+    if out is not None and str(out) != "-":
+        check_output(Path(out), overwrite)
     if sort_into is not None:
         check_destination(Path(sort_into), loading.as_paths(inputs) or [])
     if report is not None:
-        check_gallery_path(Path(report))
+        check_output(Path(report), overwrite, "report")
 
 
 def _answers(
@@ -214,6 +216,7 @@ def export(
     data: Any = None,
     thumbnails: bool = True,
     all_outputs: bool = False,
+    overwrite: bool = False,
     seed: int = 0,
     device: Device = None,
 ) -> "Export":
@@ -226,6 +229,7 @@ def export(
         data: Labelled photos to measure `int8` on. Default: those that the model was fitted on.
         thumbnails: Keep the model's thumbnails of its labelled photos in the file, for galleries.
         all_outputs: Declare `unfamiliar`, `distance`, `nearest` and `logits` as outputs too, for other programs.
+        overwrite: Replace a file that shotgap did not write.
 
     Example:
         >>> shotgap.export(shotgap.fit("photos"), out="model.onnx").metadata["classes"]
@@ -239,7 +243,7 @@ def export(
 
     choose_device(device)
     require(int8 or data is None, f"{option('data')} is what {option('int8')} is measured on. Give both, or neither.")
-    check_onnx_path(Path(out))
+    check_onnx_path(Path(out), overwrite)
     with collected_warnings() as warnings:
         classifier = as_model(model)
         photos = None if data is None else spelt_as(loading.load(data, ReadOptions()), classifier.classes)

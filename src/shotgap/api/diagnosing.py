@@ -33,7 +33,8 @@ from shotgap.messages import InputError, collected_warnings, option, require
 from shotgap.options.scoring import EpisodeOptions, whole_numbers
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Diagnosis, Settings
-from shotgap.storage.atomic import check_writable, write_text
+from shotgap.storage.atomic import write_text
+from shotgap.storage.outputs import check_output
 
 
 @documents_shared_options
@@ -96,7 +97,7 @@ def diagnose(
         target: Say how many labels reach this accuracy, such as 0.9.
         suspects: List at most this many likely wrong labels.
         out: Also save the model in this MODEL folder.
-        overwrite: Replace the model that `out` holds.
+        overwrite: Replace the model that `out` holds, or a `report` that shotgap did not write.
 
     Example:
         >>> diagnosis = shotgap.diagnose("photos", report="report.html")
@@ -111,8 +112,8 @@ def diagnose(
     learners = find_learners("pn" if learner is None else learner)
     questions = Questions(min(options.episodes.shots, default=None), whole_numbers(forecast), target, suspects)
     if report is not None:
-        check_writable(Path(report))
         require(Path(report).suffix.lower() in (".html", ".htm"), f"{option('report', report)} must end in .html.")
+        check_output(Path(report), overwrite, "report")
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
         dataset = load(data, options.reading)
         invocation = Invocation(

@@ -35,7 +35,7 @@ from shotgap.learners.transductive import find_refiner
 from shotgap.messages import collected_warnings, option, require
 from shotgap.options.images import ImageOptions
 from shotgap.options.scoring import EpisodeOptions, TransductiveOptions
-from shotgap.report.gallery import Gallery, check_gallery_path
+from shotgap.report.gallery import Gallery
 from shotgap.report.outcomes import model_accuracy_sentence
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Comparison, Evaluation
@@ -44,6 +44,7 @@ from shotgap.serving.answers import AnswerBatch, check_false_alarms
 from shotgap.serving.inputs import check_takes
 from shotgap.serving.prediction import Rules, cases_in
 from shotgap.serving.predictor import Predictor
+from shotgap.storage.outputs import check_output
 
 
 @documents_shared_options
@@ -58,6 +59,7 @@ def evaluate(
     model: ModelChoice | None = None,
     report: PathLike | None = None,
     false_alarms: float | None = None,
+    overwrite: bool = False,
     transductive: bool = False,
     method: str = TransductiveOptions.method,
     dirichlet: float | None = None,
@@ -106,6 +108,7 @@ def evaluate(
         model: Score this `Model`, `Fit`, MODEL folder or ONNX file as it is, and sample no episodes.
         report: With `model`, write an HTML gallery, mistakes first, of each photo beside the nearest labelled ones.
         false_alarms: With `model`, the share of images of known classes that may be called unfamiliar. Default: 0.025.
+        overwrite: Replace a file that shotgap did not write, or that has changed since.
 
     Example:
         >>> result = shotgap.evaluate("photos", learner="pn,lda", shot=1, episodes=100)
@@ -130,6 +133,8 @@ def evaluate(
             "A model keeps its own preprocessing. "
             f"Leave out {option('image_size')}, {option('resize')}, {option('mirror')} and {option('value_range')}.",
         )
+        if report is not None:
+            check_output(Path(report), overwrite, "report")
         return _evaluate_model(data, model, report, false_alarms, options)
     require(
         report is None and false_alarms is None,
@@ -137,7 +142,7 @@ def evaluate(
     )
     learners, refine = find_learners(learner, LEARNERS | UNSCALED_LEARNERS), find_refiner(method)
     if save_episodes is not None:
-        check_can_save(Path(save_episodes), [data, episodes_from])
+        check_can_save(Path(save_episodes), [data, episodes_from], overwrite)
     file = None if episodes_from is None else read_episodes(Path(episodes_from))
     if file is not None:
         check_none_drawn(options, f"{option('episodes_from')} fixes the episodes")
@@ -204,8 +209,6 @@ def _evaluate_model(
     source: Any, choice: ModelChoice, report: PathLike | None, false_alarms: float | None, options: Options
 ) -> ModelEvaluation:
     check_false_alarms(false_alarms)
-    if report is not None:
-        check_gallery_path(Path(report))
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
         data = check_takes(spelt_as(load(source, options.reading), model.classes), model.framing)

@@ -21,8 +21,8 @@ from shotgap.episodes.sampler import Sampler
 from shotgap.messages import option, require
 from shotgap.options.scoring import EpisodeOptions, as_range
 from shotgap.results.base import DataSummary
-from shotgap.storage.atomic import check_writable
 from shotgap.storage.documents import Json
+from shotgap.storage.outputs import check_output, keep_receipt
 
 _DRAWING = ("way", "query", "episodes", "reuse", "dirichlet", "distractors")
 _DECIMALS = 7  # all that float32 holds of a rate
@@ -36,11 +36,11 @@ def check_none_drawn(options: Options, cause: str) -> None:
     require(not given, f"{cause}, so none are drawn. Leave out {' and '.join(given)}.")
 
 
-def check_can_save(path: Path, inputs: Sequence[Any]) -> None:
+def check_can_save(path: Path, inputs: Sequence[Any], overwrite: bool) -> None:
     require(path.suffix.lower() == ".json", f"{option('save_episodes', path)} must end in .json.")
-    check_writable(path)
     is_input = any(file.resolve() == path.resolve() for given in inputs for file in as_paths(given) or ())
     require(not is_input, f"{option('save_episodes')} would replace {path}, which is being read. Choose another name.")
+    check_output(path, overwrite, "save_episodes")
 
 
 def own_episode(data: Collection) -> EpisodeFile:
@@ -123,6 +123,7 @@ def save(
             }
 
     write_episodes(path, None if plan.shot_range else plan.shots, drawn, described())
+    keep_receipt(path)
 
 
 def _rate(value: float) -> float | None:

@@ -25,7 +25,7 @@ from shotgap.messages import collected_warnings, option, require, warn
 from shotgap.options.images import ImageOptions
 from shotgap.options.reading import ReadOptions
 from shotgap.results.outcomes import Suggestions
-from shotgap.storage.atomic import check_writable
+from shotgap.storage.outputs import check_output, keep_receipt
 
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad")
 MOST_SUGGESTIONS = 5000
@@ -42,6 +42,7 @@ def suggest(
     exclude: Any = None,
     random: bool = False,
     out: PathLike | None = None,
+    overwrite: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
     mirror: bool | None = None,
@@ -72,6 +73,7 @@ def suggest(
         exclude: Data that is labelled already, or a list of paths to such data.
         random: Draw an unbiased sample, for an audit.
         out: Write a CSV file to fill in and give to `fit`.
+        overwrite: Replace a file that shotgap did not write, or that has changed since.
 
     Example:
         >>> paths = shotgap.suggest("new_photos", count=3).paths
@@ -88,10 +90,7 @@ def suggest(
         f"A model has its own encoder. Leave out {option('encoder')} and its options.",
     )
     if out is not None:
-        check_writable(Path(out))
-        require(
-            not Path(out).exists(), f"{os.fspath(out)} exists, and may hold labels. Choose another {option('out')}."
-        )
+        check_output(Path(out), overwrite)
         in_archive = any(archives.is_archive(path) for path in as_paths(unlabelled) or ())
         require(not in_archive, "A label table cannot point into an archive. Unpack it, and give the folder.")
     loaded = None if model is None else as_model(model)
@@ -115,6 +114,7 @@ def suggest(
         with writing_csv(Path(out), ["path", "label"]) as write:
             for row in range(len(picked)):
                 write([_path_from(Path(out).absolute().parent, picked, row), ""])
+        keep_receipt(Path(out))
     strategy = "chance" if random else "coverage" if loaded is None else "coverage and doubt"
     return Suggestions(
         path=None if out is None else os.fspath(out),

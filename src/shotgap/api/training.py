@@ -21,7 +21,7 @@ from shotgap.learners.base import Learner
 from shotgap.messages import collected_warnings, option, require
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Embedding, Run
-from shotgap.storage.atomic import check_writable
+from shotgap.storage.outputs import check_output
 from shotgap.training.keeping import check_run_folder
 from shotgap.training.losses import Discrepancy
 from shotgap.training.request import Config, RunRequest, TrainingOptions, make_request
@@ -140,6 +140,7 @@ def embed(
     data: Any,
     *,
     out: PathLike | None = None,
+    overwrite: bool = False,
     encoder: EncoderChoice = None,
     split: str | None = None,
     image_size: int | None = None,
@@ -167,6 +168,7 @@ def embed(
         data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
             such as (images, labels) or (features, labels).
         out: Write them to this .npz file. Measuring it equals measuring the images.
+        overwrite: Replace a file that shotgap did not write.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             Default: facebook/dinov2-small.
 
@@ -178,9 +180,9 @@ def embed(
     options = Options.among(locals())
     if out is not None:
         require(Path(out).suffix == ".npz", f"{option('out', out)} must end in .npz.")
-        check_writable(Path(out))
         is_input = is_path(data) and Path(data).resolve() == Path(out).resolve()
         require(not is_input, f"{option('out')} would replace DATA. Choose another name.")
+        check_output(Path(out), overwrite)
     workers = Workers.join(options.device)
     with collected_warnings() as warnings:
         dataset = load(data, options.reading, "optional")

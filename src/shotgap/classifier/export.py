@@ -20,7 +20,8 @@ from shotgap.serving.album import Picture
 from shotgap.serving.description import FURTHER_OUTPUTS, PROBABILITIES, Description, digests_as_text, numbered
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.session import require_libraries, weights_beside
-from shotgap.storage.atomic import check_writable, draft_beside, put_in_place
+from shotgap.storage.atomic import draft_beside, link_followed, put_in_place
+from shotgap.storage.outputs import check_output
 
 if TYPE_CHECKING:
     from shotgap.classifier.model import Model
@@ -74,14 +75,13 @@ class _Answering(nn.Module):
 def export_onnx(
     model: "Model",
     path: Path,
-    keyword: str = "out",
     *,
     int8_measured_on: Yardstick | None = None,
     thumbnails: bool = True,
     all_outputs: bool = False,
 ) -> Written:
     """Nothing is written unless onnxruntime gives the model's own answers."""
-    check_onnx_path(path, keyword)
+    path = link_followed(path)
     if model.framing is None and model.blend is not None:
         warn(
             "The file takes the features of the last layer, which then answers alone, where the model blends "
@@ -106,9 +106,9 @@ def export_onnx(
     return Written(described, gap, weights_file, cost)
 
 
-def check_onnx_path(path: Path, keyword: str = "out") -> None:
+def check_onnx_path(path: Path, overwrite: bool, keyword: str = "out") -> None:
     require(path.suffix == ".onnx", f"{option(keyword, path)} must end in .onnx.")
-    check_writable(path)
+    check_output(path, overwrite, keyword)
     require_libraries("onnx", "onnxscript", "onnxruntime")
 
 

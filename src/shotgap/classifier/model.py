@@ -75,21 +75,23 @@ class Model(Predictor):
             write_model(self, Path(path))
         return Path(path)
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the model as one ONNX file, check it with onnxruntime, and return its path.
 
         `shotgap.export` has more options, such as `int8`.
 
         Args:
             path: The .onnx file.
+            overwrite: Replace a file that shotgap did not write.
 
         Example:
             >>> shotgap.fit("photos").model.export("model.onnx").name
             'model.onnx'
         """
-        from shotgap.classifier.export import export_onnx  # which predicting has no need of
+        from shotgap.classifier.export import check_onnx_path, export_onnx  # which predicting has no need of
 
-        export_onnx(self, Path(path), keyword="path")
+        check_onnx_path(Path(path), overwrite, keyword="path")
+        export_onnx(self, Path(path))
         return Path(path)
 
     @property

@@ -12,6 +12,9 @@ from shotgap.options.scoring import EpisodeOptions, SelectionOptions, Transducti
 Data = Annotated[str, Argument(help="A folder of images, an archive, a label table, a feature file or a benchmark.")]
 Model = Annotated[str, Argument(help="A folder that `fit` made.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+OverwriteFile = Annotated[
+    bool, Option("--overwrite", help="Replace a file that shotgap did not write, or that has changed since.")
+]
 
 _ENCODERS = "convnet64, resnet12, pixels, a RUN, a .pth checkpoint, or a Hugging Face or timm model."
 Encoder = Annotated[str | None, Option(help=f"{_ENCODERS} Default: facebook/dinov2-small.", rich_help_panel="Encoder")]
@@ -113,6 +116,7 @@ def predict(
         str | None, Option(help="Copy the photos into class folders here, with the doubtful ones apart.")
     ] = None,
     report: Annotated[str | None, Option(help="Write an HTML gallery, doubtful first.")] = None,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Label new images with a saved classifier."""
 
@@ -127,6 +131,7 @@ def export(
     all_outputs: Annotated[
         bool, Option("--all-outputs", help="Declare the unfamiliar flag and more as outputs, for other programs.")
     ] = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Write a saved classifier as one ONNX file."""
 
@@ -139,6 +144,7 @@ def suggest(
     exclude: Annotated[list[str] | None, Option(help="Data that is labelled already. May be repeated.")] = None,
     random: Annotated[bool, Option("--random", help="Draw an unbiased sample, for an audit.")] = False,
     out: Annotated[str | None, Option(help="A CSV file to fill in and give to `fit`.")] = None,
+    overwrite: OverwriteFile = False,
     encoder: Encoder = None,
 ) -> None:
     """Choose which images to label next."""
@@ -164,6 +170,7 @@ def evaluate(
     model: Annotated[str | None, Option(help="Score this saved MODEL or .onnx file, and sample no episodes.")] = None,
     report: Annotated[str | None, Option(help="With --model, write an HTML gallery, mistakes first.")] = None,
     false_alarms: FalseAlarms = None,
+    overwrite: OverwriteFile = False,
     encoder: Encoder = None,
     learner: Annotated[
         str, Option(help=f"{_LEARNERS} Also euclidean: prototypes by distance.", rich_help_panel="Episodes")
@@ -206,6 +213,7 @@ def bound(
 def embed(
     data: Data,
     out: Annotated[str, Option(help="The .npz file.")],
+    overwrite: OverwriteFile = False,
     encoder: Encoder = None,
 ) -> None:
     """Write the features of the images to a file."""

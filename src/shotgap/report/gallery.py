@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shotgap.data.collection import Collection
-from shotgap.messages import count, option, percent, printable, require
+from shotgap.messages import count, percent, printable, require
 from shotgap.serving.album import thumbnail_of
 from shotgap.serving.prediction import Case, Rules
 from shotgap.serving.predictor import Predictor
-from shotgap.storage.atomic import check_writable, write_text
+from shotgap.storage.atomic import write_text
+from shotgap.storage.outputs import keep_receipt
 
 MOST_SHOWN = 200  # in each section
 
 _SIDE = 192
-_MARK = '<meta name="generator" content="shotgap gallery">'
 _BASE64 = re.compile(r"[0-9A-Za-z+/]+=*")
 # In the page's order: each section's title, and what it holds.
 _SECTIONS = {
@@ -37,16 +37,6 @@ class _Card:
     case: Case = field(compare=False)
     truth: str | None = field(compare=False)
     thumbnail: str = field(compare=False)
-
-
-def check_gallery_path(path: Path) -> None:
-    check_writable(path)
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            require(
-                _MARK.encode() in file.read(1000),
-                f"{path} exists, and holds something other than a gallery. Choose another {option('report')}.",
-            )
 
 
 class Gallery:
@@ -114,3 +104,4 @@ class Gallery:
             warnings=warnings,
         )
         write_text(path, page)
+        keep_receipt(path)  # for a name that does not end in .html

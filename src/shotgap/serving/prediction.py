@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -89,11 +88,3 @@ def csv_row(prediction: Prediction, top: int, transductive: bool) -> list[str]:
     if transductive:
         cells.append("true")
     return [prediction.path, *cells]
-
-
-def may_replace(path: Path) -> bool:
-    """Only earlier predictions may go: a file of the same name could hold the user's own labels."""
-    if not path.is_file() or not path.stat().st_size:
-        return True
-    with path.open("rb") as file:
-        return file.read(100).replace(b"\t", b",").startswith(",".join(csv_header(1, False)).encode())
