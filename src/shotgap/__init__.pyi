@@ -2,12 +2,13 @@
 
 from .analysis.intervals import Estimate as Estimate
 from .api.bounding import bound as bound
-from .api.deploying import export as export, load as load, predict as predict
 from .api.diagnosing import diagnose as diagnose
 from .api.evaluating import compare as compare, evaluate as evaluate
+from .api.export import export as export
 from .api.fitting import fit as fit
 from .api.housekeeping import cache as cache, demo as demo, download as download
 from .api.labelling import label as label
+from .api.predict import load as load, predict as predict
 from .api.reproducing import reproduce as reproduce
 from .api.suggesting import suggest as suggest
 from .api.training import embed as embed, train as train

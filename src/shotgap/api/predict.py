@@ -1,4 +1,4 @@
-"""load, predict and export. Whatever needs torch is imported where it is used, since an ONNX file does without."""
+"""load and predict. Whatever needs torch is imported where it is used, since an ONNX file does without."""
 
 import os
 from collections import Counter
@@ -18,7 +18,6 @@ from shotgap.api.arguments import (
     is_onnx,
 )
 from shotgap.data import load as loading
-from shotgap.data.class_names import spelt_as
 from shotgap.data.text import writing_csv
 from shotgap.messages import collected_warnings, count, note, option, require, warn
 from shotgap.options.general import GeneralOptions
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 
     from shotgap.classifier.model import Model
     from shotgap.encoders.encoder import Encoder
-    from shotgap.results.outcomes import Export
 
 
 def load(path: PathLike, *, module: "nn.Module | None" = None) -> "Model | ExportedModel | Encoder":
@@ -205,58 +203,3 @@ def _counted_as(row: prediction.Prediction, rules: prediction.Rules) -> dict[str
         "abstained": is_unsure,
         "rejected": rules.reject_unfamiliar and bool(row.unfamiliar),
     }
-
-
-@documents_shared_options
-def export(
-    model: ModelChoice,
-    *,
-    out: PathLike,
-    int8: bool = False,
-    data: Any = None,
-    thumbnails: bool = True,
-    all_outputs: bool = False,
-    overwrite: bool = False,
-    seed: int = 0,
-    device: Device = None,
-) -> "Export":
-    """Write a whole model as one ONNX file, and check it with onnxruntime.
-
-    Args:
-        model: A `Model`, what `fit` returned, or a MODEL folder.
-        out: The .onnx file. Weights past 2 GB go into a second file beside it.
-        int8: Make the networks smaller and quicker with weights of eight bits, and measure what that costs.
-        data: Labelled photos to measure `int8` on. Default: those that the model was fitted on.
-        thumbnails: Keep the model's thumbnails of its labelled photos in the file, for galleries.
-        all_outputs: Declare `unfamiliar`, `distance`, `nearest` and `logits` as outputs too, for other programs.
-        overwrite: Replace a file that shotgap did not write.
-
-    Example:
-        >>> shotgap.export(shotgap.fit("photos"), out="model.onnx").metadata["classes"]
-        ['bolt', 'nut', 'washer']
-    """
-    GeneralOptions.among(locals())  # refuses bad values
-    from shotgap.classifier.export import check_onnx_path, export_onnx
-    from shotgap.classifier.int8 import Yardstick
-    from shotgap.hardware import choose_device
-    from shotgap.results.outcomes import Export
-
-    choose_device(device)
-    require(int8 or data is None, f"{option('data')} is what {option('int8')} is measured on. Give both, or neither.")
-    check_onnx_path(Path(out), overwrite)
-    with collected_warnings() as warnings:
-        classifier = as_model(model)
-        photos = None if data is None else spelt_as(loading.load(data, ReadOptions()), classifier.classes)
-        yardstick = Yardstick.of(classifier, photos) if int8 else None
-        written = export_onnx(
-            classifier, Path(out), int8_measured_on=yardstick, thumbnails=thumbnails, all_outputs=all_outputs
-        )
-    return Export(
-        path=os.fspath(out),
-        metadata=written.description.summary(),
-        largest_difference=written.largest_difference,
-        weights_path=None if written.weights_file is None else os.fspath(written.weights_file),
-        thumbnails=sum(bool(picture.thumbnail) for picture in written.description.album),
-        int8=written.int8,
-        warnings=warnings,
-    )
