@@ -18,7 +18,7 @@ from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
 from shotgap.api.preparing import prepare, settings_of
 from shotgap.classifier.accounting import describe_blend
-from shotgap.classifier.building import with_thumbnails
+from shotgap.classifier.album import with_album
 from shotgap.classifier.efforts import Ingredients, as_list, check_effort
 from shotgap.classifier.model_folder import claimed_model_folder, write_model
 from shotgap.data.collection import Collection
@@ -52,6 +52,7 @@ def diagnose(
     suspects: int = 24,
     out: PathLike | None = None,
     overwrite: bool = False,
+    thumbnails: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
     mirror: bool | None = None,
@@ -98,6 +99,7 @@ def diagnose(
         suspects: List at most this many likely wrong labels.
         out: Also save the model in this MODEL folder.
         overwrite: Replace the model that `out` holds, or a `report` that shotgap did not write.
+        thumbnails: As for `fit`.
 
     Example:
         >>> diagnosis = shotgap.diagnose("photos", report="report.html")
@@ -191,7 +193,7 @@ def _diagnose_model(
     summary, findings = diagnose_model(subject, questions)
     plan, findings = _with_decomposition(findings, labelled, learners)
     if asked["out"] is not None:
-        write_model(with_thumbnails(model, data), Path(asked["out"]))
+        write_model(with_album(model, data, asked["thumbnails"]), Path(asked["out"]))
 
     assert findings.verdict is not None
     actions = [invocation.with_command(action) for action in findings.verdict.actions]

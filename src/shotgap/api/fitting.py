@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from shotgap.api.arguments import Device, ModelChoice, Options, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.api.labelled import EncoderChoices, prepare_labelled
-from shotgap.classifier.building import with_thumbnails
+from shotgap.classifier.album import with_album
 from shotgap.classifier.efforts import check_effort
 from shotgap.classifier.model import Model
 from shotgap.classifier.model_folder import MODEL_FILE, claimed_model_folder, write_model
@@ -40,7 +40,7 @@ def fit(
     learner: str | Learner = "auto",
     names: Descriptions | None = None,
     overwrite: bool = False,
-    thumbnails: bool = True,
+    thumbnails: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
     mirror: bool | None = None,
@@ -77,7 +77,7 @@ def fit(
         names: What the classes look like, where their labels do not say: a dictionary, or a table with a class and a
             description in each row.
         overwrite: Replace the model that `out` holds.
-        thumbnails: Keep small copies of some labelled photos in the model, and where they lie, for its galleries.
+        thumbnails: Put small copies of some labelled photos, and their names, in the model, for galleries elsewhere.
 
     Example:
         >>> fitted = shotgap.fit("photos", out="model")
@@ -98,7 +98,7 @@ def fit(
             labelled = prepare_labelled(load(data, options.reading), effort, encoder, names, options)
             model, fitted = labelled.fit(learner)
             rows, flattery, update = labelled.data, labelled.flattery, None
-            model = with_thumbnails(model, rows) if thumbnails else model
+            model = with_album(model, rows, thumbnails)
         else:
             _refuse_what_an_update_keeps(effort, encoder, options)
             model, fitted, rows, flattery, update = _updated(as_model(start), data, learner, names, thumbnails, options)

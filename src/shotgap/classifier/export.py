@@ -77,7 +77,7 @@ def export_onnx(
     path: Path,
     *,
     int8_measured_on: Yardstick | None = None,
-    thumbnails: bool = True,
+    thumbnails: bool = False,
     all_outputs: bool = False,
 ) -> Written:
     """Nothing is written unless onnxruntime gives the model's own answers."""

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.classifier.building import labelled_blocks, model_of, with_thumbnails
+from shotgap.classifier.album import with_album
+from shotgap.classifier.building import labelled_blocks, model_of
 from shotgap.classifier.efforts import VIEWS, Ingredients
 from shotgap.classifier.fitting import LEAST_SCORED, Fitted, fit_classifier
 from shotgap.classifier.memory import Notes, group_digests, group_names
@@ -95,8 +96,7 @@ def update_model(
     notes = Notes(effort=notes.effort, learner=name_of(learner), uses_names=uses_names, descriptions=descriptions)
     model = model_of(data, old.encoders, blocks, fitted, notes, seed, may_picture=_pictured(old, kept, len(new)))
     model = replace(model, fitted_on=np.concatenate([data.digests, np.setdiff1d(old.fitted_on, data.digests)]))
-    if thumbnails and (old.memory is None or old.memory.notes.album):  # a model that was told to keep none stays so
-        model = with_thumbnails(model, new, earlier=old)
+    model = with_album(model, new, thumbnails, earlier=old)
     new_classes = sorted(set(data.classes) - set(old.classes))
     update = Update(int(kept.sum()), len(new), int((~kept).sum()), new_classes, not_redone)
     return Updated(model, fitted, data, flattery, update)

@@ -32,7 +32,7 @@ Effort = Annotated[
         "thorough: also a second encoder, the class names and a tuned backbone."
     ),
 ]
-Thumbnails = Annotated[bool, Option(help="Keep small copies of some labelled photos in it, for galleries.")]
+Thumbnails = Annotated[bool, Option(help="Put small copies of some labelled photos in it, for galleries elsewhere.")]
 FalseAlarms = Annotated[
     float | None, Option(help="The share of images of known classes that may be called unfamiliar. Default: 0.025.")
 ]
@@ -56,6 +56,7 @@ def diagnose(
     suspects: Annotated[int, Option(help="List at most this many likely wrong labels.")] = 24,
     out: Annotated[str | None, Option(help="Also save the model in this MODEL folder.")] = None,
     overwrite: Overwrite = False,
+    thumbnails: Thumbnails = False,
     effort: Effort = "normal",
     names: Names = None,
     encoder: Encoders = None,
@@ -95,7 +96,7 @@ def fit(
     overwrite: Overwrite = False,
     effort: Effort = "normal",
     names: Names = None,
-    thumbnails: Thumbnails = True,
+    thumbnails: Thumbnails = False,
     encoder: Encoders = None,
 ) -> None:
     """Fit a classifier on all your labels, or add photos and classes to one, and save it."""
@@ -127,7 +128,7 @@ def export(
     out: Annotated[str, Option(help="The .onnx file.")],
     int8: Annotated[bool, Option("--int8", help="Make it smaller and quicker, and measure what that costs.")] = False,
     data: Annotated[str | None, Option(help="Labelled photos to measure --int8 on. Default: the model's own.")] = None,
-    thumbnails: Thumbnails = True,
+    thumbnails: Thumbnails = False,
     all_outputs: Annotated[
         bool, Option("--all-outputs", help="Declare the unfamiliar flag and more as outputs, for other programs.")
     ] = False,
