@@ -84,7 +84,8 @@ def test_a_released_file_is_known_without_a_receipt_and_a_users_features_are_not
 
 
 def test_a_replaced_model_stays_private(job, tmp_path):
-    files = [job[1].save(tmp_path / "model") / name for name in ("model.json", "weights.safetensors")]
+    folder = job[1].save(tmp_path / "model")
+    files = [folder / "model.json", folder / "weights.safetensors"]
     for file in files:
         file.chmod(0o600)
     job[1].save(tmp_path / "model", overwrite=True)
