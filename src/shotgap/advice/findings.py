@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shotgap.advice.causes import is_chance
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
 from shotgap.advice.pilot import error_with_fewer, pilot_of
-from shotgap.advice.plan import Situation, better_features, first_labels, label_more, ranked_actions
+from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
 from shotgap.analysis.crossfit import confusions
 from shotgap.analysis.diagnosis import Findings, Questions
 from shotgap.analysis.forecast import CurvePoint, Target
 from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.measurement import effective_shots
 from shotgap.analysis.suspects import find_suspects
-from shotgap.analysis.verdict import WORTH_ACTING_ON, Verdict
+from shotgap.analysis.verdict import WORTH_ACTING_ON, Action, Verdict
 from shotgap.classifier.accounting import Step
 from shotgap.classifier.accuracy import paired_gain
 from shotgap.classifier.efforts import thorough_minutes
@@ -64,13 +66,14 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
     data, fitted = subject.data, subject.fitted
     known = fitted.accuracy, subject.description, subject.effort, int(fitted.scored.sum()), fitted.steps
     pilot = pilot_of(data, fitted, subject.seed)
-    if pilot is None or fitted.held_out_logits is None:
+    if pilot is None or fitted.held_out_logits is None or fitted.accuracy is None:
         target = None if questions.target is None else Target(LEARNER, questions.target, None)
         return ModelSummary(*known), Findings([], [], [], [], _unclear(subject), target=target)
 
     outlook, scored = Outlook(pilot, shipped_experience()), data.select(fitted.scored)
     predicted = np.array(data.classes)[fitted.held_out_logits.argmax(dim=1).numpy()]
-    suspects = find_suspects(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
+    at_chance = is_chance(fitted.accuracy, len(data.classes))
+    suspects = [] if at_chance else find_suspects(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
     classes = _by_class(data, scored, predicted)
     errors = {row.name: row.error for row in classes}
     situation = Situation(
@@ -86,12 +89,17 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
     floor = outlook.error(outlook.horizon)
     floor = replace(floor, mean=min(floor.mean, pilot.error), low=min(floor.low, pilot.error))
     summary = ModelSummary(*known, floor, pilot.error - floor.mean, outlook.horizon, 1 - outlook.error_now, classes)
+    if at_chance:
+        actions = actions_at_chance(outlook, situation, fitted.accuracy)
+        verdict = _without_gains(subject, actions[0].kind, actions)
+    else:
+        verdict = _verdict(subject, outlook, situation)
     return summary, Findings(
         results=[],
         classes=[],
         confusions=confusions(scored.labels, predicted, scored.paths),
         suspects=suspects[: questions.suspects],
-        verdict=_verdict(subject, outlook, situation),
+        verdict=verdict,
         curve=_measured_curve(subject, outlook),
         forecast=_forecast(subject, outlook, questions.forecast),
         target=None if questions.target is None else outlook.labels_for(questions.target),
@@ -145,9 +153,13 @@ def _best_learner_alone(subject: Subject) -> tuple[str, Estimate | None]:
 
 def _unclear(subject: Subject) -> Verdict:
     sizes = groups_per_class(subject.data.targets, subject.data.group_ids)
+    return _without_gains(subject, "unclear", [first_labels(subject.data.classes, sizes.tolist())])
+
+
+def _without_gains(subject: Subject, kind: str, actions: list[Action]) -> Verdict:
+    shots = round(effective_shots(groups_per_class(subject.data.targets, subject.data.group_ids)))
     gains: dict[str, Estimate | None] = dict.fromkeys(("labels", "learner", "features"))
-    actions = [first_labels(subject.data.classes, sizes.tolist())]
-    return Verdict(int(sizes.min()), "unclear", gains, True, LEARNER, subject.fitted.learner, [], False, [], actions)
+    return Verdict(shots, kind, gains, True, LEARNER, subject.fitted.learner, [], False, [], actions)
 
 
 def _measured_curve(subject: Subject, outlook: Outlook) -> list[CurvePoint]:

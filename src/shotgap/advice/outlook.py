@@ -21,12 +21,10 @@ _DRIFT = 0.05  # doubt that each doubling adds, beside the 1 / sqrt(images) of t
 
 def expected_error(pilot: Pilot, curves: Curves, shots: float) -> float:
     trust = pilot.images**2 / (pilot.images**2 + _IMAGES_FOR_HALF_TRUST**2)  # in what the pilot itself shows
-    # Other data sets speak only for features that tell the classes apart, as theirs did.
-    likeness = float(np.clip(2 * (1 - pilot.error / pilot.guessing_error), 0, 1))
     start = pilot.logit_of(pilot.error)
     if pilot.soft_error is not None:
-        start = trust * start + (1 - trust) * (pilot.logit_of(pilot.soft_error) - likeness * curves.softening)
-    slope = likeness * curves.slope
+        start = trust * start + (1 - trust) * (pilot.logit_of(pilot.soft_error) - pilot.likeness * curves.softening)
+    slope = pilot.likeness * curves.slope
     if pilot.slope is not None:  # which was measured a doubling earlier
         slope = trust * max(0.0, pilot.slope) * curves.decay + (1 - trust) * slope
     doublings = math.log2(shots / pilot.fitted_shots)

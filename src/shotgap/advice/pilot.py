@@ -39,6 +39,11 @@ class Pilot:
     def guessing_error(self) -> float:
         return 1 - 1 / len(self.sizes)
 
+    @property
+    def likeness(self) -> float:
+        """Other data sets speak only for features that tell the classes apart, as theirs did. From 0 to 1."""
+        return float(np.clip(2 * (1 - self.error / self.guessing_error), 0, 1))
+
     def logit_of(self, error: float) -> float:
         """As a share of the error of guessing. No mistake in a few tries is not an error of zero."""
         return float(logit((min(1.0, error / self.guessing_error) * self.images + 0.5) / (self.images + 1)))

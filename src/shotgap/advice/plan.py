@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,16 @@ def ranked_actions(outlook: Outlook, situation: Situation) -> list[Action]:
     return ranked + [check for check in checks if check not in ranked]  # a wrong label is worth a look in any case
 
 
+def actions_at_chance(outlook: Outlook, situation: Situation, accuracy: Estimate) -> list[Action]:
+    """None states a gain, since nothing shows yet that these classes can be learned."""
+    title = "Check that each label belongs to its photo, and that the class can be seen in the photo"
+    check = Action("check", title, None, False, "a look at the report")
+    labels = replace(label_more(outlook, situation), gain=None)
+    features = [] if situation.effort == "thorough" else [replace(better_features(outlook, situation), gain=None)]
+    may_be_useful = 1 - accuracy.high < outlook.pilot.guessing_error / 2  # and only too few photos hide it
+    return [labels, check, *features] if may_be_useful else [check, *features]
+
+
 def label_more(outlook: Outlook, situation: Situation) -> Action:
     """Halve the variance that comes from the labels. Where classes are unequal, the small ones give that cheapest."""
     sizes = np.array(outlook.pilot.sizes)
@@ -80,8 +90,13 @@ def better_features(outlook: Outlook, situation: Situation) -> Action:
     cost = f"about {count(max(1, round(situation.thorough_minutes)), 'minute')} on two cores"
     if gain is not None:
         return Action("features", f"{title}; the accuracy above includes its gain", gain, True, "seconds: it is cached")
-    expected = outlook.experience.removed_by_thorough[situation.effort] * outlook.error_now
-    return Action("features", title, _from_experience("features", expected, outlook), False, cost)
+    usual = _from_experience(
+        "features", outlook.experience.removed_by_thorough[situation.effort] * outlook.error_now, outlook
+    )
+    # Near chance, the error may be one that no features remove, or one that they remove whole.
+    likeness = outlook.pilot.likeness
+    gain = replace(usual, mean=likeness * usual.mean, low=usual.low - (1 - likeness) * usual.mean)
+    return Action("features", title, gain, False, cost)
 
 
 def check_labels(outlook: Outlook, suspects: int) -> Action:

@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
+from shotgap.advice.causes import chance, is_chance
 from shotgap.advice.findings import Subject, diagnose_model
 from shotgap.analysis.diagnosis import Findings, Questions, diagnose_learners, errors_by_class
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Measurement
+from shotgap.analysis.verdict import Action
 from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
 from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
@@ -169,7 +171,19 @@ def _diagnose_learner(
             findings.verdict, len(prepared.data.classes), encoder.adapter is not None
         )
     result = _result(findings, prepared.summary, prepared.settings(), next_command)
-    return result, prepared.data, encoder
+    return _with_chance_of_learner(result), prepared.data, encoder
+
+
+def _with_chance_of_learner(result: Diagnosis) -> Diagnosis:
+    """One shot may do no better than guessing on good features, so it is the floor that is judged."""
+    first, verdict = result.results[0], result.verdict
+    accuracy = (first.floor or first.error).complement()
+    if verdict is None or not is_chance(accuracy, first.way):
+        return result
+    commands = list(filter(None, [result.next_command]))
+    action = Action("features", "Check the labels, and try other features", None, False, "minutes", commands=commands)
+    gains = {kind: gain and replace(gain, low=min(gain.low, 0.0)) for kind, gain in verdict.gains.items()}
+    return replace(result, causes=[chance(accuracy, first.way, action)], verdict=replace(verdict, gains=gains))
 
 
 def _diagnose_model(
@@ -203,6 +217,8 @@ def _diagnose_model(
         settings_of(plan, data, labelled.flattery, options),
         actions[0].commands[0],
     )
+    if summary.accuracy is not None and is_chance(summary.accuracy, len(data.classes)):
+        result = replace(result, causes=[chance(summary.accuracy, len(data.classes), actions[0])])
     return replace(result, model=summary, path=asked["out"] and os.fspath(asked["out"])), data, model.encoder
 
 
@@ -227,6 +243,7 @@ def _result(findings: Findings, data: DataSummary, settings: Settings, next_comm
     return Diagnosis(
         **vars(findings),
         data=data,
+        causes=[],
         settings=settings,
         model=None,
         path=None,

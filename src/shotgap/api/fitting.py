@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+from shotgap.advice.causes import is_chance
 from shotgap.api.arguments import Device, ModelChoice, Options, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.api.labelled import EncoderChoices, prepare_labelled
 from shotgap.classifier.album import with_album
@@ -22,7 +23,7 @@ from shotgap.encoders.embedding import embed
 from shotgap.encoders.stored import WEIGHTS_FILE
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
-from shotgap.messages import collected_warnings, first_few, option, require, warn
+from shotgap.messages import collected_warnings, command, first_few, option, require, warn
 from shotgap.options.images import ImageOptions
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Fit
@@ -105,6 +106,8 @@ def fit(
             effort = model.memory.notes.effort if model.memory else effort
         if not model.calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
+        if fitted.accuracy is not None and is_chance(fitted.accuracy, len(model.classes)):
+            warn(f"The accuracy cannot be told from chance. {command('diagnose')} says what to do.")
         for one in model.encoders:
             one.build()  # a model must outlive the files that it came from
         if out is not None:

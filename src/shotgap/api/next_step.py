@@ -74,8 +74,8 @@ class Invocation:
             suggest = [*self._suggest(action.photos or 1), "--model", model]
             return [fit, suggest] if saved is None else [suggest]
         if action.kind == "check":
-            listing = ["--suspects", str(action.photos), "--report", _unused("suspects", ".html")]
-            return [["diagnose", *self._fit()[1:], *listing]]
+            listing = [] if action.photos is None else ["--suspects", str(action.photos)]
+            return [["diagnose", *self._fit()[1:], *listing, "--report", _unused("suspects", ".html")]]
         if action.kind == "stop" or action.measured:
             return [fit]
         kept = ("split", "names") if self.has_own_split else ("names",)

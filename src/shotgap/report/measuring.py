@@ -10,7 +10,7 @@ from shotgap.analysis.suspects import Suspect
 from shotgap.classifier.accounting import Step
 from shotgap.messages import MISSING, count, percent
 from shotgap.report import advice
-from shotgap.report.blocks import Block, Command, Table, with_interval
+from shotgap.report.blocks import Block, Command, Lines, Table, with_interval
 from shotgap.report.plan import plan_blocks
 from shotgap.results.measuring import Bound, Comparison, Diagnosis, Evaluation, Measured, range_or
 
@@ -85,9 +85,10 @@ def forecast_blocks(result: Diagnosis) -> list[Block]:
 
 
 def diagnosis_blocks(result: Diagnosis) -> list[Block]:
+    causes: list[Block] = [Lines([cause.title, cause.evidence]) for cause in result.causes]
     if result.model is None:
-        return _learner_blocks(result)
-    return plan_blocks(result, result.model) + (_model_tables(result, result.model) if result.details else [])
+        return causes + _learner_blocks(result)
+    return causes + plan_blocks(result, result.model) + (_model_tables(result, result.model) if result.details else [])
 
 
 def _model_tables(result: Diagnosis, model: ModelSummary) -> list[Block]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from shotgap.advice.causes import Cause
 from shotgap.advice.findings import ModelSummary
 from shotgap.analysis.bound import BoundResult
 from shotgap.analysis.diagnosis import Findings
@@ -67,6 +68,7 @@ class Diagnosis(Measured, Findings):
     episodes, `model` is None. `results` are always those of episodes.
     """
 
+    causes: list[Cause]  # only those that were found, the weightiest first
     model: ModelSummary | None
     path: str | None  # where the model was saved
     details: bool = field(repr=False)  # whether it prints its tables

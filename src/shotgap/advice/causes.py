@@ -1,0 +1,32 @@
+"""Why the classifier errs: what was found in the user's data, and what to do about it."""
+
+from dataclasses import dataclass
+
+from shotgap.analysis.intervals import Estimate
+from shotgap.analysis.verdict import Action
+from shotgap.messages import count
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One reason for the error. `points` is the share of all answers that it costs, where that can be measured."""
+
+    kind: str  # "chance"
+    title: str
+    points: float | None
+    evidence: str
+    examples: list[str]  # the paths of photos that show it
+    action: Action
+
+
+def is_chance(accuracy: Estimate, classes: int) -> bool:
+    """The accuracy is a mean over the classes, so always naming the largest one scores the same as guessing."""
+    return accuracy.low <= 1 / classes
+
+
+def chance(accuracy: Estimate, classes: int, action: Action) -> Cause:
+    evidence = (
+        f"Among {count(classes, 'class')}, guessing or always naming the largest gets {1 / classes:.0%}, "
+        f"and the accuracy's range is {accuracy.low:.0%} to {accuracy.high:.0%}."
+    )
+    return Cause("chance", "The accuracy cannot be told from chance.", None, evidence, [], action)
