@@ -1,20 +1,23 @@
-"""Any ordinary image file to upright 8-bit RGB, and from there to the square that an encoder takes."""
+"""Any ordinary image file to upright 8-bit sRGB, and from there to the square that an encoder takes."""
 
 import re
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from shotgap.data import raw, tiff
+from shotgap.data.bands import has_alpha_band, without_measured_band
+from shotgap.data.colour import in_srgb, transform_of
 from shotgap.data.depth import ValueRange, to_eight_bits, warn_if_darkened
-from shotgap.data.pillow_state import MAX_PIXELS, open_image
+from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
 from shotgap.messages import InputError
 from shotgap.options.images import ImageOptions
 
@@ -22,10 +25,16 @@ SUFFIXES = {f".{name}" for name in ("jpg", "jpeg", "jpe", "jfif", "png", "webp",
 SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}
 PAD_COLOUR = (128, 128, 128)
 
+# An encoder keeps the decoding that it was made with. 1 takes a file's first image and its values as they are.
+# 2 makes corrections: it looks behind a preview, leaves out a band that is no transparency, and converts to sRGB.
+Decoding = Literal[1, 2]
+DECODING: Decoding = 2
+
 _JUST_BEFORE_THE_CENTRE = (0.4999, 0.4999)  # an odd margin then always has its extra pixel last
 _DEEP_COLOUR = re.compile(r"RGBA?;16[BLN]")
 _DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_PROFILE_MARKS = {b"\xff\xd8\xff": b"ICC_PROFILE", b"\x89PN": b"iCCP"}  # by how a JPEG and a PNG begin
 _HUGE = 100_000_000  # pixels, past which each converted copy takes hundreds of megabytes
 _SHRINK, _STRIP_ROWS = 4, 256
 _TO_UPRIGHT = {
@@ -45,15 +54,21 @@ class UnreadableImageError(Exception):
 
 def looks_like_image(file: Path) -> bool:
     """For files whose name does not say. Only the header is read."""
-    try:
-        with open_image(file):
+    with suppress(*_DAMAGE), open_bytes(file) as content:
+        if raw.is_raw(content):
             return True
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return False
+    return _opens(file)
 
 
-def decode(file: Path | bytes, at_least: int | None = None, value_range: ValueRange | None = None) -> Image.Image:
+def decode(
+    file: Path | bytes,
+    at_least: int | None = None,
+    value_range: ValueRange | None = None,
+    decoding: Decoding = DECODING,
+) -> Image.Image:
     """`at_least` lets a large image be decoded at a fraction of its size, with both sides no shorter than that."""
+    if decoding > 1 or not _opens(file):
+        file = _full_image(file)
     with _opened(file) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
@@ -67,13 +82,29 @@ def decode(file: Path | bytes, at_least: int | None = None, value_range: ValueRa
             warn_if_darkened(np.asarray(image))
         is_huge = image.width * image.height > _HUGE and image.mode not in _DEEP_MODES
         if is_huge and at_least and min(image.size) >= _SHRINK * at_least:
-            return _upright(_shrunk(image), _orientation(image))
-        return to_rgb(image, value_range)
+            return _upright(_shrunk(image, decoding), _orientation(image))
+        return to_rgb(image, value_range, decoding, at_least)
+
+
+def may_be_corrected(content: bytes) -> bool:
+    """False only where every decoding gives the same pixels. Every file is asked, so the usual ones are not opened."""
+    if (mark := _PROFILE_MARKS.get(content[:3])) and mark not in content:
+        return False
+    try:
+        with _opened(content) as image:
+            return needs_correcting(image) or _full_image(content) is not content
+    except UnreadableImageError:
+        return True
+
+
+def needs_correcting(image: Image.Image) -> bool:
+    """As far as its header shows."""
+    return transform_of(image) is not None or (image.format == "TIFF" and has_alpha_band(image))
 
 
 def deep_values_in(file: Path | bytes) -> NDArray[Any] | None:
     """The values as they are stored. None for an 8-bit image, of which only the header is read."""
-    with _opened(file) as image:
+    with _opened(file := _full_image(file)) as image:
         return _deep_colours(image, file) if _is_deep_colour(image) else deep_values_of(image)
 
 
@@ -82,16 +113,51 @@ def deep_values_of(image: Image.Image) -> NDArray[Any] | None:
 
 
 def has_more_pages(file: Path | bytes) -> bool:
-    with _opened(file) as image:
+    with _opened(_full_image(file)) as image:
         return bool(getattr(image, "is_animated", False))
 
 
-def to_rgb(image: Image.Image, value_range: ValueRange | None = None) -> Image.Image:
+def to_rgb(
+    image: Image.Image,
+    value_range: ValueRange | None = None,
+    decoding: Decoding = DECODING,
+    at_least: int | None = None,
+) -> Image.Image:
     image.load()  # a TIFF turns itself as it loads
-    orientation = _orientation(image)
+    orientation, transform = _orientation(image), transform_of(image) if decoding > 1 else None
     if image.mode in _DEEP_MODES:
         image = Image.fromarray(to_eight_bits(np.asarray(image), value_range))
-    return _upright(_over_white(image), orientation)
+    if decoding > 1:
+        image = without_measured_band(image)
+    if transform is None:
+        return _upright(_over_white(image), orientation)
+    if image.mode != transform.input_mode or image.has_transparency_data:
+        image = _over_white(image)  # which is white in every space
+    if at_least and (factor := min(image.size) // at_least) > 1:
+        image = image.reduce(factor)  # converting costs more than decoding
+    return _upright(in_srgb(image, transform), orientation)
+
+
+def _opens(file: Path | bytes) -> bool:
+    try:
+        with open_image(file):
+            return True
+    except (*_DAMAGE, Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return False
+
+
+def _full_image(file: Path | bytes) -> Path | bytes:
+    """The file itself, unless Pillow would find only a preview in it, or nothing."""
+    with suppress(*_DAMAGE), open_bytes(file) as content:  # opening it says what is wrong
+        if raw.is_raw(content):
+            content.seek(0)
+            if (preview := raw.preview_in(content.read())) is None:
+                raise UnreadableImageError("a camera RAW file with no large preview: develop it to JPEG or TIFF")
+            return preview
+        content.seek(0)
+        if content.read(4) in tiff.SIGNATURES:
+            return tiff.behind_preview(content) or file
+    return file
 
 
 @contextmanager
@@ -132,12 +198,16 @@ def _over_white(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _shrunk(image: Image.Image) -> Image.Image:
+def _shrunk(image: Image.Image, decoding: Decoding) -> Image.Image:
     """Converted a strip at a time, so that the image is in memory only once."""
+    if decoding > 1:
+        image = without_measured_band(image)
+    transform = transform_of(image) if decoding > 1 else None
     small = Image.new("RGB", (-(-image.width // _SHRINK), -(-image.height // _SHRINK)))
     for top in range(0, image.height, _STRIP_ROWS):
         strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
-        small.paste(_over_white(strip).reduce(_SHRINK), (0, top // _SHRINK))
+        strip = (strip if transform and strip.mode == "CMYK" else _over_white(strip)).reduce(_SHRINK)
+        small.paste(in_srgb(strip, transform) if transform else strip, (0, top // _SHRINK))
     return small
 
 
@@ -174,6 +244,7 @@ class Framing:
     crop_from: int | None = None  # under "crop", the shorter side before the centre is cut out
     crop_rounds_down: bool = False  # transformers floors an odd margin, and torchvision rounds it
     value_range: ValueRange | None = None  # of images of more than eight bits; without it, each is scaled alone
+    decoding: Decoding = 1  # as in every stored file that names none; a new encoder gets DECODING
 
     def __post_init__(self) -> None:
         ImageOptions(self.size, self.resize)  # refuses bad values

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
@@ -43,10 +44,14 @@ class _RaisedLimits:
 raised_limits = _RaisedLimits()
 
 
+def open_bytes(file: Path | bytes) -> IO[bytes]:
+    return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+
+
 @contextmanager
 def open_image(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
     """Only the header is read. Load the pixels inside the block."""
-    with raised_limits, io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as content:
+    with raised_limits, open_bytes(file) as content:
         try:
             image = Image.open(content, formats=_FORMATS)
         except UnidentifiedImageError:

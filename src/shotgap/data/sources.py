@@ -17,7 +17,19 @@ from PIL import Image
 
 from shotgap.data.arrays import image_values
 from shotgap.data.depth import ValueRange, is_eight_bit, to_eight_bits, warn_if_darkened
-from shotgap.data.images import UnreadableImageError, decode, deep_values_in, deep_values_of, has_more_pages, to_rgb
+from shotgap.data.images import (
+    DECODING,
+    Decoding,
+    Framing,
+    UnreadableImageError,
+    decode,
+    deep_values_in,
+    deep_values_of,
+    has_more_pages,
+    may_be_corrected,
+    needs_correcting,
+    to_rgb,
+)
 from shotgap.messages import option, require
 from shotgap.storage.cache import keep_for
 
@@ -50,6 +62,7 @@ class _Hashed:
 
     _digests: list[int] = field(default_factory=list, init=False, repr=False)
     _changed_rows: set[int] = field(default_factory=set, init=False, repr=False)
+    _corrections: dict[int, int] = field(default_factory=dict, init=False, repr=False)  # see `corrections_of`
 
     def has_changed(self) -> bool:
         return bool(self._changed_rows)
@@ -64,8 +77,14 @@ class EncodedImages(_Hashed):
     def __len__(self) -> int:
         return len(self.files)
 
-    def open(self, row: int, at_least: int | None = None, value_range: ValueRange | None = None) -> Image.Image:
-        return decode(self._as_hashed(row) if self._digests else self.files[row], at_least, value_range)
+    def open(
+        self,
+        row: int,
+        at_least: int | None = None,
+        value_range: ValueRange | None = None,
+        decoding: Decoding = DECODING,
+    ) -> Image.Image:
+        return decode(self._as_hashed(row) if self._digests else self.files[row], at_least, value_range, decoding)
 
     def deep_values(self, row: int) -> NDArray[Any] | None:
         return deep_values_in(self.files[row])
@@ -75,8 +94,14 @@ class EncodedImages(_Hashed):
 
     def digests(self) -> list[int]:
         if not self._digests:
-            self._digests.extend([digest(self._content(file)) for file in self.files])
+            self._digests.extend([self._hash(row) for row in range(len(self))])
         return self._digests
+
+    def _hash(self, row: int) -> int:
+        content = self._content(self.files[row])
+        if may_be_corrected(content):
+            self._corrections[row] = DECODING
+        return digest(content)
 
     def _as_hashed(self, row: int) -> Path | bytes:
         """The very bytes that are checked are decoded, so that nothing can come between the two."""
@@ -107,13 +132,19 @@ class DecodedImages(_Hashed):
     def __len__(self) -> int:
         return len(self.items)
 
-    def open(self, row: int, at_least: int | None = None, value_range: ValueRange | None = None) -> Image.Image:
+    def open(
+        self,
+        row: int,
+        at_least: int | None = None,
+        value_range: ValueRange | None = None,
+        decoding: Decoding = DECODING,
+    ) -> Image.Image:
         item = self.items[row]
         # A Dataset may read a file again, or draw a random transform. One array in memory does neither.
         if self._digests and not isinstance(self.items, np.ndarray) and self._digest(item) != self._digests[row]:
             self._changed_rows.add(row)
         if isinstance(item, Image.Image):
-            return to_rgb(item, value_range)
+            return to_rgb(item, value_range, decoding, at_least)
         values = image_values(item)
         require(
             value_range or values.dtype == np.uint8 or values.min() >= 0,
@@ -122,7 +153,7 @@ class DecodedImages(_Hashed):
         )
         if not value_range:
             warn_if_darkened(values)
-        return self._picture(values, value_range)
+        return self._picture(values, value_range, decoding)
 
     def deep_values(self, row: int) -> NDArray[Any] | None:
         item = self.items[row]
@@ -137,22 +168,31 @@ class DecodedImages(_Hashed):
 
     def digests(self) -> list[int]:
         if not self._digests:
-            self._digests.extend([self._digest(self.items[row]) for row in range(len(self))])
+            self._digests.extend([self._hash(row) for row in range(len(self))])
         return self._digests
+
+    def _hash(self, row: int) -> int:
+        item = self.items[row]
+        if isinstance(item, Image.Image) and needs_correcting(item):  # its digest covers neither profile nor band
+            self._corrections[row] = digest(to_rgb(item).tobytes())
+        return self._digest(item)
 
     def _digest(self, item: Any) -> int:
         """Of the 8-bit picture, which every form of an image shares, unless that is too flat to tell images apart."""
         values = deep_values_of(item) if isinstance(item, Image.Image) else image_values(item)
-        image = to_rgb(item) if values is None or isinstance(item, Image.Image) else self._picture(values, None)
+        # Uncorrected, since stored runs and models know their images by it.
+        image = (
+            to_rgb(item, None, 1) if values is None or isinstance(item, Image.Image) else self._picture(values, None, 1)
+        )
         if values is not None and values.dtype != np.uint8:
             is_flat = image.convert("L").getcolors(_FEW_LEVELS) is not None
             if is_flat and not is_eight_bit(values):
                 return digest(str(values.shape).encode() + values.tobytes())
         return digest(str(image.size).encode() + image.tobytes())
 
-    def _picture(self, values: NDArray[Any], value_range: ValueRange | None) -> Image.Image:
+    def _picture(self, values: NDArray[Any], value_range: ValueRange | None, decoding: Decoding) -> Image.Image:
         pixels = values if values.dtype == np.uint8 else to_eight_bits(values, value_range)
-        return to_rgb(Image.fromarray(pixels[..., ::-1] if self.bgr else pixels))
+        return to_rgb(Image.fromarray(pixels[..., ::-1] if self.bgr else pixels), decoding=decoding)
 
 
 def is_file(item: Any) -> bool:
@@ -211,6 +251,26 @@ class ChainedImages:
     def _holder_of(self, row: int) -> tuple[ImageSource, int]:
         part = bisect_right(self.starts, row) - 1
         return self.sources[part], row - self.starts[part]
+
+
+def open_for(framing: Framing, source: ImageSource, row: int) -> Image.Image:
+    """As the encoder with that framing takes it. `open` alone gives an image as people should see it."""
+    source, row = _origin(source, row)
+    if isinstance(source, EncodedImages | DecodedImages):
+        return source.open(row, framing.decode_size, framing.value_range, framing.decoding)
+    return source.open(row, framing.decode_size, framing.value_range)
+
+
+def corrections_of(source: ImageSource) -> dict[int, int]:
+    """The rows whose pixels depend on the decoding. With its digest, each one's number names the corrected pixels."""
+    if isinstance(source, ChainedImages):
+        parts = zip(source.starts, map(corrections_of, source.sources), strict=False)
+        return {start + row: number for start, own in parts for row, number in own.items()}
+    return source._corrections if isinstance(source, _Hashed) else {}
+
+
+def _origin(source: ImageSource, row: int) -> tuple[ImageSource, int]:
+    return _origin(*source._holder_of(row)) if isinstance(source, ChainedImages) else (source, row)
 
 
 class MappedArray:

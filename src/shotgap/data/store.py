@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from shotgap.data.collection import Array, Collection
-from shotgap.data.images import Framing, UnreadableImageError
+from shotgap.data.images import DECODING, Decoding, Framing, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
-from shotgap.data.sources import MappedArray
+from shotgap.data.sources import MappedArray, corrections_of, digest, open_for
 from shotgap.messages import InputError, count, first_few, option, progress, require, warn
 from shotgap.storage.cache import Entry
 
@@ -37,7 +37,7 @@ def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: 
         outcomes: list[Array | str] = []
         for row in share:
             try:
-                image = images.open(int(data.source_rows[row]), framing.decode_size, framing.value_range)
+                image = open_for(framing, images, int(data.source_rows[row]))
                 with raised_limits:  # Pillow holds even a crop to the host's limit on pixels
                     outcomes.append(framing.apply(image))
             except UnreadableImageError as error:
@@ -57,8 +57,8 @@ def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: 
             )
 
 
-def find_unreadable(data: Collection, rows: Array) -> dict[int, str]:
-    batches = decode_batches(data, rows, Framing(8, value_range=data.value_range), 256)
+def find_unreadable(data: Collection, rows: Array, decoding: Decoding = DECODING) -> dict[int, str]:
+    batches = decode_batches(data, rows, Framing(8, value_range=data.value_range, decoding=decoding), 256)
     return {row: cause for batch in batches for row, cause in batch.failures.items()}
 
 
@@ -73,9 +73,9 @@ def report_unreadable(data: Collection, failures: dict[int, str], skip_bad: bool
     warn(f"Skipped {count(len(named), 'unreadable image')}: {first_few(named)}.")
 
 
-def without_unreadable(data: Collection) -> Collection:
+def without_unreadable(data: Collection, decoding: Decoding = DECODING) -> Collection:
     rows = np.arange(len(data))
-    failures = find_unreadable(data, rows)
+    failures = find_unreadable(data, rows, decoding)
     report_unreadable(data, failures, skip_bad=True)
     return data.select(~np.isin(rows, list(failures)))
 
@@ -84,15 +84,24 @@ def pixel_store(data: Collection, framing: Framing, skip_bad: bool) -> tuple[Col
     """The rows that can be read, and their pixels in the same order."""
     with Entry("pixels", pixels_key(data, framing)) as entry:
         if skip_bad and not entry.is_whole():  # a store has no holes, so first find out what goes into it
-            return pixel_store(without_unreadable(data), framing, skip_bad=False)
+            return pixel_store(without_unreadable(data, framing.decoding), framing, skip_bad=False)
         pixels = MappedArray(entry.ensure(partial(_write_store, data, framing)))
         if data.images is not None and data.images.has_changed():
             entry.distrust()
     return data, pixels
 
 
+def pixel_digests(data: Collection, framing: Framing) -> Array:
+    """What a cache knows each row by: its own digest, unless the framing's decoding corrects the image."""
+    digests = data.digests.copy()
+    corrections = corrections_of(data.images) if data.images is not None and framing.decoding > 1 else {}
+    for row in np.flatnonzero(np.isin(data.source_rows, list(corrections))):
+        digests[row] = digest(f"{digests[row]} {corrections[data.source_rows[row]]}".encode())
+    return digests
+
+
 def pixels_key(data: Collection, framing: Framing) -> str:
-    return hashlib.sha256(data.digests.tobytes() + repr(framing).encode()).hexdigest()[:24]
+    return hashlib.sha256(pixel_digests(data, framing).tobytes() + repr(framing).encode()).hexdigest()[:24]
 
 
 def _write_store(data: Collection, framing: Framing, path: Path) -> None:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from shotgap.data.collection import Array, Collection
 from shotgap.data.depth import ValueRange, shared_range
-from shotgap.data.images import Framing, UnreadableImageError
+from shotgap.data.images import DECODING, Framing, UnreadableImageError
 from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource
 from shotgap.data.store import decode_batches, pixels_key
 from shotgap.messages import count, first_few, option, progress, warn
@@ -52,7 +52,7 @@ def value_range_of(data: Collection, reading: ReadOptions) -> ValueRange | None:
 def thumbnails_of(data: Collection) -> Thumbnails:
     """Of every image, or of a sample where there are too many."""
     rows = np.arange(len(data)) if len(data) <= MAX_SURVEYED else _sample_of(data)
-    framing = Framing(THUMBNAIL_SIZE, "crop", value_range=data.value_range)
+    framing = Framing(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
     path = cache_root() / "pixels" / f"{pixels_key(data, framing)}-thumbnails.npz"
     with suppress(*_MISSING_OR_DAMAGED), np.load(path) as stored:
         return Thumbnails(stored["rows"], stored["pixels"])
@@ -68,9 +68,10 @@ def thumbnails_of(data: Collection) -> Thumbnails:
 
 def warn_of_blank_images(data: Collection, thumbnails: Thumbnails) -> None:
     flat_centres = thumbnails.rows[thumbnails.is_flat]
+    whole = Framing(THUMBNAIL_SIZE, value_range=data.value_range, decoding=DECODING)
     blank = [
         data.paths[row]
-        for batch in decode_batches(data, flat_centres, Framing(THUMBNAIL_SIZE, value_range=data.value_range), 256)
+        for batch in decode_batches(data, flat_centres, whole, 256)
         for row, pixels in zip(batch.rows, batch.pixels, strict=True)
         if np.ptp(pixels, axis=(0, 1)).max() < _FLAT
     ]

@@ -13,7 +13,7 @@ from torch import nn
 
 from shotgap.data.collection import Collection
 from shotgap.data.depth import ValueRange
-from shotgap.data.images import Framing, UnreadableImageError
+from shotgap.data.images import DECODING, Framing, UnreadableImageError
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in, built_in_names, built_in_network
 from shotgap.encoders.checkpoints.choice import checkpoint_named
@@ -113,6 +113,15 @@ def _for_images(
             stored.backbone.preprocessing = _reframed(own, image_options)
             require_size(stored.backbone, stored.name, own.framing.size)
         return stored
+    encoder = _new(choice, data, image_options, seed)
+    assert encoder.backbone is not None
+    encoder.backbone.preprocessing = encoder.backbone.preprocessing.with_decoding(DECODING)
+    return encoder
+
+
+def _new(
+    choice: str | os.PathLike[str] | nn.Module, data: Collection, image_options: ImageOptions, seed: int
+) -> Encoder:
     resize = image_options.resize or "squash"
     if isinstance(choice, nn.Module):
         encoder = _from_module(choice, Framing(image_options.image_size or _natural_size(data, 224), resize))

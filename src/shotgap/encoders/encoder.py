@@ -117,7 +117,8 @@ class Backbone(Deferring):
         super()._load_from_state_dict(*args, **kwargs)
 
     def _description(self) -> list[object]:
-        return [self.architecture.get("identity"), self.preprocessing.describe()]
+        """Without the decoding, which changes what a few files show, and not what a feature means."""
+        return [self.architecture.get("identity"), self.preprocessing.with_decoding(1).describe()]
 
 
 class Adapter(nn.Module):

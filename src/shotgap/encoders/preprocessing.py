@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from shotgap.data.images import Framing
+from shotgap.data.images import Decoding, Framing
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,12 @@ class Preprocessing:
             del described["framing"]["value_range"]
         if not self.bgr:
             del described["bgr"]
+        if self.framing.decoding == 1:
+            del described["framing"]["decoding"]
         return described
+
+    def with_decoding(self, decoding: Decoding) -> "Preprocessing":
+        return replace(self, framing=replace(self.framing, decoding=decoding))
 
 
 def reframed(native: Framing, image_size: int | None, resize: str) -> Framing:

@@ -1,0 +1,42 @@
+"""The band after the colours: transparency, or a measurement such as near infrared.
+
+GDAL and tifffile mark any fourth band as alpha unless they are told otherwise, so a TIFF's own word does not settle it.
+"""
+
+from PIL import Image
+from PIL.TiffImagePlugin import EXTRASAMPLES
+
+from shotgap.messages import warn
+
+_GEO_TAGS = {33550, 33922, 34264, 34735, 42112}  # pixel scale, tie points, transformation, keys, GDAL's metadata
+_PREMULTIPLIED = (1,)
+
+
+def has_alpha_band(image: Image.Image) -> bool:
+    return image.mode in ("RGBA", "LA")
+
+
+def without_measured_band(image: Image.Image) -> Image.Image:
+    """Only a TIFF loses the band: other formats define it as transparency."""
+    tags = getattr(image, "tag_v2", {})
+    if not has_alpha_band(image) or tags.get(EXTRASAMPLES) == _PREMULTIPLIED:
+        return image
+    counts = image.getchannel("A").histogram()
+    clear, partial, opaque = counts[0], sum(counts[1:-1]), counts[-1]
+    if opaque > partial:  # as in a mask or a cut-out
+        return image
+    colours = image.convert(image.mode[:-1])
+    # A drawing is mostly clear or of one colour, and a faded image has one level of alpha.
+    are_both_pictures = clear < partial and max(counts) < sum(counts) and colours.getcolors(1) is None
+    if _GEO_TAGS & set(tags) or (tags and are_both_pictures):
+        warn(
+            "The last band of a TIFF is marked as transparency, but holds a measurement, such as near infrared. "
+            "It is left out, and only the colours are used."
+        )
+        return colours
+    if are_both_pictures and not opaque:
+        warn(
+            "The last band of an image is nowhere opaque. It is taken as transparency, and laid over white. "
+            "If it is a measurement, such as near infrared, give the images without it, or as TIFF files."
+        )
+    return image
