@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from shotgap.data.collection import Array, Collection
+from shotgap.data.copies.signatures import is_near_copy, no_signatures
 from shotgap.data.omniglot import is_any_turn_among
 from shotgap.data.splits import PARTS, part_named
 from shotgap.messages import count, first_few, note, option, require, warn
@@ -28,6 +29,7 @@ class History:
     chosen_on: Array = field(default_factory=_no_digests)  # the images that chose a checkpoint, in any run
     held_out: dict[str, Array] = field(default_factory=dict)  # by part, where the last run held out images
     class_split: dict[str, list[str]] | None = None  # where it held out classes
+    signatures: Array = field(default_factory=no_signatures)  # of the learned images, which show their near-copies
 
     @classmethod
     def of_features(cls, data: Collection) -> Self:
@@ -59,12 +61,25 @@ class History:
         return History(np.union1d(self.learned, data.digests), self.chosen_on)
 
     def learned_from(self, data: Collection) -> Array:
+        """The very images, and their near-copies."""
+        rows = self._learned_as_they_are(data)
+        if len(self.signatures):
+            others = np.flatnonzero(~rows)
+            copies = others[is_near_copy(data.select(others), self.signatures)]
+            rows[copies] = True
+            if len(copies):
+                note(
+                    f"Found {count(len(copies), 'near-duplicate')} of learned photos: {first_few(data.paths[copies], 3)}."
+                )
+        return rows
+
+    def _learned_as_they_are(self, data: Collection) -> Array:
         return np.asarray(data.learned | is_any_turn_among(data.digests, self.learned))
 
     def chose_on(self, data: Collection) -> Array:
         rows = is_any_turn_among(data.digests, self.chosen_on) | np.isin(data.digests, self.held_out.get("val", []))
         # Format 1 recorded only the names of validation classes. They are the run's own if its images are here too.
-        if not len(self.chosen_on) and self.learned_from(data).any():
+        if not len(self.chosen_on) and self._learned_as_they_are(data).any():
             rows |= np.isin(data.labels, self.classes_in("val"))
         return np.asarray(rows)
 
