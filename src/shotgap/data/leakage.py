@@ -65,12 +65,9 @@ class History:
         rows = self._learned_as_they_are(data)
         if len(self.signatures):
             others = np.flatnonzero(~rows)
-            copies = others[is_near_copy(data.select(others), self.signatures)]
-            rows[copies] = True
-            if len(copies):
-                note(
-                    f"Found {count(len(copies), 'near-duplicate')} of learned photos: {first_few(data.paths[copies], 3)}."
-                )
+            rows[others] = is_near_copy(data.select(others), self.signatures)
+            if copies := data.paths[others[rows[others]]].tolist():
+                note(f"Found {count(len(copies), 'near-duplicate')} of learned photos: {first_few(copies, 3)}.")
         return rows
 
     def _learned_as_they_are(self, data: Collection) -> Array:
