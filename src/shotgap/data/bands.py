@@ -10,16 +10,19 @@ from shotgap.messages import warn
 
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42112}  # pixel scale, tie points, transformation, keys, GDAL's metadata
 _PREMULTIPLIED = (1,)
+_WITH_ALPHA = ("RGBA", "LA")
 
 
-def has_alpha_band(image: Image.Image) -> bool:
-    return image.mode in ("RGBA", "LA")
+def has_extra_band(image: Image.Image) -> bool:
+    """Whether it is a TIFF with a band besides its colours."""
+    tags = getattr(image, "tag_v2", {})
+    return EXTRASAMPLES in tags or (bool(tags) and image.mode in _WITH_ALPHA)
 
 
 def without_measured_band(image: Image.Image) -> Image.Image:
     """Only a TIFF loses the band: other formats define it as transparency."""
     tags = getattr(image, "tag_v2", {})
-    if not has_alpha_band(image) or tags.get(EXTRASAMPLES) == _PREMULTIPLIED:
+    if image.mode not in _WITH_ALPHA or tags.get(EXTRASAMPLES) == _PREMULTIPLIED:
         return image
     counts = image.getchannel("A").histogram()
     clear, partial, opaque = counts[0], sum(counts[1:-1]), counts[-1]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from shotgap.data import raw, tiff
-from shotgap.data.bands import has_alpha_band, without_measured_band
+from shotgap.data.bands import has_extra_band, without_measured_band
 from shotgap.data.colour import in_srgb, transform_of
 from shotgap.data.depth import ValueRange, to_eight_bits, warn_if_darkened
 from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
@@ -31,9 +31,9 @@ Decoding = Literal[1, 2]
 DECODING: Decoding = 2
 
 _JUST_BEFORE_THE_CENTRE = (0.4999, 0.4999)  # an odd margin then always has its extra pixel last
-_DEEP_COLOUR = re.compile(r"RGBA?;16[BLN]")
+_DEEP_COLOUR = {1: re.compile(r"RGBA?;16[BLN]"), 2: re.compile(r"RGB[AX]?;16[BLN]")}  # by decoding; X is a spare band
 _DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, OverflowError, struct.error)
 _PROFILE_MARKS = {b"\xff\xd8\xff": b"ICC_PROFILE", b"\x89PN": b"iCCP"}  # by how a JPEG and a PNG begin
 _HUGE = 100_000_000  # pixels, past which each converted copy takes hundreds of megabytes
 _SHRINK, _STRIP_ROWS = 4, 256
@@ -72,7 +72,7 @@ def decode(
     with _opened(file) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
-        is_deep_colour = _is_deep_colour(image)
+        is_deep_colour = _is_deep_colour(image, decoding)
         image.load()
         if is_deep_colour and (value_range or np.asarray(image)[..., :3].max() < 64):  # 12-bit data is nearly black
             pixels = np.array(image)
@@ -99,7 +99,7 @@ def may_be_corrected(content: bytes) -> bool:
 
 def needs_correcting(image: Image.Image) -> bool:
     """As far as its header shows."""
-    return transform_of(image) is not None or (image.format == "TIFF" and has_alpha_band(image))
+    return transform_of(image) is not None or has_extra_band(image)
 
 
 def deep_values_in(file: Path | bytes) -> NDArray[Any] | None:
@@ -174,10 +174,18 @@ def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
     except MemoryError as error:
         raise UnreadableImageError("too large for the free memory") from error
     except UnidentifiedImageError as error:
-        is_empty = not (len(file) if isinstance(file, bytes) else file.stat().st_size)
-        raise UnreadableImageError("empty" if is_empty else "not an image") from error
+        raise UnreadableImageError(_why_unidentified(file)) from error
     except _DAMAGE as error:
         raise UnreadableImageError(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+
+def _why_unidentified(file: Path | bytes) -> str:
+    with suppress(*_DAMAGE), open_bytes(file) as content:
+        if not (start := content.read(4)):
+            return "empty"
+        if start in tiff.SIGNATURES and (bands := tiff.band_count(content)) > 3:
+            return f"a TIFF of {bands} bands: save the three that show most as red, green and blue"
+    return "not an image"
 
 
 def _orientation(image: Image.Image) -> Any:
@@ -211,8 +219,9 @@ def _shrunk(image: Image.Image, decoding: Decoding) -> Image.Image:
     return small
 
 
-def _is_deep_colour(unloaded: ImageFile.ImageFile) -> bool:
-    return unloaded.mode in ("RGB", "RGBA") and any(_DEEP_COLOUR.search(str(tile.args)) for tile in unloaded.tile)
+def _is_deep_colour(unloaded: ImageFile.ImageFile, decoding: Decoding = DECODING) -> bool:
+    layouts = (str(tile.args) for tile in unloaded.tile)
+    return unloaded.mode in ("RGB", "RGBA") and any(map(_DEEP_COLOUR[decoding].search, layouts))
 
 
 def _deep_colours(image: Image.Image, file: Path | bytes) -> NDArray[np.uint16]:

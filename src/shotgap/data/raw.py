@@ -49,11 +49,11 @@ def preview_in(content: bytes) -> bytes | None:
         with suppress(OSError, SyntaxError, ValueError):  # sensor data
             header = JpegImagePlugin.JpegImageFile(io.BytesIO(content[start : start + _HEADER_BYTES]))
             if header.mode == "RGB" and max(header.size) >= _LEAST_SIDE:
-                previews.append((max(header.size), start, "exif" in header.info))
+                previews.append((max(header.size), start, ExifTags.Base.Orientation in header.getexif()))
     if not previews:
         return None
-    _, start, has_own_tags = max(previews)
-    return content[start:] if has_own_tags else b"\xff\xd8" + _orientation_segment(content) + content[start + 2 :]
+    _, start, is_oriented = max(previews)
+    return content[start:] if is_oriented else b"\xff\xd8" + _orientation_segment(content) + content[start + 2 :]
 
 
 def _orientation_segment(content: bytes) -> bytes:

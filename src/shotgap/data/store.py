@@ -16,7 +16,7 @@ from shotgap.data.collection import Array, Collection
 from shotgap.data.images import DECODING, Decoding, Framing, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
 from shotgap.data.sources import MappedArray, corrections_of, digest, open_for
-from shotgap.messages import InputError, count, first_few, option, progress, require, warn
+from shotgap.messages import InputError, collected_warnings, count, first_few, option, progress, require, warn
 from shotgap.storage.cache import Entry
 
 _BATCH_BYTES = 2**26  # of decoded pixels
@@ -49,7 +49,8 @@ def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: 
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(rows), batch_size):
             batch = rows[start : start + batch_size]
-            outcomes = [outcome for share in pool.map(read, np.array_split(batch, threads)) for outcome in share]
+            with collected_warnings():  # so that what holds for many images is said once
+                outcomes = [outcome for share in pool.map(read, np.array_split(batch, threads)) for outcome in share]
             failures = {int(row): cause for row, cause in zip(batch, outcomes, strict=True) if isinstance(cause, str)}
             pixels = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)], dtype=np.uint8)
             yield Decoded(

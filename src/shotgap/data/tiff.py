@@ -51,6 +51,10 @@ def behind_preview(content: IO[bytes]) -> bytes | None:
     return whole.getvalue()
 
 
+def band_count(content: IO[bytes]) -> int:
+    return int(next(directories(content)).get(Tag.SamplesPerPixel, 1))
+
+
 def _is_auxiliary(directory: Directory) -> bool:
     is_reduced_the_old_way = directory.get(Tag.SubfileType) == 2
     return bool(directory.get(Tag.NewSubfileType, 0) & (_REDUCED | _MASK)) or is_reduced_the_old_way
