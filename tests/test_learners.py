@@ -13,6 +13,7 @@ import shotgap
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.cross_validation import cross_validate, learner_candidate, take
 from shotgap.learners.registry import LEARNERS, find_learner
+from shotgap.learners.span import _substituted
 
 FIXED = ["pn", "rr", "lr", "lda"]
 SHAPES = {
@@ -73,6 +74,12 @@ def test_lda_equals_the_textbook_rule_on_scikit_learns_covariance(sizes, width):
     expected = features @ precision @ means.T - np.diag(means @ precision @ means.T) / 2
     logits = LEARNERS["lda"](support).logits(support.features)[0].numpy()
     np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=1e-7)
+
+
+def test_the_solve_for_apples_gpus_solves():
+    rows = torch.randn(2, 9, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    matrix, right = rows.mT @ rows, rows[:, :3].mT
+    torch.testing.assert_close(matrix @ _substituted(torch.linalg.cholesky(matrix), right), right)
 
 
 def test_prototypes_pick_the_nearest_mean_by_cosine():

@@ -84,4 +84,11 @@ def _gram(rows: Tensor) -> Tensor:
 def solve_positive(matrix: Tensor, right: Tensor) -> Tensor:
     # Without the error check, a NaN in training reaches the loss, where it is caught and explained.
     lower = torch.linalg.cholesky_ex(matrix).L
-    return torch.cholesky_solve(right, lower)
+    return _substituted(lower, right) if matrix.device.type == "mps" else torch.cholesky_solve(right, lower)
+
+
+def _substituted(lower: Tensor, right: Tensor) -> Tensor:
+    """`cholesky_solve`, which MPS lacks before torch 2.12. Until then its triangular solve also mishandles strides."""
+    halfway = torch.linalg.solve_triangular(lower.contiguous(), right.contiguous(), upper=False)
+    solution: Tensor = torch.linalg.solve_triangular(lower.mT.contiguous(), halfway.contiguous(), upper=True)
+    return solution
