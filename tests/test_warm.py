@@ -22,11 +22,15 @@ from test_thorough import save_captioned
 
 import shotgap
 from shotgap import InputError
-from shotgap.encoders import encoder as encoder_module, pretrained, stored, text
+from shotgap.classifier.efforts import SECOND_ENCODER
+from shotgap.encoders import encoder as encoder_module, model_files, pretrained, stored, text
+from shotgap.encoders.choose import DEFAULT_ENCODER
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.text import reads_text, text_vectors
 from shotgap.training.low_rank import LowRank
+
+MAIN, EARLIER = "a" * 40, "b" * 40  # commits
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +40,7 @@ def _in_scratch(tmp_path, monkeypatch, empty_cache):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """Serves hub/OWNER/NAME, and gives the list of the paths that were asked for."""
+    """Serves hub/OWNER/NAME, with a subfolder for each other revision. Gives the paths that were asked for."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -44,18 +48,26 @@ def hub(tmp_path, monkeypatch):
             requests.append(self.path)
             repository, _, rest = self.path.lstrip("/").partition("/resolve/")
             folder = tmp_path / "hub" / repository
-            file = folder / rest.partition("/")[2]
+            revision, _, name = rest.partition("/")
+            revision = "" if revision in ("main", MAIN) else revision
+            file = folder / revision / name
             status, error, content = 200, "", b""
             if not folder.is_dir():
                 status, error = 401, "RepoNotFound"
             elif (folder / "gated").exists():
                 status, error = 401, "GatedRepo"
+            elif not file.parent.is_dir():
+                status, error = 404, "RevisionNotFound"
             elif not file.is_file():
                 status, error = 404, "" if "siglip" in repository else "EntryNotFound"  # a mirror gives no code
             else:
                 content = file.read_bytes()
             self.send_response(status)
-            headers = {"X-Error-Code": error, "X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(content).hexdigest()}
+            headers = {
+                "X-Error-Code": error,
+                "X-Repo-Commit": revision or MAIN,
+                "ETag": hashlib.sha1(content).hexdigest(),
+            }
             for name, value in (headers | {"Content-Length": len(content)}).items():
                 self.send_header(name, str(value))
             self.end_headers()
@@ -135,6 +147,45 @@ def test_class_names_need_neither_the_hub_nor_the_network_again(hub, empty_cache
     work.clear()
     assert torch.equal(vectors(), first)
     assert hub == work == []
+
+
+@pytest.mark.parametrize("name", ["someone/siglip", "test_vit.r160_in1k"])
+def test_every_file_comes_from_the_revision_that_is_named(hub, name):
+    save_captioned(f"hub/someone/siglip/{EARLIER}")
+    folder = f"hub/timm/test_vit.r160_in1k/{EARLIER}"
+    timm.models._hub.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    encoder = Encoder(f"{name}@{EARLIER}", load_pretrained(f"{name}@{EARLIER}", None, "squash"))
+    if "siglip" in name:
+        assert reads_text(encoder)
+        text_vectors(encoder, [["pear"]])
+    assert {path.split("/")[-2] for path in hub} == {EARLIER}
+    hub.clear()
+    load_pretrained(encoder.name, None, "squash")
+    assert hub == []
+    with pytest.raises(InputError, match="not that revision"):
+        load_pretrained(f"{name}@v9", None, "squash")
+
+
+def test_a_pinned_model_ignores_main_unless_nothing_else_can_be_had(hub, monkeypatch, caplog):
+    assert model_files.PINNED_COMMITS.keys() == {DEFAULT_ENCODER, SECOND_ENCODER}
+    monkeypatch.setitem(model_files.PINNED_COMMITS, "someone/vit", EARLIER)
+    shutil.copytree(publish("vit", "someone/vit"), "earlier")
+    shutil.move("earlier", f"hub/someone/vit/{EARLIER}")
+
+    def commit(name, is_offline):
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", is_offline)
+        return model_files.ModelFiles.of(name).folder.name
+
+    assert commit("someone/vit@main", is_offline=False) == MAIN
+    assert commit("someone/vit", is_offline=True) == MAIN
+    assert f"someone/vit@{MAIN}" in caplog.text
+    assert commit("someone/vit", is_offline=False) == commit("someone/vit", is_offline=True) == EARLIER
+
+
+def test_capitals_in_a_class_name_change_nothing():
+    save_captioned("siglip")  # whose tokenizer keeps them, as SigLIP 2's does
+    vectors = text_vectors(Encoder("siglip", load_pretrained("siglip", None, "squash")), [["Red Apple"], ["red apple"]])
+    torch.testing.assert_close(vectors[0], vectors[1])
 
 
 def test_a_download_is_announced_and_goes_on_where_it_stopped(hub, monkeypatch, caplog):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from shotgap.messages import InputError, cause_of, note, option, quiet_loggers, require
+from shotgap.messages import InputError, cause_of, note, option, quiet_loggers, require, warn
 from shotgap.storage.documents import Json
 
 CONFIG, SAFETENSORS = "config.json", "model.safetensors"
@@ -15,6 +15,12 @@ CONFIG, SAFETENSORS = "config.json", "model.safetensors"
 # A model needs one of each.
 WEIGHTS = (SAFETENSORS, f"{SAFETENSORS}.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 PROCESSOR = ("preprocessor_config.json", "processor_config.json")
+
+# The default encoders, whose weights must be the same on every machine, whatever becomes of `main`.
+PINNED_COMMITS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
 
 WORKS_OFFLINE = (
     "These work offline: pixels, a RUN folder, a local model folder, and any model that was downloaded before."
@@ -32,7 +38,7 @@ class ModelFiles:
 
     @classmethod
     def of(cls, name: str, repository: str | None = None) -> "ModelFiles":
-        """A folder, or a repository. Only its config.json is sure to be there."""
+        """A folder, or a repository with an optional @revision. Only its config.json is sure to be there."""
         if Path(name).is_dir():
             _refuse_open_clip(name, (Path(name) / _OPEN_CLIP).is_file() and not (Path(name) / CONFIG).is_file())
             require(
@@ -40,15 +46,11 @@ class ModelFiles:
                 f"{name} is not an encoder: it holds neither a RUN's run.json nor a model's config.json.",
             )
             return cls(name, Path(name).absolute())
-        repository = repository or name
-        with _asking_the_hub(name):
-            config = on_disk(repository) or _download(repository, CONFIG)
-            _refuse_open_clip(name, config is None and _download(repository, _OPEN_CLIP) is not None)
-        if config is None:
-            raise InputError(
-                f"The hub has no {CONFIG} for {name}. Check the name, or choose a model of transformers or timm."
-            )
-        return cls(name, config.parent, repository)
+        model, revision = split_revision(name)
+        repository = repository or model
+        if revision is None and repository in PINNED_COMMITS:
+            return cls(name, _pinned_snapshot(name, repository), repository)
+        return cls(name, _snapshot(name, repository, revision), repository)
 
     @cached_property
     def config(self) -> Json:
@@ -101,20 +103,53 @@ class ModelFiles:
             note(f"Downloading {self.name}, once: {(size or 0) / 1e6:,.0f} MB.")
 
 
-def on_disk(repository: str) -> Path | None:
-    """The config.json of the snapshot that was downloaded last."""
+def split_revision(name: str) -> tuple[str, str | None]:
+    """`owner/name@revision` names a branch, a tag or a commit. A folder's name is left whole."""
+    model, _, revision = name.partition("@")
+    return (model, revision) if revision and not Path(name).is_dir() else (name, None)
+
+
+def on_disk(repository: str, revision: str | None = None) -> Path | None:
+    """The config.json of that revision, or of `main`, as it was downloaded last."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(repository, CONFIG)
+    found = try_to_load_from_cache(repository, CONFIG, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 
-def _download(repository: str, file: str, commit: str | None = None) -> Path | None:
+def _snapshot(name: str, repository: str, revision: str | None) -> Path:
+    with _asking_the_hub(name):
+        config = on_disk(repository, revision) or _download(repository, CONFIG, revision)
+        _refuse_open_clip(name, config is None and _download(repository, _OPEN_CLIP, revision) is not None)
+    if config is None:
+        asked = f"{repository} at revision {revision}" if revision else name
+        raise InputError(
+            f"The hub has no {CONFIG} for {asked}. Check the name, or choose a model of transformers or timm."
+        )
+    return config.parent
+
+
+def _pinned_snapshot(name: str, repository: str) -> Path:
+    """Where the hub cannot give it, a revision that was downloaded earlier stands in."""
+    try:
+        return _snapshot(name, repository, PINNED_COMMITS[repository])
+    except InputError:
+        if (config := on_disk(repository)) is None:
+            raise
+    commit = config.parent.name
+    warn(
+        f"The hub cannot give the usual revision of {name}, so the one on this machine is used, and its features may "
+        f"differ. To choose it without asking the hub, give {option('encoder', f'{name}@{commit}')}."
+    )
+    return config.parent
+
+
+def _download(repository: str, file: str, revision: str | None = None) -> Path | None:
     """None if the repository has no such file."""
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, file, revision=commit))
+        return Path(hf_hub_download(repository, file, revision=revision))
     except errors.RemoteEntryNotFoundError:
         return None
     except errors.LocalEntryNotFoundError as error:  # a mirror's 404 does not say what it is that is missing
@@ -144,6 +179,10 @@ def _asking_the_hub(name: str) -> Iterator[None]:
         raise InputError(
             f"{encoder} is gated: its publisher must grant you access. Ask for it on the model's page of the hub, "
             "and sign in with `hf auth login` or HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(
+            f"{encoder}: the hub has the model, but not that revision. After @, name a branch, a tag or a commit."
         ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise InputError(

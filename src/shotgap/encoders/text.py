@@ -36,7 +36,8 @@ def in_words(label: str) -> str:
 def text_vectors(encoder: Encoder, descriptions: Sequence[Sequence[str]]) -> Tensor:
     """One vector for each class, from all its descriptions. Its product with the encoder's output is their likeness."""
     assert encoder.backbone is not None
-    captions = [f"a photo of {text}." for own in descriptions for text in own]
+    # All of these models learned on lower case, and SigLIP 2's tokenizer does not see to that.
+    captions = [f"a photo of {text.lower()}." for own in descriptions for text in own]
     listed = encoder.backbone.findings.answer(
         ["captions", captions], lambda: _embedded(encoder.name, captions).tolist()
     )

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from shotgap.data.images import Framing
-from shotgap.encoders.model_files import WORKS_OFFLINE, ModelFiles, on_disk
+from shotgap.encoders.model_files import WORKS_OFFLINE, ModelFiles, on_disk, split_revision
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.processor_check import Processor
 from shotgap.messages import option, require
@@ -15,11 +15,12 @@ from shotgap.storage.documents import Json
 
 
 def repository_of(name: str) -> str | None:
-    """The name itself, unless it is one of timm's bare ones. None for the few that timm keeps elsewhere."""
+    """The name without its revision, or the full one of a bare name. None for the few that timm keeps elsewhere."""
+    name, revision = split_revision(name)
     if "/" in name or Path(name).is_dir():
         return name
     with suppress(ValueError):  # no repository could have that name
-        if on_disk(f"timm/{name}"):
+        if on_disk(f"timm/{name}", revision):
             return f"timm/{name}"
     import timm
 
@@ -30,6 +31,9 @@ def repository_of(name: str) -> str | None:
     )
     source = timm.models.get_pretrained_cfg(name)
     is_timms_own = source and (source.hf_hub_id or "").startswith("timm/") and not source.hf_hub_filename
+    require(
+        is_timms_own or not revision, f"timm does not keep {name} on the hub, so it has no revisions. Leave out the @."
+    )
     return source.hf_hub_id if is_timms_own else None
 
 
