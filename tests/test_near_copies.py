@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from samples import collection
 from test_copies import photo
 
+import shotgap
 from shotgap import InputError
 from shotgap.data.collection import Collection
 from shotgap.data.copies.signatures import SIGNATURE_BYTES, is_near_copy, signatures_of
@@ -87,6 +88,16 @@ def test_near_copies_are_left_out_and_counted_as_identical_files_are(caplog):
     assert "include 3 images that were learned from" in warnings[0]
     with pytest.raises(InputError, match="Every one of these images was learned from"):
         select_scorable(data.select(np.array([1, 3])), [history], SelectionOptions())
+
+
+def test_a_model_its_update_and_its_onnx_file_score_no_near_copy(tmp_path):
+    images, labels = [photo(seed) for seed in range(12)], ["a", "b"] * 6
+    shotgap.fit(images[:4], labels[:4], encoder="pixels", effort="quick", out=tmp_path / "first")
+    shotgap.fit(tmp_path / "first", (images[4:8], labels[4:8]), out=tmp_path / "updated")
+    shotgap.export(tmp_path / "updated", out=tmp_path / "updated.onnx")
+    mirrored = ([ImageOps.mirror(image) for image in images], labels)
+    for name, scored in (("first", 8), ("updated", 4), ("updated.onnx", 4)):
+        assert shotgap.evaluate(mirrored, model=tmp_path / name).data.images == scored
 
 
 def test_features_blank_images_and_unreadable_files_match_nothing():

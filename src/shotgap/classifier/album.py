@@ -3,8 +3,11 @@
 from dataclasses import replace
 from pathlib import PurePath
 
+import numpy as np
+
 from shotgap.classifier.model import Model
-from shotgap.data.collection import Collection
+from shotgap.data.collection import Array, Collection
+from shotgap.data.copies.signatures import SIGNATURE_BYTES, signatures_of
 from shotgap.data.photo_files import file_of
 from shotgap.serving.album import Picture, thumbnail_of
 
@@ -13,6 +16,8 @@ _THUMBNAIL = 112  # pixels on the longer side
 
 def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model | None = None) -> Model:
     """With an album of the images that `data` has, or that an `earlier` model had. Decoding them takes a moment."""
+    if model.framing is not None:
+        model = replace(model, signatures=_signatures(model, data, earlier))
     memory, targets = model.memory, model.labelled_targets
     if not thumbnails or memory is None or targets is None or model.framing is None:
         return model
@@ -36,3 +41,11 @@ def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model 
     album, files = zip(*map(pictured, memory.pictured.tolist()), strict=True)
     notes = memory.notes.model_copy(update={"album": list(album), "files": list(files)})
     return replace(model, memory=replace(memory, notes=notes))
+
+
+def _signatures(model: Model, data: Collection, earlier: Model | None) -> Array:
+    """Zeros for a photo that came as features, or in a model that kept none."""
+    known = dict(zip(earlier.fitted_on.tolist(), earlier.signatures, strict=False)) if earlier else {}
+    known |= zip(data.digests.tolist(), signatures_of(data), strict=False)
+    unknown = np.zeros(SIGNATURE_BYTES, np.uint8)
+    return np.stack([known.get(digest, unknown) for digest in model.fitted_on.tolist()])

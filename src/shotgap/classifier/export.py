@@ -17,7 +17,14 @@ from shotgap.classifier.int8 import Int8Cost, Yardstick, quantise
 from shotgap.data.images import Framing
 from shotgap.messages import InputError, note, option, quiet_loggers, require, warn
 from shotgap.serving.album import Picture
-from shotgap.serving.description import FURTHER_OUTPUTS, PROBABILITIES, Description, digests_as_text, numbered
+from shotgap.serving.description import (
+    FURTHER_OUTPUTS,
+    PROBABILITIES,
+    Description,
+    digests_as_text,
+    numbered,
+    signatures_as_text,
+)
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.session import require_libraries, weights_beside
 from shotgap.storage.atomic import draft_beside, link_followed, put_in_place
@@ -144,6 +151,7 @@ def _description_of(model: "Model", thumbnails: bool) -> Description:
         album=[picture if thumbnails else Picture(picture.label) for picture in model.album],
         learned=digests_as_text(np.unique(learned)),
         chosen_on=digests_as_text(np.unique(chosen_on)),
+        signatures=signatures_as_text(model.signatures),
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from shotgap.classifier.inputs import InputBatch, framing_of, input_batches
 from shotgap.classifier.memory import Memory
 from shotgap.classifier.model_folder import claimed_model_folder, write_model
 from shotgap.data.collection import Array
+from shotgap.data.copies.signatures import no_signatures
 from shotgap.data.images import Framing
 from shotgap.data.leakage import History
 from shotgap.encoders.encoder import Encoder
@@ -55,6 +56,7 @@ class Model(Predictor):
     labelled_targets: Tensor | None = None
     familiarity: Familiarity | None = None  # format 1 has none, nor has a model with too few images to hold out
     memory: Memory | None = None
+    signatures: Array = field(default_factory=no_signatures)  # one for each of `fitted_on`; none before format 3
 
     def __repr__(self) -> str:
         return printable(f"Model({len(self.classes)} classes, {self.learner} on {self.encoder_name})")
@@ -118,7 +120,7 @@ class Model(Predictor):
 
     @property
     def histories(self) -> list[History]:
-        return [History(learned=self.fitted_on), *(encoder.history for encoder in self.encoders)]
+        return [History(self.fitted_on, signatures=self.signatures), *(encoder.history for encoder in self.encoders)]
 
     def probabilities(self, features: Tensor | Array, head: Linear | None = None) -> Tensor:
         """From features of any length, as `shotgap.embed` gives them: (rows, width) -> (rows, classes)."""

@@ -12,6 +12,7 @@ from torch import nn
 
 from shotgap.classifier.familiarity import Familiarity
 from shotgap.classifier.memory import Memory
+from shotgap.data.copies.signatures import no_signatures
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
 from shotgap.learners.base import Linear
 from shotgap.messages import command, option, require
@@ -76,7 +77,7 @@ def check_model_folder(folder: Path, overwrite: bool, keyword: str = "out") -> N
 def write_model(model: "Model", folder: Path) -> None:
     tensors = with_prefix("head", vars(model.head)) | with_prefix("blend", vars(model.blend) if model.blend else {})
     tensors |= {"exemplars": model.exemplars, "exemplar_targets": model.exemplar_targets}
-    tensors["fitted_on"] = torch.tensor(model.fitted_on)
+    tensors |= {name: torch.tensor(getattr(model, name)) for name in ("fitted_on", "signatures")}
     tensors |= {name: getattr(model, name) for name in _OPTIONAL if getattr(model, name) is not None}
     for name in _PARTS:
         tensors |= with_prefix(name, part.tensors() if (part := getattr(model, name)) else {})
@@ -108,6 +109,7 @@ def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
             "exemplars": tensors["exemplars"],
             "exemplar_targets": tensors["exemplar_targets"],
             "fitted_on": tensors["fitted_on"].numpy(),
+            "signatures": tensors["signatures"].numpy() if "signatures" in tensors else no_signatures(),
         }
         fields |= {
             name: kind.from_tensors(own) for name, kind in _PARTS.items() if (own := under_prefix(name, tensors))

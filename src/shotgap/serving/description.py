@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from shotgap.data.collection import Array
+from shotgap.data.copies.signatures import SIGNATURE_BYTES
 from shotgap.data.images import PAD_COLOUR, Framing
 from shotgap.messages import InputError, command, require
 from shotgap.serving.album import Picture
@@ -18,7 +19,7 @@ from shotgap.storage.documents import FORMAT, Json, Stored, check_format
 PROBABILITIES = "probabilities"
 FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits")
 
-_BULKY = {"held_out_distances", "album", "learned", "chosen_on"}
+_BULKY = {"held_out_distances", "album", "learned", "chosen_on", "signatures"}
 
 
 def numbered(name: str, place: int) -> str:
@@ -40,11 +41,18 @@ class Description(Stored):
     album: list[Picture] = Field(default_factory=list)
     learned: str = ""  # digests of images, in base64
     chosen_on: str = ""  # digests of images, in base64
+    signatures: str = ""  # of the learned images, in base64
 
     @field_validator("learned", "chosen_on")
     @classmethod
     def _must_be_digests(cls, text: str) -> str:
         digests_in(text)
+        return text
+
+    @field_validator("signatures")
+    @classmethod
+    def _must_be_signatures(cls, text: str) -> str:
+        signatures_in(text)
         return text
 
     def summary(self) -> Json:
@@ -82,3 +90,11 @@ def digests_as_text(digests: Array) -> str:
 
 def digests_in(text: str) -> Array:
     return np.frombuffer(base64.b64decode(text), "<i8")
+
+
+def signatures_as_text(signatures: Array) -> str:
+    return base64.b64encode(signatures.tobytes()).decode()
+
+
+def signatures_in(text: str) -> Array:
+    return np.frombuffer(base64.b64decode(text), np.uint8).reshape(-1, SIGNATURE_BYTES)

@@ -16,7 +16,7 @@ from shotgap.messages import count, option, printable, require, warn
 from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import Picture
 from shotgap.serving.answers import Alarm, AnswerBatch
-from shotgap.serving.description import PROBABILITIES, Description, digests_in, numbered
+from shotgap.serving.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
 from shotgap.serving.inputs import batch_rows, read_inputs
 from shotgap.serving.predictor import Device, Predictor
 from shotgap.serving.session import open_session, thread_limit
@@ -71,9 +71,11 @@ class ExportedModel(Predictor):
 
     @property
     def histories(self) -> list[History]:
-        if not self.description.learned:
+        described = self.description
+        if not described.learned:
             warn(f"{self.path} does not say which images it learned from. Any among these flatter the score.")
-        return [History(digests_in(self.description.learned), digests_in(self.description.chosen_on))]
+        learned, chosen_on = digests_in(described.learned), digests_in(described.chosen_on)
+        return [History(learned, chosen_on, signatures=signatures_in(described.signatures))]
 
     def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]:
         require(
