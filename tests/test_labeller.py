@@ -178,6 +178,19 @@ def test_the_table_is_read_back_whatever_encoding_was_given_for_the_users_own(tm
     assert table.refresh() and table.rows["a.png"].label == "狗"
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("болт", "cp1251"), ("čep", "cp1250"), ("écrou", "mac_roman")])
+def test_a_table_is_saved_only_if_its_encoding_is_known(job, name, encoding):
+    path = job / "labels.csv"
+    path.write_text(f"path,label\npool/100-0.png,{name}\n", encoding=encoding)
+    with pytest.raises(InputError, match="encoding"):
+        LabelTable(path)
+    table = LabelTable(path, encoding)
+    table.write(table.rows)
+    for given in (None, encoding):
+        assert LabelTable(path, given).rows["pool/100-0.png"].label == name
+        assert read(path, encoding=given)[0].classes == [name]
+
+
 @pytest.mark.parametrize("text", ["path,label,was\n,,\n", "path,label\npool/100-0.png,\n"])
 def test_cleared_cells_and_a_table_from_suggest_skip_no_photo(job, text):
     (job / "labels.csv").write_text(text)

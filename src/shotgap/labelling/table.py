@@ -1,5 +1,6 @@
 """The table that the labels are kept in. It is the only thing that labelling stores."""
 
+import json
 import os
 import re
 import unicodedata
@@ -72,7 +73,8 @@ class LabelTable:
             self.write(self.rows)
 
     def _read(self) -> dict[str, Row]:
-        encoding = encoding_of(self.path, self._encoding)
+        # Never a guess: saving would make its mistakes for good.
+        encoding = encoding_of(self.path, self._encoding) or json.detect_encoding(self.path.read_bytes())
         lines = [line for line in read_text(self.path, encoding).splitlines() if line.strip(",;\t ")]
         columns = {name.strip('" ').lower() for name in re.split("[,;\t]", lines[0])} if lines else set(HEADER)
         require(
