@@ -197,6 +197,19 @@ def test_cleared_cells_and_a_table_from_suggest_skip_no_photo(job, text):
     assert labeller_in(job, embed=False).status().skipped == 0
 
 
+def test_blank_rows_stay_in_their_places_and_go_on_waiting(job):
+    table = job / "labels.csv"
+    table.write_text("path,label\npool/101-0.png,\npool/100-0.png,\npool/102-0.png,bolt\npool/103-0.png,\n")
+    listed = list(table_rows(table).items())
+    labeller = labeller_in(job, embed=False)
+    give(labeller, {0: "nut", 1: SKIPPED})
+    assert list(table_rows(table).items()) == [listed[0], ("pool/100-0.png", "nut"), *listed[2:], ("pool/100-1.png", "")]
+    assert labeller_in(job, embed=False).status().skipped == 1
+    assert read(table)[0].classes == ["bolt", "nut"]
+    labeller.undo()
+    assert list(table_rows(table).items()) == listed
+
+
 def test_a_table_from_another_pool_is_learned_from_and_keeps_its_rows(job):
     write_classes(job / "old", PARTS, 1)
     (job / "labels.csv").write_text("path,label\n" + "".join(f"old/{one}/000.png,{one}\n" for one in [*PARTS, "gone"]))

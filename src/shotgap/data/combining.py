@@ -13,6 +13,7 @@ from shotgap.data.class_names import with_numbers_joined
 from shotgap.data.collection import UNLABELLED, Array, Collection, chained, concatenate, text_array
 from shotgap.data.folder_names import may_be_class
 from shotgap.data.given_names import as_names
+from shotgap.data.label_files.answers import WAITING
 from shotgap.data.label_files.entries import as_text
 from shotgap.data.layouts.place import Labels
 from shotgap.data.layouts.recognise import read_path
@@ -95,7 +96,7 @@ def _rank(path: Path, reading: ReadOptions) -> int:
 def _corrected_labels(path: Path, reading: ReadOptions) -> set[str]:
     """Those in a table's `was` column."""
     entries = tables.read_label_file(path, reading, needs_labels=False).entries if tables.is_label_file(path) else []
-    return {entry.was for entry in entries if entry.was}
+    return {entry.was for entry in entries if entry.was} - {WAITING}
 
 
 def _once_each(data: Collection, ranks: Array) -> Collection:

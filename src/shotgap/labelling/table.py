@@ -6,11 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotgap.data import tables
-from shotgap.data.label_files.answers import HEADER, encoding_of
+from shotgap.data.label_files.answers import HEADER, WAITING, encoding_of
 from shotgap.data.label_files.entries import entry
 from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import read_text, writing_csv
@@ -27,13 +27,18 @@ class Row:
     label: str  # blank for a photo that was skipped
     was: str = ""  # the label that the photo came with
 
+    @property
+    def is_waiting(self) -> bool:
+        return not self.label and self.was == WAITING
+
 
 class LabelTable:
-    """Its `rows` go by `key_of` the file, in the order of labelling, and are always what is on disk."""
+    """Its `rows` are the answers on disk, by `key_of` the file. A blank row that the user listed is kept beside them."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path, self.folder, self._encoding = path, path.absolute().parent, encoding
         self.rows: Mapping[str, Row] = {}
+        self.as_read: Mapping[str, Row] = {}  # with the rows that wait
         self._stamp: tuple[int, int] | None = None
         self.refresh()
 
@@ -53,14 +58,16 @@ class LabelTable:
         stamp = self._stamp_on_disk()
         if stamp is None or stamp == self._stamp:  # one that was deleted is written again, whole
             return False
-        self.rows, self._stamp = self._read(), stamp
+        self.as_read, self._stamp = self._read(), stamp
+        self.rows = {key: row for key, row in self.as_read.items() if not row.is_waiting}
         return True
 
     def write(self, rows: Mapping[str, Row]) -> None:
         try:
             with writing_csv(self.path, HEADER) as write:
-                for row in rows.values():
-                    write([row.path, row.label, row.was])
+                for key, row in {**self.as_read, **rows}.items():
+                    if key in rows or row.is_waiting:
+                        write([row.path, row.label, row.was])
         except PermissionError as error:  # Excel on Windows locks what it shows
             raise InputError(
                 f"That was not saved: {self.path} cannot be written ({error.strerror}). "
@@ -84,7 +91,7 @@ class LabelTable:
         )
         entries = tables.read_entries(self.path, ReadOptions(encoding=encoding)) if len(lines) > 1 else []
         if "was" not in columns:  # so the page did not write it, and a blank is a photo that waits, as from `suggest`
-            entries = [one for one in entries if one.label]
+            entries = [one if one.label else replace(one, was=WAITING) for one in entries]
         return {self.key_of(self.folder / one.path): Row(one.path, one.label, one.was) for one in entries}
 
     def _stamp_on_disk(self) -> tuple[int, int] | None:
@@ -111,7 +118,7 @@ def claimed_table(path: Path, encoding: str | None = None) -> Iterator[LabelTabl
 
 def _with_its_photos(table: LabelTable) -> LabelTable:
     """Other commands search for the photos of such a table, but stop doing so once a row of the page's is in it."""
-    paths = [row.path for row in table.rows.values()]
+    paths = [row.path for row in table.as_read.values()]
     require(
         not paths or any(_is_there(table.folder, path) for path in paths),
         f"No photo of {table.path} is where its path says: {first_few(paths, 3)}. "

@@ -6,6 +6,7 @@ from pathlib import Path
 from shotgap.options.reading import ReadOptions
 
 HEADER = ("path", "label", "was")
+WAITING = "(waiting)"  # under `was`: the row came blank, so it is no photo that was skipped
 
 
 def options_for(table: Path, reading: ReadOptions) -> ReadOptions:
