@@ -168,6 +168,15 @@ def test_a_table_that_was_deleted_is_written_again_at_the_end(tmp_path):
     assert (table_rows(call.result().path), call.result().classes) == ({"pool/100-0.png": "bolt"}, {"bolt": 1})
 
 
+@pytest.mark.parametrize("options", [{}, {"thumbnails": True}])
+def test_the_saved_model_holds_photos_only_if_asked(tmp_path, options):
+    pool, labelled = write_pool(tmp_path / "pool", 1, 2), write_classes(tmp_path / "photos", 2, 3)
+    with running(pool, labelled=labelled, out=tmp_path / "labels.csv", **options) as (address, call):
+        ask(address, "finish", overwrite=False)
+    assert any(picture.thumbnail for picture in shotgap.load(tmp_path / "model").album) == bool(options)
+    assert ("--thumbnails" in call.result().command) == bool(options)
+
+
 def test_the_fit_command_reads_the_answers_beside_a_table_that_needs_options(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     files = sorted(write_classes(Path("store"), ["a", "b"], 2).rglob("*.png"))

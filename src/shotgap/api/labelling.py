@@ -44,6 +44,7 @@ def label(
     port: int = 0,
     no_browser: bool = False,
     effort: str = "normal",
+    thumbnails: bool = False,
     encoder: EncoderChoice = None,
     image_size: int | None = None,
     resize: str | None = None,
@@ -68,6 +69,7 @@ def label(
         port: The port on 127.0.0.1. Default: a free one.
         no_browser: Only print the address.
         effort: That of the saved model, as for `fit`. quick also embeds the pool four times as fast.
+        thumbnails: Put small copies of some labelled photos, and their names, in the model, for galleries elsewhere.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             Default: facebook/dinov2-small.
 
@@ -85,14 +87,15 @@ def label(
 
     def fit_model(data: Collection, overwrite: bool) -> Fit:
         shared = {name: arguments[name] for name in _FOR_FIT if name not in ("class_level", "group_by")}
-        return fit(data, out=folder, overwrite=overwrite, effort=effort, encoder=encoder, skip_bad=True, **shared)
+        shared |= {"effort": effort, "encoder": encoder, "thumbnails": thumbnails}
+        return fit(data, out=folder, overwrite=overwrite, skip_bad=True, **shared)
 
     def fit_command(has_answers: bool) -> str:
         data = dict.fromkeys([*sources, Path(out)]) if has_answers or not sources else sources
         words = ["shotgap", "fit", *map(as_word, data), "--out", as_word(folder)]
         words += ["--encoder", os.fspath(encoder)] if isinstance(encoder, str | Path) else []
         words += [] if effort == "normal" else ["--effort", effort]
-        return command_line([*words, *flag_words(arguments, (*_FOR_FIT, *_ABOUT_TABLES))])
+        return command_line([*words, *flag_words(arguments, ("thumbnails", *_FOR_FIT, *_ABOUT_TABLES))])
 
     destination = Destination(folder, fit_model, fit_command)
     with claimed_table(Path(out), encoding) as table, listen(port) as listener:

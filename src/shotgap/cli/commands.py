@@ -160,6 +160,7 @@ def label(
     port: Annotated[int, Option(help="The port on 127.0.0.1. Default: a free one.", show_default=False)] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     effort: Effort = "normal",
+    thumbnails: Thumbnails = False,
     encoder: Encoder = None,
 ) -> None:
     """Label photos in the browser, with a model that learns as you go."""
