@@ -159,6 +159,23 @@ def test_test_photos_and_those_of_no_class_are_not_offered_again(tmp_path):
     assert {Path(one["name"]).name: one["label"] for one in photos} == {"100-0.png": "a", "103-0.png": ""}
 
 
+def test_a_rename_covers_the_test_photos_and_they_stay_unlearned(tmp_path):
+    pool, split, table = write_pool(tmp_path / "pool", 1, 2), tmp_path / "split", tmp_path / "labels.csv"
+    write_classes(split / "train", ["clip", "pin"], 4)
+    write_classes(split / "test", ["clip", "pin"], 3, first=10)
+    for old, new in (("pin", "nail"), ("nail", "tack")):
+        with running(pool, labelled=split, out=table) as (address, call):
+            ask(address, "rename", old=old, new=new)
+            ask(address, "finish", overwrite=True)
+        assert call.result().classes == {"clip": 4, new: 4}
+        assert list(table_rows(table).values()) == [new] * 7
+    assert shotgap.fit([split, table], encoder="pixels", effort="quick").data.images == 8
+    for data in (split, [split, table]):
+        result = shotgap.evaluate(data, model=tmp_path / "model")
+        assert (result.data.images, result.results[0].accuracy.mean) == (6, pytest.approx(1))
+        assert not any("does not know" in warning for warning in result.warnings)
+
+
 def test_a_table_that_was_deleted_is_written_again_at_the_end(tmp_path):
     with running(write_pool(tmp_path / "pool", 1, 2), out=tmp_path / "labels.csv") as (address, call):
         ask(address, "add_class", name="unused")

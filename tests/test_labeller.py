@@ -186,9 +186,9 @@ def test_a_table_is_saved_only_if_its_encoding_is_known(job, name, encoding):
         LabelTable(path)
     table = LabelTable(path, encoding)
     table.write(table.rows)
-    for given in (None, encoding):
-        assert LabelTable(path, given).rows["pool/100-0.png"].label == name
-        assert read(path, encoding=given)[0].classes == [name]
+    for told in (None, encoding):
+        assert LabelTable(path, told).rows["pool/100-0.png"].label == name
+        assert read(path, encoding=told)[0].classes == [name]
 
 
 @pytest.mark.parametrize("text", ["path,label,was\n,,\n", "path,label\npool/100-0.png,\n"])
@@ -203,7 +203,12 @@ def test_blank_rows_stay_in_their_places_and_go_on_waiting(job):
     listed = list(table_rows(table).items())
     labeller = labeller_in(job, embed=False)
     give(labeller, {0: "nut", 1: SKIPPED})
-    assert list(table_rows(table).items()) == [listed[0], ("pool/100-0.png", "nut"), *listed[2:], ("pool/100-1.png", "")]
+    assert list(table_rows(table).items()) == [
+        listed[0],
+        ("pool/100-0.png", "nut"),
+        *listed[2:],
+        ("pool/100-1.png", ""),
+    ]
     assert labeller_in(job, embed=False).status().skipped == 1
     assert read(table)[0].classes == ["bolt", "nut"]
     labeller.undo()

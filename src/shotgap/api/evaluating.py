@@ -20,6 +20,7 @@ from shotgap.api.preparing import Prepared, base_mean, prepare
 from shotgap.classifier.assessment import assess
 from shotgap.classifier.inputs import embedded_blocks, in_batches
 from shotgap.classifier.model import Model
+from shotgap.classifier.renaming import renamed_as_in
 from shotgap.data import leakage
 from shotgap.data.class_names import spelt_as
 from shotgap.data.collection import Collection
@@ -212,6 +213,7 @@ def _evaluate_model(
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
         data = check_takes(spelt_as(load(source, options.reading), model.classes), model.framing)
+        data = renamed_as_in(model, data) if isinstance(model, Model) else data
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
         data, flattery = leakage.select_scorable(data, model.histories, options.selection)

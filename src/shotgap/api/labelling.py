@@ -130,12 +130,14 @@ def _labeller(
     options: Options,
 ) -> Labeller:
     pool = load(unlabelled, replace(options.reading, class_level=None, label_column=None), "ignored")
-    brought = None
+    brought = test_part = None
     if sources:
-        brought = leakage.rows_to_fit(load(sources, options.reading), None, [])
+        whole = load(sources, options.reading)
+        brought = leakage.rows_to_fit(whole, None, [])
+        test_part = whole.select(~np.isin(whole.splits, brought.splits))
         pool = pool.select(~np.isin(pool.digests, _set_aside(sources, brought, options)))
         require(len(pool), f"Every photo of the pool has an answer in {option('labelled')}. Give other photos.")
-    photos = gather_photos(pool, brought, table, options.seed)
+    photos = gather_photos(pool, brought, table, options.seed, test_part)
     # The pool is seen by one encoder, which reads all its layers however large the pool is.
     one_photo = photos.data.select(np.arange(1))
     ingredients = ingredients_for(

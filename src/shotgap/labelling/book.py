@@ -97,7 +97,8 @@ class LabelBook:
         new = _class_name(typed)
         require(old in self.classes, f"There is no class {old}. Was it renamed in another tab?")
         if new != old:
-            rows = {key: replace(row, label=new) for key, row in self._table.rows.items() if row.label == old}
+            every_row = {**self._photos.test_rows, **self._table.rows}
+            rows = {key: replace(row, label=new) for key, row in every_row.items() if row.label == old}
             members = {photo: new for photo, label in enumerate(self.labels) if label == old}
             description = f"merging {old} into {new}" if new in self.classes else f"renaming {old} to {new}"
             self._record(description, {**rows, **self._rows_for(members)}, self._added - {old} | {new})

@@ -9,7 +9,7 @@ import numpy as np
 from shotgap.data.collection import UNLABELLED, Array, Collection, chained
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages
-from shotgap.labelling.table import LabelTable
+from shotgap.labelling.table import LabelTable, Row
 from shotgap.messages import count, first_few, note, require, warn
 
 MOST_IN_POOL = 50_000  # their features take 17 kB each, and a larger random sample would give no better picks
@@ -23,6 +23,7 @@ class Photos:
     files: list[Path]
     keys: list[str]  # in the table
     drawn: Array  # the pool's photos, in an order that is random, and the same each time
+    test_rows: dict[str, Row]  # by key: photos that are never shown or learned from, and that a rename must cover
 
     def picture(self, photo: int, size: int) -> bytes:
         """A JPEG that a browser shows as the encoder gets it, whatever the file's own format, depth and orientation."""
@@ -34,14 +35,17 @@ class Photos:
         return encoded.getvalue()
 
 
-def gather_photos(pool: Collection, labelled: Collection | None, table: LabelTable, seed: int) -> Photos:
+def gather_photos(
+    pool: Collection, labelled: Collection | None, table: LabelTable, seed: int, test_part: Collection | None = None
+) -> Photos:
     """Each photo once. The pool's own labels, such as the names of its folders, count for nothing."""
     pool = replace(_nameable(pool, table), own_groups=None)
     pool = replace(pool, labels=np.full(len(pool), UNLABELLED))
     require(len(pool), "The pool holds no image file that a table can name.")
     parts = [] if labelled is None else [replace(_nameable(labelled, table), own_groups=None)]
     data = chained([*parts, pool])
-    data = chained([data, *_from_other_pools(table, set(_keys(data, table)))])
+    test_rows = {} if test_part is None else _as_rows(_nameable(test_part, table), table)
+    data = chained([data, *_from_other_pools(table, {*_keys(data, table), *test_rows})])
     data = replace(data, splits=np.full(len(data), ""), value_range=pool.value_range or data.value_range)
 
     keys = np.array(_keys(data, table))
@@ -58,7 +62,7 @@ def gather_photos(pool: Collection, labelled: Collection | None, table: LabelTab
         is_kept[drawn[MOST_IN_POOL:]] = has_label[drawn[MOST_IN_POOL:]]
 
     data = data.select(is_kept)
-    return Photos(data, _files(data), keys[is_kept].tolist(), (np.cumsum(is_kept) - 1)[drawn[:MOST_IN_POOL]])
+    return Photos(data, _files(data), keys[is_kept].tolist(), (np.cumsum(is_kept) - 1)[drawn[:MOST_IN_POOL]], test_rows)
 
 
 def _files(data: Collection) -> list[Path]:
@@ -72,6 +76,11 @@ def _files(data: Collection) -> list[Path]:
 
 def _keys(data: Collection, table: LabelTable) -> list[str]:
     return [table.key_of(file) for file in _files(data)]
+
+
+def _as_rows(data: Collection, table: LabelTable) -> dict[str, Row]:
+    labelled = zip(_files(data), data.labels.tolist(), strict=True)
+    return {table.key_of(file): Row(table.spelling_of(file), label, was=label) for file, label in labelled}
 
 
 def _is_first(values: Array) -> Array:

@@ -33,7 +33,7 @@ class Row:
 
 
 class LabelTable:
-    """Its `rows` are the answers on disk, by `key_of` the file. A blank row that the user listed is kept beside them."""
+    """Its `rows` are the answers on disk, by `key_of` the file. Blank rows that the user listed are kept too."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path, self.folder, self._encoding = path, path.absolute().parent, encoding
