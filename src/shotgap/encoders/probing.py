@@ -7,11 +7,12 @@ import torch
 from shotgap.data.collection import Collection
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Backbone, Encoder
-from shotgap.encoders.read_outs import OUTPUT, usual_read_outs, with_layers
+from shotgap.encoders.read_outs import OUTPUT, usual_read_outs, varied_few, with_layers
 from shotgap.encoders.trials import WrongSizeError, trial_image
 from shotgap.options.images import ImageOptions
 
-MOST_IMAGES_FOR_READ_OUTS = 10_000  # the default encoder's take 40 kB an image, in memory and in the cache
+# The default encoder's take 40 kB an image. Past so many images there are fewer read-outs, so the total stays the same.
+IMAGES_WITH_EVERY_READ_OUT = 10_000
 
 _LEAST_HALVED = 112  # pixels a side; smaller images cost too little to be worth shrinking
 
@@ -21,10 +22,13 @@ def read_further(encoder: Encoder, data: Collection) -> Encoder:
     backbone = encoder.backbone
     if backbone is None:
         encoder.expects = encoder.expects | {"read_outs": list(data.read_outs)}
-    elif not backbone.is_users_own and len(data) <= MOST_IMAGES_FOR_READ_OUTS:
+    elif not backbone.is_users_own:
         question = ["read-outs", backbone.preprocessing.framing.size]
         names = tuple(backbone.findings.answer(question, lambda: _working_read_outs(backbone)))
-        backbone.read_outs = names if data.images is not None or set(names) <= data.read_outs.keys() else ()
+        if data.images is None:
+            backbone.read_outs = tuple(name for name in names if name in data.read_outs)
+        else:
+            backbone.read_outs = varied_few(names, len(names) * IMAGES_WITH_EVERY_READ_OUT // max(1, len(data)))
     return encoder
 
 

@@ -105,3 +105,16 @@ def usual_read_outs(layers: Sequence[Layer]) -> tuple[str, ...]:
         for pooling in POOLINGS
         if number >= 1 and (pooling != "token" or layers[number - 1].token is not None)
     )
+
+
+def varied_few(names: Sequence[str], count: int) -> tuple[str, ...]:
+    """So many of them, in their order, spread over the layers and the poolings. Fewer are always among these."""
+    poolings, layers = (list(dict.fromkeys(name.split("@")[part] for name in names)) for part in (0, 1))
+
+    def turn(name: str) -> tuple[int, int]:
+        """Each turn takes another pooling of every layer, the deepest first."""
+        pooling, layer = name.split("@")
+        return (poolings.index(pooling) - layers.index(layer)) % len(poolings), -int(layer)
+
+    kept = sorted(names, key=turn)[:count]
+    return tuple(name for name in names if name in kept)
