@@ -14,6 +14,7 @@ from field_sets import CPU, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score
 
 from shotgap.classifier import blending, evidence, fitting, mixes
+from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.building import labelled_blocks
 from shotgap.encoders.choose import choose_encoder
 from shotgap.encoders.embedding import embed
@@ -56,7 +57,7 @@ def accuracy(task: Task, blocks: list[mixes.Block], constants: dict) -> float:
                 rows = task.labelled(shot, draw)
                 own = [replace(block, rows=block.rows[rows]) for block in blocks]
                 fitted = fitting.fit_classifier(task.data.select(rows), np.ones(len(rows), bool), own, "auto", draw)
-                predicted = fitted.blend.classifier.predict(new[None])[0]
+                predicted = fitted.predict(new)
                 scores.append(balanced_accuracy_score(task.data.targets[task.scored], predicted))
     return float(np.mean(scores))
 
@@ -67,7 +68,7 @@ def main() -> None:
     encoder = read_further(choose_encoder(DINO, tasks[0].data, ImageOptions()), tasks[0].data)
     by_set = {name: [] for name in OTHERS}
     for task in tasks:
-        blocks = labelled_blocks(embed(task.data, encoder, CPU), [encoder], (), CPU)
+        blocks = labelled_blocks(embed(task.data, encoder, CPU), [encoder], Augmentation(), CPU)
         shipped = accuracy(task, blocks, SHIPPED)
         for name, values in OTHERS.items():
             by_set[name].append([shipped, *(accuracy(task, blocks, SHIPPED | {name: value}) for value in values)])

@@ -12,7 +12,8 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier.efforts import VIEWS
+from shotgap.classifier.augmentation import VIEWS, Augmentation
+from shotgap.classifier.evidence import chance_of_fewer_mistakes
 from shotgap.classifier.fitting import fit_classifier
 from shotgap.classifier.mixes import Block, Space, mixes_of
 from shotgap.encoders.encoder import Backbone
@@ -29,7 +30,8 @@ def blocks_of(**matrices):
 
 
 def fitted_on(data, blocks, views=()):
-    return fit_classifier(data, np.ones(len(data), dtype=bool), blocks, "auto", 0, views)
+    augmentation = Augmentation(views, np.arange(len(data) if views else 0))
+    return fit_classifier(data, np.ones(len(data), dtype=bool), blocks, "auto", 0, augmentation)
 
 
 @pytest.mark.parametrize("rows", [12, 200], ids=["in the span's coordinates", "as it is"])

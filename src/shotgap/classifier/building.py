@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.efforts import Ingredients
 from shotgap.classifier.familiarity import Familiarity, small_folds
 from shotgap.classifier.fitting import Fitted, fit_classifier
@@ -19,7 +20,6 @@ from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.embedding import embed, embed_view
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
-from shotgap.encoders.views import View
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.registry import name_of
 from shotgap.messages import count, note
@@ -30,18 +30,21 @@ _MOST_PICTURED = 2000
 
 
 def labelled_blocks(
-    first: Collection, encoders: Sequence[Encoder], views: Sequence[View], device: torch.device
+    first: Collection, encoders: Sequence[Encoder], augmentation: Augmentation, device: torch.device
 ) -> list[Block]:
     """`first` is the data under the first encoder. Only that one sees views; a second gains little from them."""
+    views, augmented = augmentation.views if len(augmentation) else (), first.select(augmentation.rows)
     if views:
-        note(f"With so few labels, {count(len(views), 'changed view')} of each image are used too.")
+        which = "each image" if len(augmented) == len(first) else count(len(augmented), "image")
+        note(f"With so few labels, {count(len(views), 'changed view')} of {which} are used too.")
     blocks = []
     for place, encoder in enumerate(encoders):
         if place == 0:
-            embedded = [first, *(embed_view(first, encoder, view, device) for view in views)]
+            embedded = [first, *(embed_view(augmented, encoder, view, device) for view in views)]
         else:
             note(f"Then {encoder.name}.")
-            embedded = [embed(first, encoder, device)] * (1 + len(views))
+            whole = embed(first, encoder, device)
+            embedded = [whole, *[whole.select(augmentation.rows)] * len(views)]
         for name in (OUTPUT, *embedded[0].read_outs):
             matrices = [one.matrix if name == OUTPUT else one.read_outs[name] for one in embedded]
             blocks.append(Block(place, name, unit_length(torch.from_numpy(np.concatenate(matrices)).to(device))))
@@ -57,12 +60,12 @@ def build_model(
     device: torch.device,
 ) -> tuple[Model, Fitted]:
     """`data` is embedded by the first encoder already."""
-    encoders, views = list(ingredients.encoders), ingredients.views_for(data)
-    blocks = labelled_blocks(data, encoders, views, device)
+    encoders, augmentation = list(ingredients.encoders), ingredients.augmentation(data)
+    blocks = labelled_blocks(data, encoders, augmentation, device)
     names = telling_names(data, encoders, blocks, ingredients.descriptions) if ingredients.uses_names else None
     tuner = None if ingredients.to_tune is None else Tuner(ingredients.to_tune, data, seed, device)
     encoder_names, tuned_read_outs = [encoder.name for encoder in encoders], tuner.read_outs if tuner else None
-    fitted = fit_classifier(data, scorable, blocks, learner, seed, views, encoder_names, names, tuned_read_outs)
+    fitted = fit_classifier(data, scorable, blocks, learner, seed, augmentation, encoder_names, names, tuned_read_outs)
     if tuner is not None and fitted.tuning is not None:
         encoders.append(tuner.encoder(fitted.tuning))
         blocks += tuner.read_outs(np.ones(len(data), dtype=bool))[fitted.tuning]
@@ -73,13 +76,14 @@ def build_model(
         uses_names=ingredients.uses_names,
         descriptions={name: list(texts) for name, texts in ingredients.descriptions.items()},
     )
-    return model_of(data, encoders, blocks, fitted, notes, seed), fitted
+    return model_of(data, encoders, blocks, augmentation, fitted, notes, seed), fitted
 
 
 def model_of(
     data: Collection,
     encoders: Sequence[Encoder],
     blocks: Sequence[Block],
+    augmentation: Augmentation,
     fitted: Fitted,
     notes: Notes,
     seed: int,
@@ -117,7 +121,8 @@ def model_of(
         memory=Memory(
             notes,
             groups=torch.from_numpy(group_digests(data)),
-            views=views.view(len(views) // images, images, views.shape[1]),
+            views=views.view(len(augmentation.views), len(augmentation.rows), views.shape[1]),
+            augmented=torch.from_numpy(augmentation.rows),
             pictured=torch.from_numpy(pictured),
             held_out_logits=_held_out_logits(fitted, pictured, len(data.classes)),
         ),

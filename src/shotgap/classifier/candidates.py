@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from shotgap.analysis.crossfit import out_of_fold_logits, support_of
+from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.mixes import Block, Mix, Space
 from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.views import View
@@ -53,13 +54,14 @@ class Workbench:
         data: Collection,
         folds: Array,
         blocks: Sequence[Block],
-        views: Sequence[View],
+        augmentation: Augmentation,
         learners: Mapping[str, Learner],
         tuned_read_outs: TunedReadOuts | None = None,
     ) -> None:
-        """Each block holds the images, and then each of `views` of them."""
-        self.data, self.folds, self.blocks, self.views, self.learners = data, folds, blocks, list(views), learners
+        """Each block holds the images, and then each view of the augmented ones."""
+        self.data, self.folds, self.blocks, self.learners = data, folds, blocks, learners
         self._labelled = support_of(blocks[0].rows[: len(data)], data, folds)
+        self._views, self._augmented = augmentation.views, torch.from_numpy(augmentation.rows).to(self._labelled.labels)
         self._tuned_read_outs = tuned_read_outs
         self._tunings: dict[int | None, Mapping[str, Sequence[Block]]] = {}
         self._spaces: dict[tuple[Mix, str | None, int | None], Space] = {}
@@ -110,9 +112,10 @@ class Workbench:
 
     def _fit(self, candidate: Candidate, space: Space, images: Tensor) -> Linear:
         """An image brings its own views, so no view of a held-out image is ever fitted on."""
-        starts = [0, *((1 + self.views.index(view)) * len(self.data) for view in candidate.views)]
-        rows = torch.cat([images + start for start in starts])
-        labels = self._labelled.labels[:, images].repeat(1, len(starts))
+        places = torch.isin(self._augmented, images).nonzero()[:, 0]
+        starts = [len(self.data) + self._views.index(view) * len(self._augmented) for view in candidate.views]
+        rows = torch.cat([images, *(start + places for start in starts)])
+        labels = self._labelled.labels[:, torch.cat([images, self._augmented[places].repeat(len(starts))])]
         return self.learners[candidate.learner](Support.balanced(space.rows[rows][None], labels, self._labelled.way))
 
     def _space(self, candidate: Candidate, tuned_without: int | None) -> Space:

@@ -4,10 +4,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 
 from shotgap.classifier import tuning
+from shotgap.classifier.augmentation import Augmentation, augmentation_for
 from shotgap.classifier.fitting import LEAST_SCORED
 from shotgap.data.collection import Collection
 from shotgap.encoders.arithmetic import embedding_arithmetic
@@ -17,19 +17,13 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probing import at_half_size, read_further
 from shotgap.encoders.text import reads_text
 from shotgap.encoders.trials import trial_image
-from shotgap.encoders.views import View
 from shotgap.episodes.folds import fold_count
 from shotgap.messages import command, count, note, option, require, warn
 from shotgap.options.images import ImageOptions
 
 EFFORTS = ("quick", "normal", "thorough")
 SECOND_ENCODER = "google/siglip-base-patch16-224"
-VIEWS = (View(0), View(1), View(2, mirrored=True), View(3, turned=True))
 
-# Views multiply the work by five, and gain less the more real images there are. Prototypes from one
-# image a class gain nothing.
-_MOST_IMAGES_FOR_VIEWS = 500
-_MOST_SHOTS_FOR_VIEWS = 20
 _TRAINING_COST = 2.3  # of an image, in forward passes
 _SECONDS_ON_TWO_CORES = (1 / 9, 1 / 3, 1 / 36)  # for an image: DINOv2-small, SigLIP, and DINOv2-small at half size
 
@@ -48,8 +42,8 @@ class Ingredients:
         for encoder in filter(None, [*self.encoders, self.to_tune]):
             read_further(encoder, data)
 
-    def views_for(self, data: Collection) -> tuple[View, ...]:
-        return VIEWS if self.effort != "quick" and data.images is not None and _are_few(data) else ()
+    def augmentation(self, data: Collection) -> Augmentation:
+        return Augmentation() if self.effort == "quick" or data.images is None else augmentation_for(data)
 
 
 def as_list(encoders: EncoderChoice | Sequence[EncoderChoice]) -> list[EncoderChoice]:
@@ -110,7 +104,7 @@ def announce_cost(ingredients: Ingredients, data: Collection, device: torch.devi
     first = _seconds_per_image(ingredients.encoders[0], device)
     further = [_seconds_per_image(one, device) for one in ingredients.encoders[1:] if not has_cached(data, one)]
     tuned = 0.0 if ingredients.to_tune is None else _seconds_per_image(ingredients.to_tune, device)
-    seconds = _seconds(data, len(ingredients.views_for(data)), first, sum(further), tuned)
+    seconds = _seconds(data, len(ingredients.augmentation(data)), first, sum(further), tuned)
     if seconds > 60:
         note(
             f"This takes about {count(round(seconds / 60), 'minute')} here, less what is in the cache. "
@@ -120,22 +114,17 @@ def announce_cost(ingredients: Ingredients, data: Collection, device: torch.devi
 
 def thorough_minutes(data: Collection) -> float:
     """With the default encoders on two cores, where nothing is cached."""
-    return _seconds(data, len(VIEWS) if _are_few(data) else 0, *_SECONDS_ON_TWO_CORES) / 60
+    return _seconds(data, len(augmentation_for(data)), *_SECONDS_ON_TWO_CORES) / 60
 
 
 def _seconds(data: Collection, views: int, first: float, further: float, tuned: float) -> float:
     """From the seconds that an image takes in the first encoder, in the others, and in the one that is tuned."""
-    seconds = len(data) * ((1 + views) * first + further)
+    seconds = (len(data) + views) * first + len(data) * further
     if len(data) > tuning.MOST_IMAGES or len(data) - len(data.classes) < LEAST_SCORED // 2:
         return seconds
     stages = 1 + len(tuning.tuning_recipe(len(data)).betas)
     passes = _TRAINING_COST * tuning.images_shown(len(data)) + stages * len(data)
     return seconds + (1 + fold_count(data.targets, data.group_ids)) * passes * tuned
-
-
-def _are_few(data: Collection) -> bool:
-    shots = float(np.median(np.bincount(data.targets)))
-    return len(data) <= _MOST_IMAGES_FOR_VIEWS and 2 <= shots <= _MOST_SHOTS_FOR_VIEWS
 
 
 @torch.no_grad()

@@ -12,6 +12,7 @@ from shotgap.analysis.crossfit import confidence_scale
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accounting import Step, Tried, share_of, steps_of, tried_in
 from shotgap.classifier.accuracy import cross_validated_accuracy
+from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.candidates import NAMES, Candidate, TunedReadOuts, Workbench
 from shotgap.classifier.evidence import Filter
@@ -30,6 +31,7 @@ HEADS = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # what `auto` blends
 NAMES_UNCHOSEN = 0.5  # their weight where no cross-validation can set it
 
 _HASTY_HEAD = "lda@0.5"
+_UNAUGMENTED = Augmentation()
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
 _NEARLY_SOLVED = 0.99  # tuning takes minutes, and past this accuracy nothing could show a gain
 
@@ -70,7 +72,7 @@ def fit_classifier(
     blocks: Sequence[Block],
     learner: str | Learner,
     seed: int,
-    views: Sequence[View] = (),
+    augmentation: Augmentation = _UNAUGMENTED,
     encoder_names: Sequence[str] = (),
     names: Names | None = None,
     tuned_read_outs: TunedReadOuts | None = None,
@@ -84,11 +86,11 @@ def fit_classifier(
     if learner == "auto":
         heads = HEADS if can_choose else ["lda@0.9" if scored.any() else "pn"]
     learners = {name_of(head): head_for(head, blocks[0].rows.shape[1]) for head in heads}
-    bench = Workbench(data, folds, blocks, views, learners | ({NAMES: names} if names else {}), tuned_read_outs)
+    bench = Workbench(data, folds, blocks, augmentation, learners | ({NAMES: names} if names else {}), tuned_read_outs)
     mixes = mixes_of(blocks, encoder_names)
 
     # With nothing to choose by, the model is the mix of everything; the plain one still serves feature files.
-    view_sets = _view_sets(views) if can_choose else [_gentle(views)]
+    view_sets = _view_sets(augmentation.views) if can_choose else [_gentle(augmentation.views)]
     candidates = [
         Candidate(mix, own_views, name)
         for mix in (mixes if can_choose else mixes[:2])
@@ -126,7 +128,7 @@ def fit_in_haste(data: Collection, blocks: Sequence[Block], seed: int) -> Linear
     """A calibrated blend of the mixes under one learner, with no accuracy, for someone who is waiting."""
     folds = cross_fit_folds(data.targets, data.group_ids, seed)
     scored = (most_shots(data.targets, folds) > 0)[data.targets]
-    bench = Workbench(data, folds, blocks, (), {_HASTY_HEAD: head_for(_HASTY_HEAD, blocks[0].rows.shape[1])})
+    bench = Workbench(data, folds, blocks, _UNAUGMENTED, {_HASTY_HEAD: head_for(_HASTY_HEAD, blocks[0].rows.shape[1])})
     candidates = [Candidate(mix, (), _HASTY_HEAD) for mix in mixes_of(blocks, ())]
     if scored.sum() >= LEAST_SCORED and len(np.unique(data.targets[scored])) > 1:
         return Trials(bench, candidates, scored).fit_blend(_any)[0]

@@ -34,7 +34,8 @@ class Memory:
 
     notes: Notes
     groups: Tensor  # (images,): a digest of each one's group, or 0 where it stands alone
-    views: Tensor  # (views, images, width): the first encoder's read-outs of each view, side by side
+    views: Tensor  # (views, augmented, width): the first encoder's read-outs of each view, side by side
+    augmented: Tensor  # the rows that have views
     pictured: Tensor  # the rows that a report can show, and that int8 is measured on
     held_out_logits: Tensor  # (pictured, classes), on the scale of the model's own; NaN for a row that was not scored
 
@@ -46,7 +47,9 @@ class Memory:
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         notes = Notes.model_validate_json(tensors["notes"].numpy().tobytes())
-        return cls(notes, tensors["groups"], tensors["views"], tensors["pictured"], tensors["held_out_logits"])
+        views = tensors["views"]
+        augmented = tensors.get("augmented", torch.arange(views.shape[1]))  # format 2 had views of all rows, or none
+        return cls(notes, tensors["groups"], views, augmented, tensors["pictured"], tensors["held_out_logits"])
 
 
 def group_digests(data: Collection) -> Array:

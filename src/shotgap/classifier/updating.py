@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from shotgap.classifier.album import with_album
+from shotgap.classifier.augmentation import VIEWS, Augmentation
 from shotgap.classifier.building import labelled_blocks, model_of
-from shotgap.classifier.efforts import VIEWS, Ingredients
+from shotgap.classifier.efforts import Ingredients
 from shotgap.classifier.fitting import LEAST_SCORED, Fitted, fit_classifier
 from shotgap.classifier.memory import Notes, group_digests, group_names
 from shotgap.classifier.mixes import Block
@@ -19,7 +20,6 @@ from shotgap.classifier.names import Names, telling_names
 from shotgap.data import leakage
 from shotgap.data.collection import Array, Collection, concatenate
 from shotgap.data.copies.grouping import group_near_copies
-from shotgap.encoders.views import View
 from shotgap.learners.base import Learner, unit_length
 from shotgap.learners.registry import is_built_in, name_of
 from shotgap.messages import InputError, cause_of, command, count, first_few, note, option, require, warn
@@ -73,8 +73,8 @@ def update_model(
     require(len(data.classes) >= 2, "With these labels the model would have one class. A classifier needs two.")
     data = group_near_copies(data, reading)
 
-    views = _views_for(old, replace(data, images=new.images), notes.effort, not_redone)
-    blocks = _joined(labelled_blocks(new, old.encoders, views, device), old, read_outs, kept, len(views))
+    augmentation = _augmentation(old, replace(data, images=new.images), kept, notes.effort, not_redone)
+    blocks = _joined_blocks(old, read_outs, kept, new, augmentation, device)
     if any(_is_tuned_on(old, place) for place in range(1, len(old.encoders))):
         not_redone.append(
             "The tuned backbone stays as it was: it has not learned from the new photos. "
@@ -89,12 +89,14 @@ def update_model(
     histories = [encoder.history for encoder in old.encoders]
     scorable, flattery = leakage.scorable_rows(data, histories, selection, lambda rows, _: len(rows) >= LEAST_SCORED)
     encoder_names = [encoder.name for encoder in old.encoders]
-    fitted = fit_classifier(data, scorable, blocks, learner, seed, views, encoder_names, names)
+    fitted = fit_classifier(data, scorable, blocks, learner, seed, augmentation, encoder_names, names)
     if fitted.accuracy is not None and len(unscored := np.setdiff1d(data.labels, data.labels[fitted.scored])):
         warn(f"The accuracy leaves out the classes that have too few images to score: {first_few(unscored)}.")
 
     notes = Notes(effort=notes.effort, learner=name_of(learner), uses_names=uses_names, descriptions=descriptions)
-    model = model_of(data, old.encoders, blocks, fitted, notes, seed, may_picture=_pictured(old, kept, len(new)))
+    model = model_of(
+        data, old.encoders, blocks, augmentation, fitted, notes, seed, may_picture=_pictured(old, kept, len(new))
+    )
     model = replace(model, fitted_on=np.concatenate([data.digests, np.setdiff1d(old.fitted_on, data.digests)]))
     model = with_album(model, new, thumbnails, earlier=old)
     new_classes = sorted(set(data.classes) - set(old.classes))
@@ -143,29 +145,42 @@ def _come_again(model: Model, remembered: Collection, new: Collection) -> Array:
     return again
 
 
-def _views_for(model: Model, data: Collection, effort: str, not_redone: list[str]) -> tuple[View, ...]:
-    """Those that a fit on all the photos would use, if both the old and the new can give them."""
-    wanted = Ingredients(effort, model.encoders).views_for(data)
-    has_views = model.memory is not None and len(model.memory.views) == len(VIEWS)
-    if wanted and not has_views:
-        not_redone.append(
-            "The model has no changed views of its old photos, so none are used. They help with few labels."
-        )
-    elif has_views and data.images is None:
+def _augmentation(model: Model, data: Collection, kept: Array, effort: str, not_redone: list[str]) -> Augmentation:
+    """That of a fit on all the photos, as far as the old ones and the new can both give it."""
+    wanted = Ingredients(effort, model.encoders).augmentation(data)
+    if model.memory is None or len(model.memory.views) != len(VIEWS):
+        if len(wanted):
+            not_redone.append(
+                "The model has no changed views of its old photos, so none are used. They help with few labels."
+            )
+        return Augmentation()
+    if data.images is None:
         not_redone.append("Features have no changed views, so those of the old photos are dropped too.")
-    return wanted if has_views else ()
+    lacking = np.flatnonzero(~np.isin(np.flatnonzero(kept), model.memory.augmented.numpy()))
+    rows = np.setdiff1d(wanted.rows, lacking)
+    return replace(wanted, rows=rows) if len(rows) else Augmentation()
 
 
-def _joined(new: Sequence[Block], model: Model, read_outs: Tensor, kept: Array, views: int) -> list[Block]:
-    """In each view, the old images and then the new."""
-    widths = [block.rows.shape[1] for block in new]
-    old = read_outs[None].repeat(1 + views, 1, 1)  # (1 + views, images, width); only the first encoder sees views
+def _joined_blocks(
+    model: Model, read_outs: Tensor, kept: Array, new: Collection, augmentation: Augmentation, device: torch.device
+) -> list[Block]:
+    """The old images and then the new, and the same in each view."""
+    views, rows, old_images = len(augmentation.views), augmentation.rows, int(kept.sum())
+    of_old = torch.from_numpy(np.flatnonzero(kept)[rows[rows < old_images]])
+    of_new = replace(augmentation, rows=rows[rows >= old_images] - old_images)
+    blocks = labelled_blocks(new, model.encoders, of_new, device)
+
+    old_views = read_outs[of_old].repeat(views, 1, 1)  # (views, images, width); only the first encoder sees them
     if views and model.memory:
-        old[1:, :, : model.memory.views.shape[2]] = model.memory.views
+        remembered = model.memory.views[:, torch.searchsorted(model.memory.augmented, of_old)]
+        old_views[:, :, : remembered.shape[2]] = remembered
+    widths = [block.rows.shape[1] for block in blocks]
+    old_parts = (read_outs[torch.from_numpy(kept)].split(widths, dim=1), old_views.split(widths, dim=2))
     joined = []
-    for block, own in zip(new, old[:, torch.from_numpy(kept)].split(widths, dim=2), strict=True):
-        rows = torch.cat([unit_length(own.to(block.rows)), block.rows.unflatten(0, (1 + views, -1))], dim=1)
-        joined.append(replace(block, rows=rows.flatten(0, 1)))
+    for block, images, viewed in zip(blocks, *old_parts, strict=True):
+        new_views = block.rows[len(new) :].unflatten(0, (views, len(of_new.rows)))
+        both = torch.cat([unit_length(viewed.to(block.rows)), new_views], dim=1).flatten(0, 1)
+        joined.append(replace(block, rows=torch.cat([unit_length(images.to(both)), block.rows[: len(new)], both])))
     return joined
 
 
