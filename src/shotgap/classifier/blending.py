@@ -15,7 +15,9 @@ from shotgap.classifier.evidence import Evidence, Filter
 from shotgap.data.collection import Array
 from shotgap.learners.base import Linear
 
-_MOST_DRAWS_TO_NEST = 500  # past it, choosing among a few dozen candidates flatters by a fraction of a point
+# Past it, choosing among a few dozen candidates flatters by a fraction of a point. So ever fewer folds are nested, and
+# none at twice as many.
+_MOST_DRAWS_TO_NEST = 500
 
 
 class Trials:
@@ -31,9 +33,10 @@ class Trials:
     @cached_property
     def _evidence_without(self) -> Mapping[int, Evidence | None]:
         """What each fold's blend is chosen by."""
-        if len(self.candidates) > 1 and effective_draws(self.data) <= _MOST_DRAWS_TO_NEST:
-            return self._nested_evidence()
-        return dict.fromkeys(np.unique(self.bench.folds[self.scored]).tolist(), self.evidence)
+        numbers, most = np.unique(self.bench.folds).tolist(), _MOST_DRAWS_TO_NEST
+        nested = round(float(np.interp(effective_draws(self.data), [most, 2 * most], [len(numbers), 0])))
+        own = self._nested_evidence(numbers[:nested]) if len(self.candidates) > 1 else {}
+        return dict.fromkeys(numbers, self.evidence) | own
 
     @cached_property
     def held_out_logits(self) -> Tensor:
@@ -71,21 +74,22 @@ class Trials:
         counted = (is_safe & self.evidence.marks(is_allowed)).to(self.logits)
         return counted / counted.sum() / self.logits.std(dim=2).mean(dim=1).clamp(min=1e-9)
 
-    def _nested_evidence(self) -> dict[int, Evidence | None]:
-        """For each fold, from a cross-validation of the others alone.
+    def _nested_evidence(self, nested: list[int]) -> dict[int, Evidence | None]:
+        """For each of these folds, from a cross-validation of the others alone.
 
         Their outer answers would not do. Those were fitted on this fold, and two like images vouch for each other.
         """
         folds, targets = self.bench.folds, self.bench.data.targets
-        numbers = np.unique(folds).tolist()
         logits = {
-            number: self.logits.new_zeros(len(self.candidates), len(folds), self.logits.shape[2]) for number in numbers
+            number: self.logits.new_zeros(len(self.candidates), len(folds), self.logits.shape[2]) for number in nested
         }
-        is_scored = {number: np.zeros(len(folds), dtype=bool) for number in numbers}
-        for pair in combinations(numbers, 2):  # one fit without both folds serves each of them
+        is_scored = {number: np.zeros(len(folds), dtype=bool) for number in nested}
+        for pair in combinations(np.unique(folds).tolist(), 2):  # one fit without both folds serves each of them
+            if is_scored.keys().isdisjoint(pair):
+                continue
             is_held_out = np.isin(folds, pair)
             answers = self.bench.out_of_fold_logits(self.candidates, np.where(is_held_out, 0, -1))
-            for outer, inner in (pair, pair[::-1]):
+            for outer, inner in (one for one in (pair, pair[::-1]) if one[0] in nested):
                 rows = (folds == inner) & self.scored & np.isin(targets, targets[~is_held_out])
                 logits[outer][:, torch.from_numpy(rows)] = answers[:, torch.from_numpy(rows)]
                 is_scored[outer] |= rows
