@@ -102,8 +102,7 @@ class Job:
         """The model that `fit` makes of these features, and its accuracy on the scored photos."""
         data = state.data.select(state.learned)
         fitted = fit_classifier(data, np.ones(len(data), dtype=bool), state.blocks(state.learned), "auto", state.seed)
-        assert fitted.blend is not None
-        predicted = fitted.blend.classifier.predict(torch.cat(state.features(self.scored), dim=1).float()[None])[0]
+        predicted = fitted.predict(torch.cat(state.features(self.scored), dim=1).float())
         return fitted, float(np.mean(np.array(data.classes)[predicted.numpy()] == self.truth[self.scored]))
 
     def follow(self, with_standing: bool) -> list[dict]:

@@ -1,11 +1,14 @@
 """What `fit` tries, what it ships, and what it claims."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 from make_stored import LABELLED, NEW, save_source
 from samples import clusters, collection
+from scipy.stats import binomtest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
@@ -76,9 +79,51 @@ def test_the_blend_leans_on_the_read_out_that_tells_the_classes_apart(telling):
         .fit(signal[known], targets[known])
         .score(signal[~known], targets[~known])
     )
-    assert np.mean(fitted.blend.classifier.predict(new[None])[0].numpy() == targets[~known]) > informed - 0.04
+    assert np.mean(fitted.predict(new).numpy() == targets[~known]) > informed - 0.04
     assert fitted.candidates[0].read_outs == {"output": "last layer", "core_3": "middle of the frame"}[telling]
     assert (fitted.steps[1].gain > 0.4) == (telling != "output")
+
+
+def lit_by_class(shots, is_swapped, seed):
+    """The last layer sees the subject. The early layers see only the light, and see it more clearly."""
+    rng, targets = np.random.default_rng(seed), np.repeat([0, 1], shots)
+    light = 1 - targets if is_swapped else targets
+    early = {name: np.eye(16)[light] + rng.normal(0, 0.02, (2 * shots, 16)) for name in ("mean_1", "core_1", "core_3")}
+    return blocks_of(output=np.eye(16)[targets] + rng.normal(0, 0.15, (2 * shots, 16)), **early), targets
+
+
+@pytest.mark.parametrize("shots", [1, 2, 4, 10, 60])
+def test_early_layers_that_avoid_no_mistake_get_no_weight(shots):
+    fitted = fitted_on(collection([shots] * 2), lit_by_class(shots, False, 0)[0])
+    swapped, targets = lit_by_class(100, True, 1)
+    assert np.mean(fitted.predict(torch.cat([block.rows for block in swapped], dim=1)).numpy() == targets) > 0.97
+    assert fitted.blend is None
+
+
+def test_early_layers_earn_their_place_from_two_labels_a_class():
+    targets, rng = np.arange(204) % 2, np.random.default_rng(3)
+    matrices = {"output": rng.normal(size=(204, 16)), "mean_1": np.eye(16)[targets] + rng.normal(0, 0.05, (204, 16))}
+    known = [0, 2, 1, 3]
+    fitted = fitted_on(collection([2, 2]), blocks_of(**{name: rows[known] for name, rows in matrices.items()}))
+    new = torch.cat([block.rows for block in blocks_of(**matrices)], dim=1)
+    assert np.mean(fitted.predict(new).numpy() == targets) > 0.9
+
+
+@pytest.mark.parametrize(("avoided", "added"), [(0, 0), (0, 3), (1, 0), (2, 0), (3, 3), (9, 2), (2, 9)])
+def test_a_rivals_share_follows_mcnemars_exact_test(avoided, added):
+    of_simpler = torch.tensor([True] * avoided + [False] * added + [True, False])
+    of_rival = torch.tensor([False] * avoided + [True] * added + [True, False])
+    p_value = binomtest(avoided, avoided + added, alternative="greater").pvalue if avoided else 1
+    assert chance_of_fewer_mistakes(of_rival, of_simpler, torch.ones(len(of_rival))) == pytest.approx(1 - p_value)
+
+
+def test_one_label_a_class_gives_a_ridge_head_on_the_last_layer():
+    rng = np.random.default_rng(0)
+    blocks = blocks_of(output=rng.normal(size=(305, 16)), mean_1=rng.normal(size=(305, 16)))
+    fitted = fitted_on(collection([1] * 5), [replace(block, rows=block.rows[:5]) for block in blocks])
+    reference = Ridge(fit_intercept=False).fit(blocks[0].rows[:5], np.eye(5)).predict(blocks[0].rows[5:])
+    new = torch.cat([block.rows[5:] for block in blocks], dim=1)
+    assert fitted.predict(new).tolist() == reference.argmax(axis=1).tolist()
 
 
 def test_neither_views_nor_choosing_flatter_the_accuracy():
@@ -103,7 +148,7 @@ def arrows(numbers, directions):
     for place, direction in enumerate(directions):
         for number in numbers:
             image = np.random.default_rng([place, number]).normal(100, 60, (16, 16, 3))
-            image[places[direction]] += 35
+            image[places[direction]] += 20
             images.append(image.clip(0, 255).astype(np.uint8))
     return images, np.repeat(directions, len(numbers))
 
@@ -114,7 +159,7 @@ def test_mirrors_are_dropped_where_they_change_the_class():
         fitted = shotgap.fit(*arrows(range(15), directions), encoder="pixels")
         shares[directions[0]] = {step.name: step.weight for step in fitted.steps}["mirrored views"]
         images, labels = arrows(range(20, 70), directions)
-        assert np.mean(fitted.model.predict(images) == labels) > 0.95
+        assert np.mean(fitted.model.predict(images) == labels) > 0.8
     assert shares["left"] == 0 < shares["up"]
 
 

@@ -35,7 +35,7 @@ class Step:
 # In order: each step's name, and whether a candidate needs it.
 _STEPS: dict[str, Filter] = {
     "the last layer": lambda candidate: True,
-    "further read-outs": lambda candidate: not candidate.mix.is_plain,
+    "further read-outs": lambda candidate: not candidate.mix.is_last_layers,
     "zoomed and shifted views": lambda candidate: bool(candidate.views),
     "mirrored views": lambda candidate: candidate.mirrors,
     "quarter-turned views": lambda candidate: candidate.turns,

@@ -20,6 +20,11 @@ def effective_draws(data: Collection) -> float:
     return 1 / float(((weights if data.group_ids is None else np.bincount(data.group_ids, weights)) ** 2).sum())
 
 
+def draws_by_row(data: Collection) -> Array:
+    """How many of those draws each row is worth."""
+    return row_weights(data) * effective_draws(data)
+
+
 def balanced_accuracy(is_right: Array, data: Collection) -> Estimate:
     """The mean recall on images that the model never saw."""
     mean = min(1.0, float(row_weights(data) @ is_right))

@@ -17,6 +17,7 @@ from shotgap.learners.base import Learner, Linear, Support
 from shotgap.learners.cross_validation import Fold
 
 NAMES = "class names"  # the learner that goes by them
+SIMPLEST_HEADS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light
 
 # From the rows that a backbone may be tuned on, to every image's read-outs under each tuning.
 TunedReadOuts = Callable[[Array], Mapping[str, Sequence[Block]]]
@@ -30,6 +31,13 @@ class Candidate:
     views: tuple[View, ...]
     learner: str
     tuning: str | None = None  # if there is one, the mix is of the tuned backbone's read-outs
+
+    @property
+    def complexity(self) -> int:
+        """0 for a plain head on the last layer, 1 for any other on it, and 2 for one that reads further layers."""
+        if not self.mix.is_last_layers:
+            return 2
+        return int(bool(self.views) or self.learner not in SIMPLEST_HEADS)
 
     @property
     def mirrors(self) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import torch
+from scipy.special import betainc
 from torch import Tensor
 
 from shotgap.analysis.crossfit import calibrated_scale, doubting_losses
-from shotgap.classifier.accuracy import effective_draws, row_weights
+from shotgap.classifier.accuracy import draws_by_row
 from shotgap.classifier.candidates import Candidate
 from shotgap.data.collection import Array, Collection
 
@@ -22,20 +23,20 @@ Filter = Callable[[Candidate], bool]
 
 
 class Evidence:
-    """Candidates on the same frozen features err alike, so they compete. Names and a tuned backbone err otherwise,
-    and can help a blend that beats them, so they are tried as shares of it."""
+    """Candidates on the same frozen features err alike, so they compete, and the simplest wins a tie. Names and a tuned
+    backbone err otherwise, and can help a blend that beats them, so they are tried as shares of it."""
 
     def __init__(self, candidates: Sequence[Candidate], logits: Tensor, held_out: Collection, targets: Array) -> None:
         """`logits` is (candidates, held-out images, classes), and `targets` counts in those classes."""
         self.candidates, self._logits, self._targets = candidates, logits, targets
-        self._row_weights = torch.from_numpy(row_weights(held_out) * effective_draws(held_out)).to(logits)
+        self._row_weights = torch.from_numpy(draws_by_row(held_out)).to(logits)
         scales, losses = zip(*map(self._calibrate, logits), strict=True)
         self._scales, self._losses = logits.new_tensor(scales), logits.new_tensor(losses)
 
     def weights(self, is_allowed: Filter) -> Tensor:
         """Of each candidate in a blend of the allowed ones."""
         allowed, is_named, is_tuned = map(self.marks, (is_allowed, lambda one: one.is_names, lambda one: one.is_tuned))
-        frozen = self._competing(allowed & ~is_named & ~is_tuned)
+        frozen = self._simplest_first(allowed & ~is_named & ~is_tuned)
         if not (allowed & (is_named | is_tuned)).any():
             return frozen
         named, tuned = (self._competing(allowed & own) for own in (is_named, self._of_best_tuning()))
@@ -54,6 +55,23 @@ class Evidence:
     def marks(self, is_marked: Filter) -> Tensor:
         return torch.tensor([is_marked(candidate) for candidate in self.candidates])
 
+    def _simplest_first(self, is_allowed: Tensor) -> Tensor:
+        """More complex candidates join in steps, each as far as it avoids the mistakes of the steps before.
+
+        A higher likelihood is not enough. Early layers get one from the light or the style, if the labels follow those.
+        """
+        complexities = torch.tensor([candidate.complexity for candidate in self.candidates])
+        steps = complexities[is_allowed].unique()
+        weights, *further = (self._competing(is_allowed & (complexities <= most)) for most in steps)
+        for rival in further:
+            share = chance_of_fewer_mistakes(self._mistakes(rival), self._mistakes(weights), self._row_weights)
+            weights = _without_lightest(weights.lerp(rival, share))
+        return weights
+
+    def _mistakes(self, weights: Tensor) -> Tensor:
+        logits = torch.einsum("c,crk->rk", weights * self._scales, self._logits)
+        return logits.argmax(dim=1) != torch.from_numpy(self._targets)
+
     def _competing(self, is_allowed: Tensor) -> Tensor:
         if not is_allowed.any():
             return torch.zeros_like(self._losses)
@@ -61,9 +79,7 @@ class Evidence:
         # A mirror or a turn can change an image's class.
         for is_risky in (self.marks(lambda one: one.mirrors), self.marks(lambda one: one.turns)):
             losses = _unless_it_wins(is_risky, losses)
-        weights = (-TRUST * losses).softmax(dim=0)
-        weights = torch.where(weights >= _LEAST_WEIGHT * weights.max(), weights, 0)
-        return weights / weights.sum()
+        return _without_lightest((-TRUST * losses).softmax(dim=0))
 
     def _of_best_tuning(self) -> Tensor:
         """Each tuning is a network of its own, and a model carries one at most."""
@@ -75,6 +91,17 @@ class Evidence:
         """The scale that makes these logits a confidence, and their negative log-likelihood under it."""
         scale = calibrated_scale(logits, self._targets)
         return scale, float(doubting_losses(scale * logits, self._targets) @ self._row_weights)
+
+
+def chance_of_fewer_mistakes(of_rival: Tensor, of_simpler: Tensor, row_weights: Tensor) -> float:
+    """One less the p-value of McNemar's exact test: 0 if it avoids no mistake, 1/2 for one, and 3/4 for two."""
+    avoided, added = (float(row_weights[own].sum()) for own in (of_simpler & ~of_rival, of_rival & ~of_simpler))
+    return float(betainc(added + 1, avoided, 0.5)) if avoided else 0.0
+
+
+def _without_lightest(weights: Tensor) -> Tensor:
+    weights = torch.where(weights >= _LEAST_WEIGHT * weights.max(), weights, 0)
+    return weights / weights.sum()
 
 
 def _unless_it_wins(must_earn_place: Tensor, losses: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """From the labelled read-outs to a classifier: what is tried, what is shipped, and how far to trust it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,11 +11,11 @@ from torch import Tensor
 from shotgap.analysis.crossfit import confidence_scale
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accounting import Step, Tried, share_of, steps_of, tried_in
-from shotgap.classifier.accuracy import cross_validated_accuracy
+from shotgap.classifier.accuracy import cross_validated_accuracy, draws_by_row
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.candidates import NAMES, Candidate, TunedReadOuts, Workbench
-from shotgap.classifier.evidence import Filter
+from shotgap.classifier.evidence import Filter, chance_of_fewer_mistakes
 from shotgap.classifier.mixes import Block, Mix, mixes_of
 from shotgap.classifier.names import Names
 from shotgap.data.collection import Array, Collection
@@ -30,6 +30,8 @@ HEADS = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # what `auto` blends
 
 NAMES_UNCHOSEN = 0.5  # their weight where no cross-validation can set it
 
+_UNCHOSEN_HEAD = "rr@1"  # on the last layer, where no label can be held out
+_FEW_LABELS_HEAD = "lda@0.9"
 _HASTY_HEAD = "lda@0.5"
 _UNAUGMENTED = Augmentation()
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
@@ -46,7 +48,7 @@ class Scaled:
 class Fitted:
     learner: str  # the one that weighs most
     plain: Scaled  # on the first encoder's output
-    blend: Scaled | None  # on all the blocks side by side and then the tuning's, where there are several
+    blend: Scaled | None  # on all the blocks side by side and then the tuning's, where `plain` does not do as well
     calibrated: bool
     folds: Array
     scored: Array  # the rows that cross-validation could score
@@ -56,6 +58,11 @@ class Fitted:
     steps: list[Step] = field(default_factory=list)
     tuning: str | None = None  # the one that the blend needs
     trials: Trials | None = None  # where there was enough to calibrate on
+
+    def predict(self, read_outs: Tensor) -> Tensor:
+        """From all the blocks side by side: (images, width) -> (images,)."""
+        classifier = (self.blend or self.plain).classifier
+        return classifier.predict(read_outs[None, :, : classifier.weight.shape[2]])[0]
 
 
 def head_for(choice: str | Learner, width: int) -> Learner:
@@ -81,27 +88,29 @@ def fit_classifier(
     folds = cross_fit_folds(data.targets, data.group_ids, seed)
     scored = (most_shots(data.targets, folds) > 0)[data.targets] & scorable
     calibrated = bool(scored.sum() >= LEAST_SCORED)
-    can_choose = calibrated and len(np.unique(data.targets[scored])) > 1
+    can_compare = len(np.unique(data.targets[scored])) > 1
     heads: Sequence[str | Learner] = [learner]
     if learner == "auto":
-        heads = HEADS if can_choose else ["lda@0.9" if scored.any() else "pn"]
+        heads = [_UNCHOSEN_HEAD] if not can_compare else HEADS if calibrated else [_UNCHOSEN_HEAD, _FEW_LABELS_HEAD]
     learners = {name_of(head): head_for(head, blocks[0].rows.shape[1]) for head in heads}
     bench = Workbench(data, folds, blocks, augmentation, learners | ({NAMES: names} if names else {}), tuned_read_outs)
     mixes = mixes_of(blocks, encoder_names)
 
-    # With nothing to choose by, the model is the mix of everything; the plain one still serves feature files.
-    view_sets = _view_sets(augmentation.views) if can_choose else [_gentle(augmentation.views)]
-    candidates = [
-        Candidate(mix, own_views, name)
-        for mix in (mixes if can_choose else mixes[:2])
-        for own_views in (view_sets if 0 in mix.encoders else [()])
-        for name in learners
-    ]
+    simplest = Candidate(_last_layers(mixes), (), next(iter(learners)))
     if not calibrated:
-        return _fit_unchosen(bench, candidates[0], candidates[-1], names, scored)
+        rival = Candidate(mixes[:2][-1], _gentle(augmentation.views), [*learners][-1]) if can_compare else None
+        return _fit_uncalibrated(bench, simplest, rival, names, scored)
+    candidates = list(dict.fromkeys([replace(simplest, mix=mixes[0]), simplest]))
+    if can_compare:
+        candidates = [
+            Candidate(mix, views, name)
+            for mix in mixes
+            for views in (_view_sets(augmentation.views) if 0 in mix.encoders else [()])
+            for name in learners
+        ]
     if names is not None:
         candidates.append(_by_names(names, blocks))
-    if tuned_read_outs is not None and can_choose:
+    if tuned_read_outs is not None and can_compare:
         candidates += _tuned_candidates(bench, Candidate(mixes[:2][-1], (), next(iter(learners))), learners, scored)
 
     trials = Trials(bench, candidates, scored)
@@ -132,7 +141,7 @@ def fit_in_haste(data: Collection, blocks: Sequence[Block], seed: int) -> Linear
     candidates = [Candidate(mix, (), _HASTY_HEAD) for mix in mixes_of(blocks, ())]
     if scored.sum() >= LEAST_SCORED and len(np.unique(data.targets[scored])) > 1:
         return Trials(bench, candidates, scored).fit_blend(_any)[0]
-    unsure = _uncalibrated(bench, candidates[:2][-1])
+    unsure = _uncalibrated(bench, candidates[0])
     return Linear(unsure.scale * unsure.classifier.weight, unsure.scale * unsure.classifier.bias)
 
 
@@ -142,6 +151,11 @@ def _any(_: Candidate) -> bool:
 
 def _on_last_layer(candidate: Candidate) -> bool:
     return candidate.mix.is_plain and not (candidate.is_tuned or candidate.is_names)
+
+
+def _last_layers(mixes: Sequence[Mix]) -> Mix:
+    """Of every encoder."""
+    return max((mix for mix in mixes if mix.is_last_layers), key=lambda mix: len(mix.encoders))
 
 
 def _gentle(views: Sequence[View]) -> tuple[View, ...]:
@@ -183,16 +197,38 @@ def _scored_alone(bench: Workbench, candidate: Candidate, scored: Array) -> tupl
     return cross_validated_accuracy(is_right, bench.data.select(scored)), logits
 
 
-def _fit_unchosen(bench: Workbench, plain: Candidate, mixed: Candidate, names: Names | None, scored: Array) -> Fitted:
-    """For too few images to calibrate on. Names learn from none of them, so all can still say how good those are."""
-    shipped = _uncalibrated(bench, mixed)
+def _fit_uncalibrated(
+    bench: Workbench, simplest: Candidate, rival: Candidate | None, names: Names | None, scored: Array
+) -> Fitted:
+    """For too few images to calibrate on, or to choose among many candidates. One rival can still earn a share.
+
+    Names learn from none of the images, so all of those can say how good they are.
+    """
+    shipped, learner = _uncalibrated(bench, simplest), simplest.learner
+    accuracy, logits = _scored_alone(bench, simplest, scored) if scored.any() else (None, None)
+    if rival is not None and logits is not None:
+        other, other_logits = _uncalibrated(bench, rival), _scored_alone(bench, rival, scored)[1]
+        held_out, targets = bench.data.select(scored), torch.from_numpy(bench.data.targets[scored])
+        of_rival, of_simplest = (own.argmax(dim=1) != targets for own in (other_logits, logits))
+        share = chance_of_fewer_mistakes(of_rival, of_simplest, torch.from_numpy(draws_by_row(held_out)))
+        factor = share * other.scale / shipped.scale
+        shipped = Scaled(_sum(1 - share, shipped.classifier, factor, other.classifier), shipped.scale)
+        logits, learner = (1 - share) * logits + factor * other_logits, rival.learner if share > 0.5 else learner
+        accuracy = cross_validated_accuracy((logits.argmax(dim=1) == targets).numpy(), held_out)
     if names is not None:
-        own, prior = shipped.classifier, bench.fit(_by_names(names, bench.blocks))
         factor = NAMES_UNCHOSEN * names.evidence(bench.blocks, bench.data)[0] / shipped.scale
-        shipped = Scaled(Linear(own.weight + factor * prior.weight, own.bias + factor * prior.bias), shipped.scale)
-    classifiers = _plain_and_blend(_uncalibrated(bench, plain), shipped, bench.blocks)
-    accuracy, logits = _scored_alone(bench, mixed, scored) if scored.any() else (None, None)
-    return Fitted(mixed.learner, *classifiers, False, bench.folds, scored, accuracy, logits)
+        prior = bench.fit(_by_names(names, bench.blocks))
+        shipped = Scaled(_sum(1, shipped.classifier, factor, prior), shipped.scale)
+    plain = _uncalibrated(bench, replace(simplest, mix=mixes_of(bench.blocks, ())[0]))
+    return Fitted(
+        learner, *_plain_and_blend(plain, shipped, bench.blocks), False, bench.folds, scored, accuracy, logits
+    )
+
+
+def _sum(factor: float, first: Linear, other_factor: float, second: Linear) -> Linear:
+    return Linear(
+        factor * first.weight + other_factor * second.weight, factor * first.bias + other_factor * second.bias
+    )
 
 
 def _uncalibrated(bench: Workbench, candidate: Candidate) -> Scaled:
@@ -212,6 +248,6 @@ def _plain_and_blend(plain: Scaled, shipped: Scaled, blocks: Sequence[Block]) ->
         return Scaled(Linear(scaled.classifier.weight[..., :width].cpu(), scaled.classifier.bias.cpu()), scaled.scale)
 
     width = blocks[0].rows.shape[1]
-    if shipped.classifier.weight.shape[2] == width:
-        return on_cpu(shipped, None), None
+    if not shipped.classifier.weight[..., width:].any():
+        return on_cpu(shipped, width), None
     return on_cpu(plain, width), on_cpu(shipped, None)

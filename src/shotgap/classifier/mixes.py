@@ -21,7 +21,7 @@ class Block:
 
     encoder: int
     read_out: str
-    rows: Tensor  # (images x (1 + views), width), of unit length: the images, and then each view of them all
+    rows: Tensor  # (rows, width), of unit length: the images, and then each view of the augmented ones
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,13 @@ class Mix:
     name: str
     shares: tuple[float, ...]  # of each block, summing to 1
     encoders: frozenset[int]  # those with a share
+    is_last_layers: bool  # whether it has only their outputs
 
     @classmethod
     def of(cls, name: str, shares: Sequence[float], blocks: Sequence[Block]) -> Self:
-        owners = (block.encoder for block, share in zip(blocks, shares, strict=True) if share)
-        return cls(name, tuple(shares), frozenset(owners))
+        own = [block for block, share in zip(blocks, shares, strict=True) if share]
+        encoders = frozenset(block.encoder for block in own)
+        return cls(name, tuple(shares), encoders, all(block.read_out == OUTPUT for block in own))
 
     @property
     def is_plain(self) -> bool:
@@ -66,6 +68,7 @@ def mixes_of(blocks: Sequence[Block], encoder_names: Sequence[str]) -> list[Mix]
     by_name = {
         "last layer": shares([place == 0 for place in range(len(blocks))]),
         "all read-outs": everything([True] * len(blocks)),
+        "every encoder's last layer": pooled_by(OUTPUT),
         "whole frame": pooled_by("token", "mean", "spread"),
         "middle of the frame": pooled_by("centre", "core"),
     }

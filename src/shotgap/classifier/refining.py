@@ -41,6 +41,7 @@ def refined_answers(
 @torch.no_grad()
 def refined_logits(model: Model, blocks: Sequence[Tensor], method: str) -> Tensor:
     """For a whole batch at once. `blocks` are as `Model.classify` takes them."""
+    blocks = blocks[:1] if model.blend is None else blocks  # the further layers have not earned a place
     support, batch = _in_one_space(model, blocks)
     logits, present = model.logits(blocks), torch.ones(batch.shape[:2], dtype=torch.bool)
     # A stored name may be a plug-in's, and opening a model must never import one.
