@@ -5,7 +5,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from shotgap.data.collection import UNLABELLED
-from shotgap.data.folder_names import is_batch, is_doubtful, is_filler, is_heap, part_of_folder, says_unlabelled
+from shotgap.data.folder_names import (
+    holds_the_classes,
+    is_batch,
+    is_doubtful,
+    is_filler,
+    is_heap,
+    part_of_folder,
+    says_unlabelled,
+)
 from shotgap.data.splits import part_named
 from shotgap.messages import InputError, first_few, note, option, require
 from shotgap.options.reading import ReadOptions
@@ -107,8 +115,20 @@ def _without_holders(paths: dict[Steps, Steps], parts: dict[Steps, str]) -> dict
     wrappers = next(iter(paths))[: _wrappers(paths)]
     top = tuple(name for name in wrappers if not is_batch(name))
     classes = {steps: () if path == top or _is_plainly_a_part(path) else path for steps, path in classes.items()}
+    strays = _strays(set(classes.values()), len(top))
+    classes = {steps: () if path in strays else path for steps, path in classes.items()}
     _refuse_if_unclear({path[-1] for path in classes.values() if path}, paths, level=len(wrappers) + 1)
     return classes
+
+
+def _strays(paths: set[Steps], level: int) -> set[Steps]:
+    """Folders of loose images beside the one that holds the classes, as Frigate has `train` beside `dataset`."""
+    holders = Counter(path[level] for path in paths if len(path) > level + 1)
+    if len(holders) != 1 or holders.total() < 2:
+        return set()
+    (holder,) = holders
+    loose = {path for path in paths if len(path) == level + 1}
+    return {path for path in loose if holds_the_classes(holder) or (is_filler(holder) and is_doubtful(path[-1]))}
 
 
 def _is_plainly_a_part(path: Steps) -> bool:

@@ -15,8 +15,16 @@ _BATCH = re.compile(
 _UNLABELLED = re.compile(rf"(?:un|not|no)(?:label+(?:ed|s)?|annotated)(?:{_PICTURES}|set|pool|yet|\d)*")
 _HEAP = re.compile(
     rf"(?:unsorted|to(?:be)?(?:label+|sort|predict|classify|annotate)(?:e?d)?|(?:seg|single)?pred(?:ict(?:ions?)?)?"
-    rf"|inference)(?:{_PICTURES}|set)*"
+    rf"|inference|inbox|incoming|todo|un(?:reviewed|tagged)|(?:to(?:be)?|needs?|for)(?:review|check|tag+|label+)(?:ed|ing)?)"
+    rf"(?:{_PICTURES}|set)*"
 )
+# With `_` in front, which takes a folder out of the row of classes. `predict --sort-into` makes the first two.
+_SET_ASIDE = re.compile(
+    r"_(?:doubtful|unfamiliar|unsure|uncertain|review|skip(?:ped)?|ignored?|excluded?|deleted|trash|duplicates?"
+    r"|old|backup|archive|te?mp|thumb(?:nail)?s|masks?)",
+    re.IGNORECASE,
+)
+_HOLDS_THE_CLASSES = re.compile(r"data(?:set)?|classes|label+ed|sorted|annotated")
 
 _DOUBTFUL = re.compile(r"eval(?:uation)?|dev|hold ?out|support|query|(?:mask|trimap|label|annotation)s?|ground truth")
 
@@ -50,7 +58,12 @@ def is_batch(name: str) -> bool:
 
 
 def says_unlabelled(name: str) -> bool:
-    return bool(_UNLABELLED.fullmatch("".join(words_of(name))))
+    return bool(_UNLABELLED.fullmatch("".join(words_of(name))) or _SET_ASIDE.fullmatch(name))
+
+
+def holds_the_classes(name: str) -> bool:
+    """Such as `dataset`, which says that whatever lies beside it is something else."""
+    return bool(_HOLDS_THE_CLASSES.fullmatch("".join(words_of(name))))
 
 
 def is_heap(name: str) -> bool:

@@ -20,6 +20,9 @@ def read(place: Place) -> Collection | None:
             f"Folder names repeat ({first_few(classes.repeated_names, 3)}), so classes are named by their whole path. "
             f"If the class is one level of the path, say which with {option('class_level')}."
         )
+    marked = sorted(name for name in classes.classes if name.startswith("_"))
+    if 0 < 2 * len(marked) < len(classes.classes) and place.reading.class_level is None and place.labels != "ignored":
+        warn(f"These folders are taken as classes: {first_few(marked)}. If they only hold images, move them away.")
     meanings = [classes.of(place.image_folders[image.parent]) for image in place.images]
     data = Collection.of(
         EncodedImages(place.images),
