@@ -1,8 +1,9 @@
 """One class under several spellings: `1` and `1.0`, `Apple` and `apple`. And the label that is no class."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from shotgap.messages import count, first_few, note, warn
 NO_CLASS = "(none of these)"  # the label of an image that was looked at, and belongs to no class
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # as pandas writes a column of numbers that has a blank
+# Accents, invisible characters, what stands between words, and punctuation round them. The sign of `A+` or `-1` counts.
+_SLIPS = re.compile(r"[\u0300-\u036f\xad\u200b-\u200f]|(?<=[^\W\d])[-\s_]+(?=\w)|^[\s'\"]+|[\s'\".,;:!?*_\u3002]+$")
 
 
 def says_no_class(label: str) -> bool:
@@ -48,9 +51,17 @@ def with_case_matched(data: Collection) -> Collection:
         respelt = {old: new for old, new in respelt.items() if not any({old, new} <= names for names in by_part)}
         if respelt and (not data.has_class_split or later == respelt.keys()):
             data = _noted(data, respelt)
-    if clashes := [" and ".join(names) for names in _by_folded_name(data.classes).values() if len(names) > 1]:
-        warn(f"Some labels differ only in letter case, and they stay separate classes: {first_few(clashes)}.")
+    _warn_of_like_spellings(data.classes)
     return data
+
+
+def _warn_of_like_spellings(classes: Sequence[str]) -> None:
+    if alike := [names for names in _grouped(classes, _bare).values() if len(names) > 1]:
+        is_case = all(len(set(map(_folded, names))) == 1 for names in alike)
+        warn(
+            f"Some labels differ only in {'letter case' if is_case else 'punctuation, accents or the form of a letter'}"
+            f", and they stay separate classes: {first_few(' and '.join(names) for names in alike)}."
+        )
 
 
 def spelt_as(data: Collection, classes: Sequence[str]) -> Collection:
@@ -60,7 +71,7 @@ def spelt_as(data: Collection, classes: Sequence[str]) -> Collection:
 
 
 def _respellings(names: Iterable[str], known: Sequence[str]) -> dict[str, str]:
-    spellings = _by_folded_name(known)
+    spellings = _grouped(known, _folded)
     matches = {name: spellings.get(_folded(name), []) for name in sorted(names)}
     return {name: same[0] for name, same in matches.items() if len(same) == 1 and same[0] != name}
 
@@ -69,10 +80,14 @@ def _folded(name: str) -> str:
     return without_decimals(name).casefold()
 
 
-def _by_folded_name(names: Iterable[str]) -> dict[str, list[str]]:
+def _bare(name: str) -> str:
+    return _SLIPS.sub("", unicodedata.normalize("NFKD", _folded(name))) or name
+
+
+def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
     spellings = defaultdict(list)
     for name in names:
-        spellings[_folded(name)].append(name)
+        spellings[key(name)].append(name)
     return spellings
 
 
