@@ -4,7 +4,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from shotgap.data.label_files.columns import find_header, no_header, read_columns
 from shotgap.data.label_files.entries import MAX_BYTES, LabelFile, NotALabelFileError, as_text
@@ -17,7 +17,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def read_spreadsheet(file: Path, reading: ReadOptions) -> LabelFile:
-    """Every sheet that labels images counts. One that is named after a part holds that part."""
+    """Every visible sheet that labels images counts. One that is named after a part holds that part."""
     sheets, tables = _sheets(file), {}
     for name, cells in sheets.items():
         rank, header, rows = find_header(enumerate(cells, 1), reading)
@@ -47,7 +47,10 @@ def _sheets(file: Path) -> dict[str, list[list[str]]]:
             require(size <= MAX_BYTES, f"{file} unpacks to over the limit of {MAX_BYTES / 1e9:g} GB. Save it as CSV.")
         with file.open("rb") as content:
             book = CalamineWorkbook.from_filelike(content)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in shown}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise NotALabelFileError(f"{file} cannot be read ({cause_of(error)}). Save it again, or as CSV.") from error
+    if hidden := [name for name in book.sheet_names if name not in shown]:
+        note(f"Passed over the hidden sheets of {file}: {first_few(hidden)}.")
     return {name: [[unguard_cell(as_text(cell)) for cell in row] for row in rows] for name, rows in sheets.items()}
