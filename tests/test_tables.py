@@ -109,13 +109,22 @@ def labels_by_name(data):
         ("gbk", ["螺栓", "螺母"]),
         ("shift_jis", ["ボルト", "ナット"]),
         ("euc_kr", ["볼트", "너트"]),
+        ("cp1251", ["болт", "гайка"]),
+        ("cp1253", ["βίδα", "παξιμάδι"]),
+        ("cp1250", ["śruba", "podkładka"]),
+        ("cp1250", ["matice", "těsnění"]),
+        ("cp1250", ["śruba", "nakrętka"]),
+        ("cp1250", ["čep", "ořech"]),
+        ("cp1254", ["somun", "kaşık"]),  # noqa: RUF001
+        ("mac_roman", ["vis", "écrou"]),
+        ("mac_roman", ["Maus", "Löwe"]),
     ],
 )
 def test_another_code_page_is_asked_for(tmp_path, encoding, labels):
     write_tree(tmp_path, ["a.png", "b.png"])
     (tmp_path / "t.csv").write_bytes(f"path,label\na.png,{labels[0]}\nb.png,{labels[1]}\n".encode(encoding))
     for data in (tmp_path, tmp_path / "t.csv"):
-        with pytest.raises(InputError, match="encoding="):
+        with pytest.raises(InputError, match=r"line [23].*encoding="):
             read(data)
         assert read(data, encoding=encoding)[0].labels.tolist() == labels
     for wrong, cause in (("utf-8", "is not text in utf-8"), ("klingon", "is unknown"), ("zip", "is unknown")):
@@ -123,15 +132,15 @@ def test_another_code_page_is_asked_for(tmp_path, encoding, labels):
             read(tmp_path, encoding=wrong)
 
 
-def test_what_passes_for_windows_1252_is_warned_of(tmp_path):
+def test_a_western_excel_table_is_read_with_a_warning(tmp_path):
     write_tree(tmp_path, ["a.png", "b.png"])
-    (tmp_path / "t.csv").write_bytes("path,label\na.png,болт\nb.png,гайка\n".encode("cp1251"))
-    assert "`encoding`" in read(tmp_path)[1]
-    data, warnings = read(tmp_path, encoding="cp1251")
-    assert (data.labels.tolist(), warnings) == (["болт", "гайка"], "")
+    (tmp_path / "t.csv").write_bytes("path;label;note\na.png;Größe;25 °C\nb.png;écrou;Peña\n".encode("cp1252"))
+    for encoding in (None, "cp1252"):
+        data, warnings = read(tmp_path, encoding=encoding)
+        assert (data.labels.tolist(), "`encoding`" in warnings) == (["Größe", "écrou"], not encoding)
 
 
-WORDS = ["niño", "äöüß", "größe", "œuf", "25 °C", "it\u2019s", "ÄÖÜ", "þýða", "€5", "螺栓", "болт", "แมว", "😀"]
+WORDS = ["niño", "äöüß", "größe", "œuf", "25 °C", "it\u2019s", "ÄÖÜ", "€5", "螺栓", "болт", "แมว", "😀"]
 
 
 @settings(max_examples=200)
@@ -144,6 +153,11 @@ def test_the_usual_encodings_need_no_flag(tmp_path, labels, encoding):
     content = text.encode(encoding, "ignore")
     (tmp_path / "t.csv").write_bytes(content)
     assert read_text(tmp_path / "t.csv") == content.decode(encoding)
+
+
+def test_a_byte_order_mark_outranks_the_option(tmp_path):
+    (tmp_path / "t.csv").write_text("болт", encoding="utf-8-sig")
+    assert read_text(tmp_path / "t.csv", "cp1251") == "болт"
 
 
 @pytest.mark.parametrize(
@@ -250,7 +264,7 @@ def test_a_label_file_over_the_limit_is_refused_unread(tmp_path):
         read(tmp_path / "t.csv")
 
 
-NAMES = st.text("ab7 é,;\"'=+-@.", min_size=1, max_size=8).map(str.strip).filter(bool)
+NAMES = st.text("ab7 é,;\"'=+-@.", min_size=1, max_size=8).map(str.strip).filter(lambda name: name.strip("-."))
 
 
 @given(

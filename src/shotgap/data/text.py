@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,43 +13,45 @@ from typing import Any
 from shotgap.messages import InputError, option, printable, warn
 from shotgap.storage.atomic import naming_full_disk, replacing
 
-# A list of file names is too little like prose for the library to choose among all the encodings that it knows.
-_CERTAIN = ["utf_8", "utf_16"]  # other bytes are hardly ever valid UTF-8, nor start with UTF-16's mark
-_POSSIBLE = ["cp1252", "utf_16_le", "utf_16_be"]
-_MOST_MESS = 2  # on the library's scale, where odd labels reach 1.5, and UTF-16 that is read as UTF-8 has about 4
-# What an Asian code page turns into: a run of accents and symbols, Shift JIS's kana, or no ASCII at all.
-_GARBLED = re.compile(r"(?=[¡-ÿ]{4})[À-ÿ]*[¡-¿]|ƒ.ƒ|\A[^\0-~]+\Z")
+# The letters beyond ASCII of French, German, Spanish, Portuguese, Italian and Catalan, and the Nordic languages.
+_WESTERN_ALPHABETS = ("àâæçéèêëîïôœùûüÿ", "äéöüß", "áéíñóúü", "àáâãçéêíóôõú", "àçèéïòóùü", "ì", "åäæéöø")
+# Where none of them has such a letter, but Central Europe's code page has one of its own.
+_MISPLACED = re.compile(r"œ[^uidns]|ì.|õ(?!e)|[aeiou]ø|è[aeiouy]|^è[^r]|ê[kb]")
+# Anything between ASCII's signs and those that Western text adds to them.
+_WORD = re.compile(r"[^\0-@\[-`{-~\xa0\xb4\xd7\u2013-\u201e«»…•°€£©®™±²½µºª¡]+")
 # Quotes already in front are matched too, so that guarding can always be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+class EncodingError(InputError):
+    """Only the user can say what these bytes spell."""
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Unicode in any of its forms, and what Excel saves in the West. Any other `encoding` has to be named."""
+    content = path.read_bytes()
+    form = json.detect_encoding(content)  # by its byte order mark, or by its zeros
     try:
-        text = path.read_bytes().decode(encoding) if encoding else _in_a_usual_encoding(path)
+        text = content.decode(encoding if encoding and form == "utf-8" else form)
     except UnicodeError as error:
-        raise _wrong_encoding(path, str(encoding)) from error
+        text = content.decode("cp1252", "replace")
+        if encoding or form != "utf-8" or not is_western(text):
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise EncodingError(
+                f"{path} is not text in {encoding or 'UTF-8'}, from line {line}. Save it as UTF-8, or name its "
+                f"encoding: {option('encoding', 'cp1252')} for Western Europe, cp1250 for Central Europe, cp1251 "
+                "for Cyrillic, gbk, shift_jis, mac_roman and so on."
+            ) from error
+        warn(f"{path} is not UTF-8, and is read as Windows-1252. If its names look wrong, give {option('encoding')}.")
     return text.removeprefix("\ufeff").rstrip("\x1a")
 
 
-def _in_a_usual_encoding(path: Path) -> str:
-    import charset_normalizer  # writing predictions need not wait for it
-
-    readings = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=_CERTAIN + _POSSIBLE, threshold=_MOST_MESS, preemptive_behaviour=False
-    )
-    usable = [one for one in readings if one.encoding in _CERTAIN or not _GARBLED.search(str(one))]
-    if not usable:
-        raise _wrong_encoding(path, "UTF-8, UTF-16 or Windows-1252")
-    reading = min(usable, key=lambda one: one.encoding not in _CERTAIN)
-    if reading.encoding == "cp1252":  # nearly any bytes pass for it
-        warn(f"{path} is not UTF-8, and is read as Windows-1252. If its names look wrong, give {option('encoding')}.")
-    return str(reading)
-
-
-def _wrong_encoding(path: Path, tried: str) -> InputError:
-    return InputError(
-        f"{path} is not text in {tried}. Name its encoding, such as {option('encoding', 'gbk')}, or save it as UTF-8."
-    )
+def is_western(text: str) -> bool:
+    """Whether some Western language could spell each word. Any bytes pass for its code page, but hardly for that."""
+    words = {word.lower() for word in _WORD.findall(text) if not word.isascii()}
+    accents = ({letter for letter in word if not letter.isascii()} for word in words)
+    is_spelt = all(any(map(letters.issubset, _WESTERN_ALPHABETS)) for letters in accents)
+    return is_spelt and not any(map(_MISPLACED.search, words))
 
 
 def guard_cell(text: str) -> str:
