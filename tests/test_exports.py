@@ -277,7 +277,7 @@ JSON_WRITERS = [
 
 
 @pytest.mark.parametrize("write", JSON_WRITERS)
-@given(st.lists(st.text("a7é猫\"{,'", min_size=1, max_size=5), min_size=1, max_size=5), st.sampled_from([None, 2]))
+@given(st.lists(st.text("a7é猫\"{:'", min_size=1, max_size=5), min_size=1, max_size=5), st.sampled_from([None, 2]))
 def test_any_json_gives_back_the_labels(tmp_path, write, labels, indent):
     pairs = [(f"{row}.png", label) for row, label in enumerate(labels)]
     (tmp_path / "t.json").write_text(json.dumps(write(pairs), indent=indent, ensure_ascii=False), encoding="utf-8")

@@ -134,7 +134,7 @@ def test_a_frame_with_blanks_groups_and_a_folder_of_images(folder):
     for cause, unclear in (
         ("`images`", frame),
         ("`path_column`", frame.rename(columns={"id": "where"})),
-        ("list of labels", frame.assign(label=[[7, 8]] * 3)),
+        ("several labels", frame.assign(label=[[7, 8]] * 3)),
     ):
         with pytest.raises(InputError, match=cause):
             read(unclear)

@@ -157,5 +157,5 @@ def _labels_in_order(data: Collection, table: Path, reading: ReadOptions) -> lis
         return None
     if (column := tables.read_bare_labels(table, reading, len(data))) is not None:
         return column
-    entries = tables.read_label_file(table, reading).entries
+    entries = tables.interpreted_entries(tables.read_label_file(table, reading), table, reading)
     return None if all(entry.path.isdigit() for entry in entries) else [entry.label for entry in entries]

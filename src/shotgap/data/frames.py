@@ -1,6 +1,5 @@
 """Columns of images or features, with their labels: pandas, Polars, Arrow, and Hugging Face datasets."""
 
-import json
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -12,10 +11,14 @@ from PIL import Image
 from shotgap.data import tables
 from shotgap.data.collection import Collection
 from shotgap.data.features import from_arrays
+from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import columns
+from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import as_text, entry
 from shotgap.data.label_files.locating import locate
 from shotgap.data.label_files.one_hot import one_hot_labels
+from shotgap.data.label_files.records import as_cell
+from shotgap.data.parquet import class_names_in, with_class_names
 from shotgap.data.sources import source_of
 from shotgap.data.splits import standard_parts
 from shotgap.messages import first_few, option, require
@@ -30,7 +33,7 @@ def from_frame(frame: Any, reading: ReadOptions) -> Collection | None:
     """None for anything that is no frame. None of these libraries is imported for the asking."""
     if hasattr(frame, "with_format") and hasattr(frame, "features"):  # Hugging Face's
         names = {column: kind.names for column, kind in frame.features.items() if hasattr(kind, "names")}
-        return from_columns(_named(frame.with_format("arrow")[:].to_pydict(), names), reading, "the dataset")
+        return from_columns(frame.with_format("arrow")[:].to_pydict(), reading, "the dataset", names)
     if hasattr(frame, "to_pydict"):
         return from_arrow(frame, reading, "the table")
     if hasattr(frame, "to_numpy") and hasattr(frame, "columns"):
@@ -39,9 +42,7 @@ def from_frame(frame: Any, reading: ReadOptions) -> Collection | None:
 
 
 def from_arrow(table: Any, reading: ReadOptions, origin: str) -> Collection:
-    described = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    names = {column: kind["names"] for column, kind in described.items() if "names" in kind}
-    return from_columns(_named(table.to_pydict(), names), reading, origin)
+    return from_columns(table.to_pydict(), reading, origin, class_names_in(table))
 
 
 def _cells_of(series: Any) -> Any:
@@ -52,24 +53,21 @@ def _cells_of(series: Any) -> Any:
     return series.astype(object).where(series.notna(), None).to_list() if hasattr(series, "notna") else series.to_list()
 
 
-def _named(cells: Columns, names: Mapping[str, Sequence[str]]) -> Columns:
-    """Hugging Face numbers its classes, and gives -1 to a test image whose label is kept back."""
-    by_number = {column: dict(enumerate(classes)) for column, classes in names.items() if column in cells}
-    return {**cells, **{column: list(map(name_of.get, cells[column])) for column, name_of in by_number.items()}}
-
-
-def from_columns(cells: Columns, reading: ReadOptions, origin: str) -> Collection:
+def from_columns(cells: Columns, reading: ReadOptions, origin: str, names: Columns | None = None) -> Collection:
+    """`names` has those of the classes, for each column that numbers them."""
+    cells = with_class_names(cells, names or {})
     header, values = list(cells), list(cells.values())
     require(values and len(values[0]), f"There are no rows in {origin}.")
     inputs = _input_column(cells, reading, origin)
     label = columns.label_column(header, reading, origin)
-    split, group = (columns.optional_column(header, name, origin) for name in ("split", "group"))
+    split, group = columns.optional_column(header, "split", origin), columns.group_column(header, origin)
     require(
         label is not None or not reading.label_column,
         f"{option('label_column', reading.label_column)} is not in {origin}, which has {first_few(header)}.",
     )
     labels, splits, groups = (None if column is None else values[column] for column in (label, split, group))
-    require(labels is None or np.ndim(labels[0]) == 0, f"Each row of {origin} has a list of labels. Give each row one.")
+    if labels is not None and header[label or 0] not in (names or {}):
+        labels = _interpreted(labels, splits, reading, origin)
     if inputs is None or np.ndim(values[inputs][0]) == 1:
         others = [column for index, column in enumerate(values) if index not in (label, split, group)]
         require(inputs is not None or all(isinstance(column[0], Real) for column in others), _no_images(header, origin))
@@ -91,6 +89,15 @@ def from_columns(cells: Columns, reading: ReadOptions, origin: str) -> Collectio
         splits=None if splits is None else standard_parts(list(map(as_text, splits)), origin),
         groups=None if groups is None else map(as_text, groups),
     )
+
+
+def _interpreted(labels: Sequence[Any], splits: Sequence[Any] | None, reading: ReadOptions, origin: str) -> list[str]:
+    """As the same cells would be read in a file."""
+    cells = (as_cell(label.tolist() if hasattr(label, "tolist") else label) for label in labels)
+    entries = [entry(f"row {row}", [cell], "" if splits is None else splits[row]) for row, cell in enumerate(cells)]
+    entries = interpreted(entries, origin, reading, part_of_file(Path(origin).stem) or "")
+    tables.report_several_labels({one.path: one.labels for one in entries}, origin, reading)
+    return [one.label for one in entries]
 
 
 def _input_column(cells: Columns, reading: ReadOptions, origin: str) -> int | None:

@@ -1,6 +1,7 @@
 """Parquet files, which may hold features, images, or only labels. pyarrow is slow to import, so it comes late."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,20 @@ def holds_images(path: Path) -> bool:
 def read_parquet(path: Path) -> Any:
     with _opened(path) as file:
         return file.read()
+
+
+def class_names_in(table: Any) -> dict[str, Sequence[str]]:
+    """For each column of an Arrow table that Hugging Face has numbered, the names of its classes."""
+    described = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return {column: kind["names"] for column, kind in described.items() if "names" in kind}
+
+
+def with_class_names(
+    cells: Mapping[str, Sequence[Any]], names: Mapping[str, Sequence[str]]
+) -> dict[str, Sequence[Any]]:
+    """A number without a name is no label: Hugging Face gives -1 to a test image whose label is kept back."""
+    by_number = {column: dict(enumerate(classes)) for column, classes in names.items() if column in cells}
+    return {**cells, **{column: list(map(name_of.get, cells[column])) for column, name_of in by_number.items()}}
 
 
 @contextmanager

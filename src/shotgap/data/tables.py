@@ -6,10 +6,12 @@ from pathlib import Path
 
 from shotgap.data import parquet
 from shotgap.data.class_names import without_decimals
+from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets
+from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
 from shotgap.data.splits import standard_parts
-from shotgap.messages import InputError, count, first_few, option, require, warn
+from shotgap.messages import InputError, count, first_few, note, option, require, warn
 from shotgap.options.reading import ReadOptions
 
 _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {
@@ -42,6 +44,8 @@ def read_label_file(table: Path, reading: ReadOptions, *, needs_labels: bool = T
         raise labels.lacks_labels
     if not labels.entries:
         raise NotALabelFileError(f"{table} has a header and no rows.")
+    if nameless := next((entry for entry in labels.entries if not entry.path), None):
+        raise InputError(f"{_where(nameless, table)} has no path. Fill it in, or remove the row.")
     return labels
 
 
@@ -49,20 +53,35 @@ def read_bare_labels(table: Path, reading: ReadOptions, rows: int) -> list[str] 
     """A text file's labels, if it has nothing but a line for each row, under a header or not."""
     if table.suffix.lower() not in delimited.SUFFIXES or table.stat().st_size > MAX_BYTES:
         return None
-    return delimited.read_one_column(table, reading, rows)
+    if (cells := delimited.read_one_column(table, reading, rows)) is None:
+        return None
+    entries = interpreted(
+        [Entry(f"row {row}", (cell,) if cell else ()) for row, cell in enumerate(cells)], table, reading
+    )
+    report_several_labels({one.path: one.labels for one in entries}, table, reading)
+    return [one.label for one in entries]
 
 
-def checked_entries(labels: LabelFile, table: Path, reading: ReadOptions) -> list[Entry]:
+def interpreted_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: str = "") -> list[Entry]:
+    """Every row, with the classes that its cell names."""
+    if unchecked := sum(entry.is_unchecked for entry in labels.entries):
+        note(f"{table} marks {count(unchecked, 'row')} as unchecked. Those count as unlabelled.")
+    if labels.is_literal:
+        return labels.entries
+    return interpreted(labels.entries, table, reading, part or part_of_file(table.stem) or "")
+
+
+def checked_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: str = "") -> list[Entry]:
     """Each image once, with one label at most, and its part under the usual name."""
     by_path: dict[str, Entry] = {}
-    for entry, part in zip(labels.entries, standard_parts([row.split for row in labels.entries], table), strict=True):
-        where = f"{table}, {entry.origin}," if entry.origin else str(table)
-        require(entry.path, f"{where} has no path. Fill it in, or remove the row.")
-        entry = replace(entry, split=part)
+    entries = interpreted_entries(labels, table, reading, part)
+    for entry, own_part in zip(entries, standard_parts([row.split for row in entries], table), strict=True):
+        entry = replace(entry, split=own_part)
         earlier = by_path.setdefault(entry.path, entry)
         if earlier.labels and entry.labels and _meaning(earlier) != _meaning(entry):
             raise InputError(
-                f"{where} lists {entry.path} again, with another label, split or group. Keep one of the rows."
+                f"{_where(entry, table)} lists {entry.path} again, with another label, split or group. "
+                "Keep one of the rows."
             )
         if not earlier.labels and entry.labels:
             by_path[entry.path] = entry
@@ -77,6 +96,10 @@ def report_several_labels(labels_of: dict[str, tuple[str, ...]], origin: object,
         finding = f"{origin} gives several labels to {count(len(several), 'image')}: {first_few(several, 5)}."
         require(reading.skip_bad, f"{finding} Keep one each, or go on without them with {option('skip_bad', True)}.")
         warn(f"{finding} They count as unlabelled.")
+
+
+def _where(entry: Entry, table: Path) -> str:
+    return f"{table}, {entry.origin}," if entry.origin else str(table)
 
 
 def _meaning(entry: Entry) -> tuple[set[str], str, str]:

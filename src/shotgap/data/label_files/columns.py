@@ -1,15 +1,25 @@
 """Rows under a header, wherever they come from: which column holds what."""
 
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from shotgap.data.label_files.entries import Entry, LabelFile, NoLabelColumnError, NotALabelFileError, entry
+from shotgap.data.label_files.answers import HEADER
+from shotgap.data.label_files.cells import structure_in
+from shotgap.data.label_files.entries import (
+    Entry,
+    LabelFile,
+    NoLabelColumnError,
+    NotALabelFileError,
+    as_text,
+    entry,
+    is_image_name,
+)
 from shotgap.data.label_files.one_hot import one_hot_labels
 from shotgap.messages import first_few, option, require
 from shotgap.options.reading import ReadOptions
@@ -19,16 +29,22 @@ Row = tuple[int, list[str]]  # the line number, and the cells
 PATH_NAMES = ("path", "filename", "filepath", "image", "imagename", "imagepath", "file")
 LABEL_NAMES = ("label", "class", "classname", "category")
 _TITLE_ROWS = 30  # how far down the header may be
+_SAMPLE = 100  # rows
 
 # These count only where none of the usual names is there, and the earlier before the later.
 _OTHER_PATH_NAMES = (
-    *("img", "imgpath", "imgname", "imagefile", "imagefilename", "fname", "filenames", "images", "photo", "picture"),
-    *("imageurl", "url", "imageid", "imgid", "id", "name"),
+    *("img", "imgpath", "imgname", "imagefile", "imagefilename", "imgfilename", "fname", "filenames", "images"),
+    *("photo", "picture", "imageurl", "url", "imageid", "imgid", "id", "name"),
 )
 _OTHER_LABEL_NAMES = (
     *("labelname", "categoryname", "labels", "classes", "choice", "target", "tag", "tags"),
-    *("classid", "labelid", "categoryid"),
+    *("classid", "labelid", "categoryid", "objectannotationcategory"),
 )
+SEQUENCE_NAMES = ("seqid", "sequenceid", "burstid")  # of frames taken in a row, which make a group
+_FOLDER_NAME = re.compile(r"(?:image|img|file|sub|relative|rel)?(?:folder|dir|directory|path)(?:name|path)?")
+_PLAINLY_LABELS = re.compile(r"label.*|objectannotationcategory|choice")  # `category` may be that of anything
+_UNCHECKED = ("predicted", "dubious", "suggested", "unvalidated", "unverified", "unreviewed", "unconfirmed")
+_TYPES = {"[t]", "[f]"}  # EcoTaxa's second line says which columns are text, and which numbers
 
 
 def plain(name: str) -> str:
@@ -45,6 +61,10 @@ def label_column(header: Sequence[str], reading: ReadOptions, origin: object) ->
 
 def optional_column(header: Sequence[str], name: str, origin: object) -> int | None:
     return _column(header, None, (name,), (), origin, "a new name for one")
+
+
+def group_column(header: Sequence[str], origin: object) -> int | None:
+    return _column(header, None, ("group",), SEQUENCE_NAMES, origin, "a new name for one")
 
 
 def find_header(rows: Iterator[Row], reading: ReadOptions) -> tuple[int, list[str], Iterator[Row]]:
@@ -66,32 +86,86 @@ def no_header(file: Path, start: str, reading: ReadOptions) -> NotALabelFileErro
 
 
 def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: ReadOptions) -> LabelFile:
-    body = list(_body(file, header, rows))
-    path, label = path_column(header, reading, file), label_column(header, reading, file)
-    split, group, was = (optional_column(header, name, file) for name in ("split", "group", "was"))
+    header, body = _with_chosen_attribute(header, list(_body(file, header, rows)), reading.label_column)
+    folder = _folder_column(header, body, reading)
+    path = path_column(["" if column == folder else name for column, name in enumerate(header)], reading, file)
+    label, group = label_column(header, reading, file), group_column(header, file)
+    split, was = (optional_column(header, name, file) for name in ("split", "was"))
     if path is None or (reading.label_column and label is None):
         raise no_header(file, ",".join(header), reading)
     is_named = label is not None and (bool(reading.label_column) or plain(header[label]) in LABEL_NAMES)
     one_hot = None if is_named else one_hot_labels(header, body, (path, split, group), f"{file}, line")
 
     was = None if one_hot else was
-    labels_by_row = one_hot or [() if label is None else _choices(cells[label]) for _, cells in body]
+    labels_by_row = one_hot or [() if label is None else (cells[label],) for _, cells in body]
+    statuses = {column: name for column, name in enumerate(map(plain, header)) if "status" in name and column != label}
 
-    def entry_of(line: int, cells: list[str], labels: Sequence[str]) -> Entry:
+    def entry_of(line: int, cells: list[str], whole_path: str, labels: Sequence[str]) -> Entry:
         where = f"line {line}"
         require(
-            not re.search(r"[\r\n]", "".join([cells[path], *labels])),
+            not re.search(r"[\r\n]", "".join([whole_path, *labels])),
             f"{file} has a line break inside a cell that ends on {where}. Is a quote left open?",
         )
         split_cell, group_cell, was_cell = ("" if column is None else cells[column] for column in (split, group, was))
-        return replace(entry(cells[path], labels, split_cell, group_cell, where), was=was_cell)
+        is_unchecked = any(_is_unchecked(name, cells[column]) for column, name in statuses.items())
+        listed = entry(whole_path, () if is_unchecked else labels, split_cell, group_cell, where)
+        return replace(listed, was=was_cell, is_unchecked=is_unchecked)
 
+    paths = _whole_paths(body, folder, path, Path(reading.images or file.parent))
+    is_predicted = {"confidence", "unfamiliar"} <= set(header)
     return LabelFile(
         "a one-hot label table" if one_hot else "a label table",
-        [entry_of(*row, labels) for row, labels in zip(body, labels_by_row, strict=True)],
+        [entry_of(*row, *read) for row, *read in zip(body, paths, labels_by_row, strict=True)],
         lacks_labels=None if one_hot or label is not None else _no_label_column(file, header),
-        is_predicted={"confidence", "unfamiliar"} <= set(header),
+        is_predicted=is_predicted,
+        is_literal=bool(one_hot) or is_predicted or tuple(header) == HEADER,
+        claims_labels=label is not None and bool(_PLAINLY_LABELS.fullmatch(plain(header[label]))),
     )
+
+
+def _with_chosen_attribute(header: list[str], body: list[Row], chosen: str | None) -> tuple[list[str], list[Row]]:
+    """Where the chosen name is no column but lies inside one, as in `{"part": "bolt"}`, it becomes a column."""
+    if not chosen or plain(chosen) in map(plain, header):
+        return header, body
+
+    def value_in(cells: Sequence[str]) -> str:
+        objects = (one for one in map(structure_in, cells) if isinstance(one, dict))
+        value = next((one[name] for one in objects for name in one if plain(str(name)) == plain(chosen)), None)
+        return json.dumps({chosen: value}, default=str) if isinstance(value, list | dict) else as_text(value)
+
+    longer = [(line, [*cells[: len(header)], value_in(cells)]) for line, cells in body]
+    return ([*header, chosen], longer) if any(cells[-1] for _, cells in longer) else (header, body)
+
+
+def _folder_column(header: Sequence[str], body: Sequence[Row], reading: ReadOptions) -> int | None:
+    """The folders of the images, where another column has their names."""
+    names, chosen = [plain(name) for name in header], plain(reading.path_column or "")
+    has_files = [any(is_image_name(cells[column]) for _, cells in body[:_SAMPLE]) for column in range(len(header))]
+    for column, name in enumerate(names):
+        if _FOLDER_NAME.fullmatch(name) and name != chosen and not has_files[column]:
+            # A `path` without an extension is a folder only beside a column that is plainly of files.
+            beside = (
+                other for other, is_plain in zip(names, has_files, strict=True) if is_plain and other in PATH_NAMES
+            )
+            if chosen or name not in (*PATH_NAMES, *_OTHER_PATH_NAMES) or any(beside):
+                return column
+    return None
+
+
+def _whole_paths(body: Sequence[Row], folder: int | None, path: int, base: Path) -> list[str]:
+    """With their folders, unless those neither exist nor tell any two images apart."""
+    names = [cells[path] for _, cells in body]
+    if folder is None or any("/" in name or "\\" in name for name in names):
+        return names
+    folders = [cells[folder].replace("\\", "/").rstrip("/") for _, cells in body]
+    joined = [f"{one}/{name}" if one and name else name for one, name in zip(folders, names, strict=True)]
+    is_there = any(os.path.isdir(base / one) for one in set(folders) - {""})  # noqa: PTH112 (it never raises)
+    return joined if is_there or len(set(joined)) > len(set(names)) else names
+
+
+def _is_unchecked(column: str, status: str) -> bool:
+    """Whether a row's status says that its label is a tool's guess. EcoTaxa has one word for all that are not."""
+    return status.lower() != "validated" if column == "objectannotationstatus" else status.lower() in _UNCHECKED
 
 
 def _no_label_column(file: Path, header: Sequence[str]) -> NotALabelFileError:
@@ -120,19 +194,13 @@ def _body(file: Path, header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
     for line, cells in rows:
         if not "".join(cells).strip("`") or [plain(cell) for cell in cells] == names:  # blank, fence or header again
             continue
+        if _TYPES.issuperset(filter(None, cells)):
+            continue
         require(
             not any(cells[len(header) :]),
             f"{file}, line {line}, has more cells than the header. Put quotes around a name that holds the separator.",
         )
         yield line, cells + [""] * (len(header) - len(cells))
-
-
-def _choices(cell: str) -> tuple[str, ...]:
-    """Label Studio writes several choices into one cell, as JSON."""
-    if cell.startswith('{"choices"'):
-        with suppress(ValueError, TypeError):
-            return tuple(map(str, json.loads(cell)["choices"]))
-    return (cell,)
 
 
 def _column(

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from shotgap.data import images
 from shotgap.data.class_names import NO_CLASS, says_no_class
 from shotgap.data.collection import UNLABELLED
 from shotgap.messages import InputError
@@ -23,6 +24,13 @@ class NoLabelColumnError(NotALabelFileError):
     """A table says something of images, and the user must say which of its columns is the label."""
 
 
+class MarksRegionsError(NotALabelFileError):
+    """The labels are those of boxes or outlines, and of no whole image."""
+
+    def __init__(self, origin: object) -> None:
+        super().__init__(f"{origin} marks objects or regions inside images. Export one class for each whole image.")
+
+
 @dataclass(frozen=True)
 class Entry:
     path: str
@@ -31,6 +39,7 @@ class Entry:
     group: str = ""
     origin: str = ""  # where in the file, such as "line 3"
     was: str = ""  # the label, given elsewhere, that this row corrects
+    is_unchecked: bool = False  # the row has only a tool's guess, so it has no `labels`
 
     @property
     def label(self) -> str:
@@ -43,12 +52,18 @@ class LabelFile:
     entries: list[Entry]
     lacks_labels: NotALabelFileError | None = None  # what to say where labels are needed, if it only lists images
     is_predicted: bool = False  # by a model, so that it outranks no one's own labels
+    is_literal: bool = False  # its labels come from a list of classes, so that even `null` is one
+    claims_labels: bool = True  # False where it could as well say something else of the images, such as their source
 
 
 def entry(path: object, labels: Iterable[object], split: object = "", group: object = "", origin: str = "") -> Entry:
     texts = (re.sub("[\xa0\u202f]", " ", as_text(label)) for label in labels)
     names = dict.fromkeys(NO_CLASS if says_no_class(text) else text for text in texts)
     return Entry(as_text(path).replace("\\", "/"), tuple(filter(None, names)), as_text(split), as_text(group), origin)
+
+
+def is_image_name(text: str) -> bool:
+    return text[text.rfind(".") :].lower() in images.SUFFIXES
 
 
 def as_text(value: object) -> str:

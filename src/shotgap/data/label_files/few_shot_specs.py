@@ -16,7 +16,7 @@ def read_file_list(document: Any, file: Path, reading: ReadOptions) -> LabelFile
         return None
     names = dict(enumerate(document["label_names"]))
     pairs = zip(document["image_names"], document["image_labels"], strict=True)
-    return LabelFile("a JSON file list", [entry(path, [names[label]]) for path, label in pairs])
+    return LabelFile("a JSON file list", [entry(path, [names[label]]) for path, label in pairs], is_literal=True)
 
 
 def read_class_roots(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
@@ -29,7 +29,7 @@ def read_class_roots(document: Any, file: Path, reading: ReadOptions) -> LabelFi
         for image in folders.walk(_folder_named(root, file, reading))
         if folders.is_image(image)
     ]
-    return LabelFile("easyfsl specs", entries)
+    return LabelFile("easyfsl specs", entries, is_literal=True)
 
 
 def read_parts(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
@@ -39,7 +39,7 @@ def read_parts(document: Any, file: Path, reading: ReadOptions) -> LabelFile | N
     if not all(isinstance(rows, list) and all(isinstance(row, list) for row in rows) for rows in document.values()):
         return None
     entries = [entry(path, [name], part) for part, rows in document.items() for path, _, name in rows]
-    return LabelFile("a CoOp split", entries)
+    return LabelFile("a CoOp split", entries, is_literal=True)
 
 
 def _folder_named(root: str, file: Path, reading: ReadOptions) -> Path:

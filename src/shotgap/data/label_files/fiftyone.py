@@ -21,4 +21,4 @@ def read(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
         entry(stem, map(name_of, targets if isinstance(targets, list) else [targets]))
         for stem, targets in document["labels"].items()
     ]
-    return LabelFile("a FiftyOne export", entries)
+    return LabelFile("a FiftyOne export", entries, is_literal=bool(classes))
