@@ -4,7 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry
+from shotgap.data.label_files.columns import SEQUENCE_NAMES, plain
+from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, entry
 from shotgap.options.reading import ReadOptions
 
 
@@ -12,9 +13,16 @@ def read(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
     if not (isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()):
         return None
     if all("bbox" in annotation for annotation in document["annotations"]):
-        raise NotALabelFileError(f"{file} marks objects inside images. Export one class for each whole image.")
+        raise MarksRegionsError(file)
     names = {category["id"]: category["name"] for category in document["categories"]}
     labels = defaultdict(list)
     for annotation in document["annotations"]:
         labels[annotation["image_id"]].append(names[annotation["category_id"]])
-    return LabelFile("COCO labels", [entry(image["file_name"], labels[image["id"]]) for image in document["images"]])
+    entries = [
+        entry(image["file_name"], labels[image["id"]], group=_sequence_of(image)) for image in document["images"]
+    ]
+    return LabelFile("COCO labels", entries, is_literal=True)
+
+
+def _sequence_of(image: dict[str, Any]) -> Any:
+    return next((value for name, value in image.items() if plain(name) in SEQUENCE_NAMES), "")

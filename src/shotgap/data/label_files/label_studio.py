@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from shotgap.data.label_files.cells import OF_A_REGION
 from shotgap.data.label_files.columns import path_column, plain
-from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry
+from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, NotALabelFileError, entry
 from shotgap.messages import first_few, option, require
 from shotgap.options.reading import ReadOptions
 
@@ -17,6 +18,8 @@ def read(tasks: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
     answers = [_answers(task) for task in tasks]
     questions = sorted({question for task_answers in answers for question, _ in task_answers})
     asked = [name for name in questions if not reading.label_column or plain(name) == plain(reading.label_column)]
+    if not questions and any(_regions_in(annotation) for task in tasks for annotation in task["annotations"]):
+        raise MarksRegionsError(file)
     if not questions:
         raise NotALabelFileError(f"{file} holds no choices. Export a Label Studio project that classifies images.")
     require(len(asked) == 1, f"{file} answers {first_few(questions)}. Choose one with {option('label_column')}.")
@@ -24,7 +27,7 @@ def read(tasks: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
         entry(_image_of(task["data"], file, reading), [choice for name, choice in task_answers if name == asked[0]])
         for task, task_answers in zip(tasks, answers, strict=True)
     ]
-    return LabelFile("a Label Studio export", entries)
+    return LabelFile("a Label Studio export", entries, is_literal=True)
 
 
 def _answers(task: dict[str, Any]) -> list[tuple[str, str]]:
@@ -35,8 +38,18 @@ def _answers(task: dict[str, Any]) -> list[tuple[str, str]]:
         (result.get("from_name", "choice"), choice)
         for annotation in kept
         for result in annotation["result"]
+        if not (_is_region(result) or result.get("id") in _regions_in(annotation) - {None})
         for choice in result.get("value", {}).get("choices", ())
     ]
+
+
+def _regions_in(annotation: dict[str, Any]) -> set[Any]:
+    """Their ids. A choice that is made for a region has its id, and mostly its outline too."""
+    return {result.get("id") for result in annotation["result"] if _is_region(result)}
+
+
+def _is_region(result: dict[str, Any]) -> bool:
+    return not OF_A_REGION.isdisjoint(result.get("value", {}))
 
 
 def _image_of(data: dict[str, Any], file: Path, reading: ReadOptions) -> Any:
