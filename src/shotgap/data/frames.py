@@ -123,9 +123,9 @@ def _no_images(header: Sequence[str], origin: str) -> str:
 def _files_named(names: Sequence[Any], reading: ReadOptions, origin: str) -> list[Path]:
     """Paths start at the working folder, which is not searched: it could be anything."""
     if reading.images:
-        distinct = list(dict.fromkeys(names))
-        files = dict(zip(distinct, locate([entry(name, ()) for name in distinct], Path(origin), reading), strict=True))
-        return [files[name] for name in names]
+        entries = [entry(name, ()) for name in names]
+        files = locate(entries, Path(origin), reading)
+        return [files[one.path] for one in entries]
     paths = [Path(str(name)) for name in names]
     require(
         any(path.is_file() for path in paths),

@@ -10,7 +10,8 @@ from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets
 from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
-from shotgap.data.splits import standard_parts
+from shotgap.data.label_files.locating import locate
+from shotgap.data.splits import part_named, standard_parts
 from shotgap.messages import InputError, count, first_few, note, option, require, warn
 from shotgap.options.reading import ReadOptions
 
@@ -60,6 +61,15 @@ def read_bare_labels(table: Path, reading: ReadOptions, rows: int) -> list[str] 
     )
     report_several_labels({one.path: one.labels for one in entries}, table, reading)
     return [one.label for one in entries]
+
+
+def files_in(
+    labels: LabelFile, table: Path, reading: ReadOptions, root: Path | None = None, part: str = ""
+) -> dict[str, Path]:
+    """The image that each of its paths leads to."""
+    part = part or part_of_file(table.stem) or ""
+    entries = [replace(one, split=part_named(one.split) or "") if one.split else one for one in labels.entries]
+    return locate(entries, table, reading, root, part, is_predicted=labels.is_predicted)
 
 
 def interpreted_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: str = "") -> list[Entry]:

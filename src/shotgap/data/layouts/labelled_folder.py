@@ -14,7 +14,6 @@ from shotgap.data.collection import UNLABELLED, Collection
 from shotgap.data.folder_classes import FolderClasses, Meaning, folder_classes
 from shotgap.data.folder_names import part_of_file, part_of_folder
 from shotgap.data.label_files.entries import NoLabelColumnError, NotALabelFileError
-from shotgap.data.label_files.locating import locate
 from shotgap.data.layouts.class_folders import with_class_lists
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import EncodedImages
@@ -128,8 +127,9 @@ def _read_table(file: Path, place: Place, listed: Mapping[str, Path], may_be_pre
     if labels.is_predicted and not may_be_predicted:
         raise NotALabelFileError(f"{file} holds predictions. To learn from them, give it as DATA.")
     part = part_of_file(file.stem) or _part_around(file, place)
-    entries = tables.checked_entries(labels, file, place.reading)
-    images = [listed.get(_identity(image), image) for image in locate(entries, file, place.reading, place.path, part)]
+    entries = tables.checked_entries(labels, file, place.reading, part)
+    file_at = tables.files_in(labels, file, place.reading, place.path, part)
+    images = [listed.get(_identity(file_at[entry.path]), file_at[entry.path]) for entry in entries]
     parts = [entry.split for entry in entries]
     if file.stem == "metadata" and not any(parts):  # Hugging Face takes the parts from the images' folders
         parts = [_part_around(image, place) for image in images]

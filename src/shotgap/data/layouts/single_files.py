@@ -2,8 +2,6 @@
 
 from shotgap.data import features, folders, tables
 from shotgap.data.collection import Collection
-from shotgap.data.folder_names import part_of_file
-from shotgap.data.label_files.locating import locate
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import DecodedImages, EncodedImages
 
@@ -28,11 +26,12 @@ def read_label_table(place: Place) -> Collection | None:
         return None
     label_file = tables.read_label_file(table, place.reading, needs_labels=place.labels == "required")
     entries = tables.checked_entries(label_file, table, place.reading)
-    files = locate(entries, table, place.reading, part=part_of_file(table.stem) or "")
+    file_at = tables.files_in(label_file, table, place.reading)
+    files, labels = [file_at[entry.path] for entry in entries], [entry.label for entry in entries]
     data = Collection.of(
         EncodedImages(files),
         label_file.layout,
-        [entry.label for entry in entries],
+        labels,
         paths=files,
         splits=[entry.split for entry in entries],
         groups=[entry.group for entry in entries],
