@@ -132,6 +132,15 @@ def test_another_code_page_is_asked_for(tmp_path, encoding, labels):
             read(tmp_path, encoding=wrong)
 
 
+def test_a_table_in_another_code_page_does_not_yield_to_the_folders(tmp_path):
+    write_tree(tmp_path, ["north/a.png", "south/b.png"])
+    (tmp_path / "notes.txt").write_bytes("север и юг".encode("cp1251"))
+    assert read(tmp_path)[0].classes == ["north", "south"]
+    (tmp_path / "t.csv").write_bytes("path,label\na.png,болт\nb.png,гайка\n".encode("cp1251"))
+    with pytest.raises(InputError, match="encoding="):
+        read(tmp_path)
+
+
 def test_a_western_excel_table_is_read_with_a_warning(tmp_path):
     write_tree(tmp_path, ["a.png", "b.png"])
     (tmp_path / "t.csv").write_bytes("path;label;note\na.png;Größe;25 °C\nb.png;écrou;Peña\n".encode("cp1252"))

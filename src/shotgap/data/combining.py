@@ -35,7 +35,7 @@ def read_paths(paths: Sequence[Path], reading: ReadOptions, labels: Labels) -> C
     has_rows = any(features.is_feature_file(path) for path in paths)
     label_files = [path for path in paths if has_rows and (tables.is_label_file(path) or _is_label_array(path))]
     require(len(label_files) < len(paths), f"{first_few(paths)} hold only labels. Give their features too.")
-    parts = [(path, read_path(path, reading, labels)) for path in paths if path not in label_files]
+    parts = [(path, read_path(path, reading, labels, is_alone=False)) for path in paths if path not in label_files]
     if labels == "required":
         parts = _with_new_classes(parts, reading)
     data = _merged(parts, reading)

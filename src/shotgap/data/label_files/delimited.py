@@ -11,7 +11,6 @@ from shotgap.data.label_files.columns import Row, find_header, label_column, no_
 from shotgap.data.label_files.entries import Entry, LabelFile, NotALabelFileError, as_text, entry
 from shotgap.data.splits import part_named
 from shotgap.data.text import read_text, unguard_cell
-from shotgap.messages import InputError
 from shotgap.options.reading import ReadOptions
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".lst", ".list")
@@ -24,10 +23,7 @@ _NUMBERS = re.compile(r"[-+.\d]+(?: +[-+.\d]+)*")
 
 def read_delimited(file: Path, reading: ReadOptions) -> LabelFile:
     """The separator is whichever one reveals the columns: guessing from the rows fails on names with commas."""
-    try:
-        text = read_text(file, reading.encoding)
-    except InputError as error:
-        raise NotALabelFileError(str(error)) from error
+    text = read_text(file, reading.encoding)
     delimiters = sorted(",;\t", key=text.count, reverse=True)
     headers = [find_header(_rows(file, text, delimiter), reading) for delimiter in delimiters]
     rank, header, rows = max(headers, key=lambda candidate: candidate[0])
@@ -87,7 +83,8 @@ def _read_list(file: Path, rows: Iterator[Row], reading: ReadOptions) -> LabelFi
     if not entries:
         return None
     has_labels = any(listed.labels for listed in entries)
-    return LabelFile("a list of images", entries, None if has_labels else no_header(file, entries[0].path, reading))
+    lacks_labels = None if has_labels else no_header(file, entries[0].path, reading)
+    return LabelFile("a list of images", entries, lacks_labels, claims_labels=False)
 
 
 def _is_part(cell: str) -> bool:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotgap.data import images
 from shotgap.data.label_files import coco, few_shot_specs, fiftyone, label_studio
-from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry
+from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry, is_image_name
 from shotgap.data.label_files.records import read_records
 from shotgap.data.text import read_text
 from shotgap.messages import InputError, cause_of
@@ -37,13 +36,11 @@ def read_json(file: Path, reading: ReadOptions) -> LabelFile:
 def _document(file: Path, reading: ReadOptions) -> Any:
     """JSON Lines gives a list."""
     decoder, values, end = json.JSONDecoder(), [], 0
+    text = read_text(file, reading.encoding).rstrip()
     try:
-        text = read_text(file, reading.encoding).rstrip()
         while end < len(text):
             value, end = decoder.raw_decode(text, _next_value(text, end))
             values.append(value)
-    except InputError as error:
-        raise NotALabelFileError(str(error)) from error
     except (ValueError, RecursionError) as error:
         raise NotALabelFileError(f"{file} is not valid JSON: {cause_of(error)}. Export it again.") from error
     is_one_document = len(values) == 1 and (file.suffix.lower() == ".json" or isinstance(values[0], list))
@@ -67,12 +64,10 @@ def _read_mapping(document: Any, file: Path, reading: ReadOptions) -> LabelFile 
     """{"a.jpg": "cat"}"""
     if not (isinstance(document, dict) and document):
         return None
-    if any(
-        Path(path).suffix.lower() not in images.SUFFIXES or isinstance(label, dict) for path, label in document.items()
-    ):
+    if any(not is_image_name(path) or isinstance(label, dict) for path, label in document.items()):
         return None
     entries = [entry(path, label if isinstance(label, list) else [label]) for path, label in document.items()]
-    return LabelFile("a JSON map of labels", entries)
+    return LabelFile("a JSON map of labels", entries, claims_labels=False)
 
 
 _READERS: tuple[Callable[[Any, Path, ReadOptions], LabelFile | None], ...] = (

@@ -34,10 +34,10 @@ LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (
 )
 
 
-def read_path(path: Path, reading: ReadOptions, labels: Labels) -> Collection:
+def read_path(path: Path, reading: ReadOptions, labels: Labels, *, is_alone: bool = True) -> Collection:
     refuse_stand_in(path)
     with archives.opened(path) as unpacked:
-        place = Place(unpacked, path, reading, labels)
+        place = Place(unpacked, path, reading, labels, is_alone)
         for read in LAYOUTS:
             if (data := read(place)) is not None:
                 if data.images is not None:

@@ -1,0 +1,181 @@
+"""Which gives the classes: the folders, a file beside them, or the photos' keywords. And which image a row means."""
+
+import json
+from pathlib import Path
+from unittest import mock
+
+import openpyxl
+import pytest
+from samples import read, write_tree
+from test_exports import rows_of, task, write_export
+
+from shotgap import InputError
+from shotgap.data import tables
+
+SITES = ["north/1.png", "north/2.png", "south/3.png", "south/4.png"]
+PARTS = ["bolt", "nut", "bolt", "nut"]
+BOX = {"id": "r", "from_name": "part", "value": {"x": 0, "y": 0, "rectanglelabels": ["bolt"]}}
+OF_THE_BOX = {"id": "r", "from_name": "view", "value": {"choices": ["covered"]}}
+
+
+def lines(template, before="", after=""):
+    rows = (
+        template.format(path=path, folder=path[:5], name=path[6:], label=label)
+        for path, label in zip(SITES, PARTS, strict=True)
+    )
+    return "\n".join([before, *rows, after]).strip()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", lines("{path},{label}", "file,category")),
+        ("a.csv", lines("{name},{folder},{label}", "filename,path,label")),
+        ("a.csv", lines("{name},elsewhere,{label}", "file,folder,label")),
+        ("a.tsv", lines("{path}\t{label}", "img_file_name\tobject_annotation_category\n[t]\t[t]")),
+    ],
+)
+def test_a_file_that_claims_the_labels_outranks_the_folders(tmp_path, name, text):
+    write_export(tmp_path, SITES, {name: text})
+    assert read(tmp_path)[0].labels.tolist() == read(tmp_path / name)[0].labels.tolist() == PARTS
+
+
+def test_a_table_that_may_be_about_something_else_is_refused(tmp_path):
+    write_export(tmp_path, SITES, {"credits.csv": lines("{path},{label}", "file,category")})
+    with pytest.raises(InputError, match=r"north, south.*credits.csv.*bolt, nut.*`class_level`.*`label_column`"):
+        read(tmp_path)
+    assert read(tmp_path, class_level=1)[0].classes == ["north", "south"]
+    assert read(tmp_path, label_column="category")[0].labels.tolist() == PARTS
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"x.json": {"items": [{"src": path, "is": "bolt"} for path in SITES]}}, "x.json"),
+        ({"x.csv": lines("{path},{label},top", "Foto,Art,Sicht")}, "x.csv"),
+        ({"north/1.json": {"flags": {"bolt": True}}}, "1.json"),
+        ({"north/1.xml": "<a><file>1.png</file><label>bolt</label></a>"}, "1.xml"),
+        ({"north/1.json": {"taken": 2024}, "site.xml": "<site/>", "x.json": {"year": 2024}}, ""),
+    ],
+)
+def test_what_may_hold_labels_and_is_not_read_is_named(tmp_path, files, named):
+    data, warnings = read(write_export(tmp_path, SITES, files))
+    assert data.classes == ["north", "south"]
+    assert named in warnings if named else not warnings
+
+
+def test_marking_an_image_as_of_no_class_leaves_the_class_folders_standing(tmp_path):
+    data, _ = read(write_export(tmp_path, SITES, {"t.csv": "path,label\nnorth/1.png,none of these"}))
+    assert (data.labels.tolist(), len(data.outsiders)) == (["north", "south", "south"], 1)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x.json": [{"data": {"image": "1.png"}, "annotations": [{"result": [BOX, OF_THE_BOX]}]}]},
+        {"x.json": [{"image": "1.png", "label": [BOX["value"]]}]},
+    ],
+)
+def test_the_label_of_a_region_is_not_the_images(tmp_path, files):
+    with pytest.raises(InputError, match="regions inside images"):
+        read(write_export(tmp_path / "pool", ["1.png"], files))
+    (tmp_path / "t.csv").write_text("path,label\npool/1.png,nut")
+    assert read([tmp_path / "pool", tmp_path / "t.csv"])[0].classes == ["nut"]
+
+
+def test_a_choice_for_the_whole_image_counts_beside_regions(tmp_path):
+    export = task("1.png", "nut")
+    export["annotations"][0]["result"] += [BOX, OF_THE_BOX]
+    assert read(write_export(tmp_path, ["1.png"], {"x.json": [export]}))[0].classes == ["nut"]
+
+
+def test_an_unchecked_guess_is_no_label_even_in_its_folder(tmp_path):
+    rows = "a/1.png,a,validated\na/2.png,a,predicted\nb/3.png,b,validated\nb/4.png,b,dubious"
+    table = {"t.csv": f"img_file_name,object_annotation_category,object_annotation_status\n{rows}"}
+    data, _ = read(write_export(tmp_path, ["a/1.png", "a/2.png", "b/3.png", "b/4.png"], table))
+    assert rows_of(data, tmp_path) == ["a/1.png a ", "b/3.png b "]
+
+
+def test_a_path_may_be_split_over_two_columns(tmp_path):
+    table = {"t.csv": "RootFolder,File,RelativePath,Species\nx,1.png,N\\Card,bolt\nx,1.png,S\\Card,nut"}
+    data, _ = read(write_export(tmp_path, ["N/Card/1.png", "S/Card/1.png"], table), label_column="Species")
+    assert rows_of(data, tmp_path) == ["N/Card/1.png bolt ", "S/Card/1.png nut "]
+
+
+def test_a_sequence_is_a_group(tmp_path):
+    coco = {
+        "images": [{"id": path, "file_name": path, "seq_id": path[:5]} for path in SITES],
+        "categories": [{"id": 0, "name": "deer"}],
+        "annotations": [{"image_id": path, "category_id": 0} for path in SITES],
+    }
+    write_export(tmp_path, SITES, {"a.json": coco, "a.csv": lines("{path},deer,{folder}", "path,label,sequence_id")})
+    for name in ("a.json", "a.csv"):
+        assert read(tmp_path / name)[0].groups.tolist() == ["north", "north", "south", "south"]
+
+
+def test_a_hidden_sheet_is_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    for name, label, state in (("draft", "screw", "hidden"), ("final", "bolt", "visible")):
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = state
+        sheet.append(["path", "label"])
+        sheet.append(["1.png", label])
+    book.save(write_tree(tmp_path, ["1.png"]) / "t.xlsx")
+    assert read(tmp_path)[0].classes == ["bolt"]
+
+
+def test_a_large_file_is_parsed_only_if_it_names_an_image(tmp_path):
+    records = [{"id": row, "file": f"other{row}.jpg", "label": "x" * 2000} for row in range(600)]
+    write_export(tmp_path, SITES, {"big.json": records})
+    with mock.patch.object(tables, "read_label_file", side_effect=AssertionError):
+        assert read(tmp_path)[0].classes == ["north", "south"]
+    (tmp_path / "big.json").write_text(json.dumps([*records, {"file": SITES[0], "label": "bolt"}]))
+    assert "bolt" in read(tmp_path)[0].classes
+
+
+@pytest.mark.parametrize(
+    ("path", "file"),
+    [
+        ("monday/1.png", "tuesday/1.png"),
+        ("monday/1.png", "1.png"),
+        ("../monday/1.png", "images/1.png"),
+        ("/home/me/monday/1.png", "tuesday/1.png"),
+        ("monday/images/1.png", "tuesday/images/1.png"),
+        ("monday/cam1/1.png", "tuesday/cam1/1.png"),
+        ("train/1.png", "test/1.png"),
+    ],
+)
+def test_a_path_does_not_match_a_file_in_another_folder(tmp_path, path, file):
+    table = write_export(tmp_path / "job", [file], {"t.csv": f"path,label\n{path},bolt"}) / "t.csv"
+    with pytest.raises(InputError, match="`images`"):
+        read(table)
+    assert read(table, images=(tmp_path / "job" / file).parent)[0].classes == ["bolt"]
+
+
+@pytest.mark.parametrize(
+    ("path", "file"),
+    [
+        ("monday/1.png", "backup/monday/1.png"),
+        ("job/1.png", "1.png"),
+        ("images/1.png", "1.png"),
+        ("../input/parts/bolt/1.png", "bolt/1.png"),
+        ("/home/me/parts/bolt/1.png", "parts-v2/bolt/1.png"),
+        ("/kaggle/train/1.png", "train_images/1.png"),
+        ("/data/upload/3/0a1b2c3d-1.png", "monday/1.png"),
+    ],
+)
+def test_a_path_follows_its_folder_when_that_moves(tmp_path, monkeypatch, path, file):
+    monkeypatch.chdir(write_export(tmp_path / "job", [file], {"t.csv": f"path,label\n{path},bolt"}))
+    assert read("t.csv")[0].paths.tolist() == [file]
+
+
+def test_predictions_whose_paths_start_at_the_working_folder(tmp_path, monkeypatch):
+    rows = "new/1.png,bolt,0.9,false\nnew/2.png,,0.4,false\nnew/gone.png,,,unreadable"
+    table = {"out/t.csv": f"path,label,confidence,unfamiliar\n{rows}"}
+    job = write_export(tmp_path / "job", ["new/1.png", "new/2.png"], table)
+    for folder in (job, tmp_path):
+        monkeypatch.chdir(folder)
+        assert [Path(path).resolve() for path in read(job / "out/t.csv")[0].paths] == [job / "new/1.png"]
+    write_tree(tmp_path, ["new/1.png"])
+    with pytest.raises(InputError, match=r"could start at any of.*`images`"):
+        read(job / "out/t.csv")
