@@ -29,6 +29,8 @@ def lines(template, before="", after=""):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("a.xml", lines('<image name="{path}"><tag label="{label}"/></image>', "<annotations>", "</annotations>")),
+        ("a.xml", lines("<photo><file>{path}</file><label>{label}</label></photo>", "<all>", "</all>")),
         ("labels.csv", lines("{path},{label}", "file,category")),
         ("a.csv", lines("{name},{folder},{label}", "filename,path,label")),
         ("a.csv", lines("{name},elsewhere,{label}", "file,folder,label")),
@@ -69,11 +71,22 @@ def test_marking_an_image_as_of_no_class_leaves_the_class_folders_standing(tmp_p
     assert (data.labels.tolist(), len(data.outsiders)) == (["north", "south", "south"], 1)
 
 
+def test_the_subsets_of_a_cvat_project_are_its_parts(tmp_path):
+    images = (
+        f'<image name="1.png" subset="{name}"><tag label="nut"/></image>' for name in ("Train", "Test", "default")
+    )
+    files = [f"images/{name}/1.png" for name in ("Test", "Train", "default")]
+    write_export(tmp_path, files, {"annotations.xml": f"<annotations>{''.join(images)}</annotations>"})
+    expected = [f"{file} nut {part}" for file, part in zip(files, ("test", "train", ""), strict=True)]
+    assert rows_of(read(tmp_path)[0], tmp_path) == expected
+
+
 @pytest.mark.parametrize(
     "files",
     [
         {"x.json": [{"data": {"image": "1.png"}, "annotations": [{"result": [BOX, OF_THE_BOX]}]}]},
         {"x.json": [{"image": "1.png", "label": [BOX["value"]]}]},
+        {"x.xml": '<annotations><image name="1.png"><box label="bolt"/></image></annotations>'},
     ],
 )
 def test_the_label_of_a_region_is_not_the_images(tmp_path, files):

@@ -7,7 +7,7 @@ from pathlib import Path
 from shotgap.data import parquet
 from shotgap.data.class_names import without_decimals
 from shotgap.data.folder_names import part_of_file
-from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets
+from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets, xml_files
 from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
 from shotgap.data.label_files.locating import locate
@@ -19,6 +19,7 @@ _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {
     **dict.fromkeys(delimited.SUFFIXES, delimited.read_delimited),
     **dict.fromkeys(spreadsheets.SUFFIXES, spreadsheets.read_spreadsheet),
     **dict.fromkeys(json_files.SUFFIXES, json_files.read_json),
+    **dict.fromkeys(xml_files.SUFFIXES, xml_files.read_xml),
 }
 SUFFIXES = tuple(_READERS)
 
