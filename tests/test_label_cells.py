@@ -140,3 +140,24 @@ def test_parquet_of_paths_names_its_classes(tmp_path):
     described = {"huggingface": json.dumps({"info": {"features": {"label": {"names": ["None", "dent"]}}}})}
     parquet.write_table(table.replace_schema_metadata(described), tmp_path / "t.parquet")
     assert labels_of(write_tree(tmp_path, table["image"].to_pylist())) == ["dent", "None", ""]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "name", "text", "expected"),
+    [
+        ("01", "labels.txt", "bolt\nnut\nwasher\n", ["bolt", "nut"]),
+        ("12", "obj.names", "bolt\nnut", ["bolt", "nut"]),
+        ("01", "classes.txt", "2 euro\n5 euro", ["2 euro", "5 euro"]),
+        ("21", "classes.txt", "1 bolt\n2 nut\n3 washer", ["nut", "bolt"]),
+        ("01", "categories.csv", "name,id\nnut,1\nbolt,0", ["bolt", "nut"]),
+        ("01", "label_map.json", '{"1": "nut", "0": "bolt"}', ["bolt", "nut"]),
+        ("01", "class_indices.json", '{"nut": 1, "bolt": 0}', ["bolt", "nut"]),
+        ("12", "labels.txt", "bolt\nnut\nwasher", ["1", "2"]),  # which line is 1?
+        ("05", "labels.txt", "bolt\nnut", ["0", "5"]),
+        ("01", "README.txt", "Parts\nby us", ["0", "1"]),
+    ],
+)
+def test_numbered_classes_take_the_names_of_a_list(tmp_path, numbers, name, text, expected):
+    table = write_table(tmp_path, numbers)
+    (tmp_path / name).write_text(text)
+    assert labels_of(table) == labels_of(tmp_path) == expected

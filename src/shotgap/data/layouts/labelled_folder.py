@@ -7,6 +7,7 @@ from shotgap.data import folders
 from shotgap.data.class_names import without_decimals
 from shotgap.data.collection import Collection
 from shotgap.data.folder_classes import Meaning
+from shotgap.data.label_files.class_numbers import are_numbers, listed_names
 from shotgap.data.layouts.class_folders import with_class_lists
 from shotgap.data.layouts.found_tables import Table, tables_in
 from shotgap.data.layouts.outranking import beside_class_folders, numbered_folders
@@ -45,10 +46,14 @@ def read(place: Place) -> Collection | None:
 
 
 def _with_class_names(label_files: Sequence[Table], place: Place) -> list[Table]:
-    """Numbers give way to the names of the class folders that they count."""
-    numbered = [table for table in label_files if all(one.label.isdigit() for one in table.meanings.values())]
+    """Numbers give way to the names of the class folders that they count, or to those of a list."""
+    numbered = [table for table in label_files if are_numbers(meaning.label for meaning in table.meanings.values())]
     meanings = {image: meaning for table in numbered for image, meaning in table.meanings.items()}
-    names = numbered_folders(meanings, place.by_folder)
+    near = {place.path, *(table.file.parent for table in numbered)}
+    lists = {file for file in place.others if file.parent in near} - {table.file for table in label_files}
+    names = numbered_folders(meanings, place.by_folder) or listed_names(
+        {meaning.label for meaning in meanings.values()}, sorted(lists), place.reading.encoding
+    )
 
     def renamed(table: Table) -> Table:
         named = {image: replace(own, label=names.get(own.label, own.label)) for image, own in table.meanings.items()}

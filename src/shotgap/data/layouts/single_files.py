@@ -1,7 +1,11 @@
 """DATA that is one file: features, an array, a label file, or an image."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 from shotgap.data import features, folders, tables
 from shotgap.data.collection import Collection
+from shotgap.data.label_files.class_numbers import listed_names
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import DecodedImages, EncodedImages
 
@@ -28,15 +32,20 @@ def read_label_table(place: Place) -> Collection | None:
     entries = tables.checked_entries(label_file, table, place.reading)
     file_at = tables.files_in(label_file, table, place.reading)
     files, labels = [file_at[entry.path] for entry in entries], [entry.label for entry in entries]
+    names = listed_names(labels, _files_beside(table), place.reading.encoding)
     data = Collection.of(
         EncodedImages(files),
         label_file.layout,
-        labels,
+        [names.get(label, label) for label in labels],
         paths=files,
         splits=[entry.split for entry in entries],
         groups=[entry.group for entry in entries],
     )
     return data.select(data.paths.argsort(kind="stable"))  # sorting the table must not change a result
+
+
+def _files_beside(table: Path) -> Iterator[Path]:
+    yield from sorted(file for file in table.parent.iterdir() if file != table)
 
 
 def read_image(place: Place) -> Collection | None:
