@@ -6,7 +6,8 @@ from unittest import mock
 
 import openpyxl
 import pytest
-from samples import read, write_tree
+from PIL import Image
+from samples import picture, read, write_tree
 from test_exports import rows_of, task, write_export
 
 from shotgap import InputError
@@ -144,6 +145,44 @@ def test_a_large_file_is_parsed_only_if_it_names_an_image(tmp_path):
         assert read(tmp_path)[0].classes == ["north", "south"]
     (tmp_path / "big.json").write_text(json.dumps([*records, {"file": SITES[0], "label": "bolt"}]))
     assert "bolt" in read(tmp_path)[0].classes
+
+
+def xmp(*keywords):
+    items = "".join(f"<rdf:li>{keyword}</rdf:li>" for keyword in keywords)
+    return (
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:dc="http://purl.org/dc/elements/1.1/">'
+        f"<rdf:Description><dc:subject><rdf:Bag>{items}</rdf:Bag></dc:subject></rdf:Description></rdf:RDF>"
+    ).encode()
+
+
+def write_tagged(root, folders, keywords, sidecar=None):
+    for number, (folder, own) in enumerate(zip(folders, keywords, strict=True)):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        inside = {} if sidecar else {"xmp": xmp(*own.split())}
+        Image.fromarray(picture(0, number)).save(root / folder / f"{number}.jpg", **inside)
+        if sidecar:
+            (root / folder / f"{number}{sidecar}").write_bytes(xmp(*own.split()))
+    return root
+
+
+@pytest.mark.parametrize("sidecar", [None, ".xmp", ".jpg.XMP"])
+def test_keywords_are_the_labels_where_folders_give_none(tmp_path, sidecar):
+    data, warnings = read(write_tagged(tmp_path, "....", [f"survey {part}" for part in PARTS], sidecar))
+    assert (data.labels.tolist(), warnings) == (PARTS, "")
+
+
+def test_keywords_beside_class_folders_have_to_be_asked_for(tmp_path):
+    write_tagged(tmp_path, "nnnsss", ["bolt", "nut", "bolt"] * 2)
+    for paths in (tmp_path, [tmp_path / "n", tmp_path / "s"]):
+        data, warnings = read(paths)
+        assert data.classes == ["n", "s"] and "label_column='keywords'" in warnings
+        assert read(paths, label_column="keywords")[0].classes == ["bolt", "nut"]
+
+
+def test_keywords_that_repeat_the_folders_or_are_several(tmp_path):
+    assert not read(write_tagged(tmp_path / "same", PARTS, PARTS))[1]
+    with pytest.raises(InputError, match=r"4.jpg \(bolt and nut\)"):
+        read(write_tagged(tmp_path / "several", ".....", [*PARTS, "bolt nut"]), label_column="keywords")
 
 
 @pytest.mark.parametrize(

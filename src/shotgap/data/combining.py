@@ -15,6 +15,7 @@ from shotgap.data.folder_names import may_be_class
 from shotgap.data.given_names import as_names
 from shotgap.data.label_files.answers import WAITING
 from shotgap.data.label_files.entries import as_text
+from shotgap.data.layouts import keywords
 from shotgap.data.layouts.place import Labels
 from shotgap.data.layouts.recognise import read_path
 from shotgap.data.sources import EncodedImages
@@ -58,11 +59,16 @@ def _with_new_classes(parts: Sequence[Part], reading: ReadOptions) -> list[Part]
 def as_one_class(data: Collection, folder: Path) -> Collection:
     """With the folder's name as every label, if its images lie directly in it and it may name a class."""
     name = as_text(folder.resolve().name if folder.name in ("", "..") else folder.name)
-    if data.classes or not (folder.is_dir() and data.from_folders and may_be_class(name)):
+    has_keywords = data.layout == keywords.LAYOUT
+    if (data.classes and not has_keywords) or not (folder.is_dir() and data.from_folders and may_be_class(name)):
         return data
     is_inside = np.array([len(Path(path).parts) == len(folder.parts) + 1 for path in data.paths.tolist()])
     if is_inside.any():
         note(f"{folder} holds no class folders, so it is read as the class {name}.")
+    if has_keywords:
+        if not is_inside.any():
+            return data
+        keywords.warn_of_unused(data.classes)
     return replace(data, layout="class folders", labels=np.where(is_inside, name, UNLABELLED))
 
 

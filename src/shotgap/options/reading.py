@@ -25,11 +25,13 @@ class ReadOptions(OptionGroup):
         None, "Keep related photos together: `folder`, or a regular expression on the file name."
     )
     path_column: str | None = declare(None, "The label table's path column.")
-    label_column: str | None = declare(None, "The label table's label column.")
+    label_column: str | None = declare(None, "The label table's label column; or `keywords`, for those of the photos.")
     images: str | os.PathLike[str] | None = declare(
         None, "The folder of the images that a label file names, if they are not beside it.", flag_type=str | None
     )
-    encoding: str | None = declare(None, "The label file's text encoding, such as gbk, shift_jis or cp1251.")
+    encoding: str | None = declare(
+        None, "The encoding of a label file, or of an archive's names, such as gbk, shift_jis or cp1251."
+    )
     value_range: str | tuple[float, float] | None = declare(
         None,
         "LOW,HIGH: the values of 16-bit and floating-point images that become black and white.",

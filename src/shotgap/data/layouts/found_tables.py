@@ -14,6 +14,7 @@ from shotgap.data.folder_classes import Meaning
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, NoLabelColumnError, NotALabelFileError
 from shotgap.data.label_files.mentions import mentions, words_for
+from shotgap.data.layouts import keywords
 from shotgap.data.layouts.place import Meanings, Place
 from shotgap.data.text import EncodingError
 from shotgap.messages import InputError, first_few, note, option, warn
@@ -62,7 +63,8 @@ def tables_in(place: Place) -> list[Table]:
                 raise
             raise InputError(f"{error} Or take the folder names, with {option('class_level')}.") from error
     found = [table for table in found if table.unchecked or any(one.label for one in table.meanings.values())]
-    _report(passed_over, place, words, has_tables=bool(found))
+    if found or not keywords.are_asked_for(reading):
+        _report(passed_over, place, words, has_tables=bool(found))
     return found
 
 

@@ -9,6 +9,7 @@ from shotgap.data.layouts import (
     benchmark_files,
     class_folders,
     fixed_episode,
+    keywords,
     labelled_folder,
     parquet_images,
     single_files,
@@ -30,6 +31,7 @@ LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (
     single_files.read_label_table,
     single_files.read_image,
     labelled_folder.read,
+    keywords.read,
     class_folders.read,
 )
 
