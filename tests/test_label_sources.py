@@ -1,6 +1,7 @@
 """Which gives the classes: the folders, a file beside them, or the photos' keywords. And which image a row means."""
 
 import json
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -183,6 +184,37 @@ def test_keywords_that_repeat_the_folders_or_are_several(tmp_path):
     assert not read(write_tagged(tmp_path / "same", PARTS, PARTS))[1]
     with pytest.raises(InputError, match=r"4.jpg \(bolt and nut\)"):
         read(write_tagged(tmp_path / "several", ".....", [*PARTS, "bolt nut"]), label_column="keywords")
+
+
+def write_legacy_zip(path, names, encoding):
+    """As Windows does, without saying which encoding the names are in."""
+    with (
+        mock.patch.object(zipfile.ZipInfo, "_encodeFilenameFlags", lambda info: (info.filename.encode(encoding), 0)),
+        zipfile.ZipFile(path, "w") as archive,
+    ):
+        for name in names:
+            archive.write(write_tree(path.parent / "source", names) / name, name)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [("gbk", ["垫圈", "螺栓"]), ("shift_jis", ["ナット", "ボルト"]), ("cp866", ["болт", "гайка"])],
+)
+def test_the_encoding_of_a_zips_names_is_asked_for(tmp_path, encoding, classes):
+    archive = write_legacy_zip(tmp_path / "a.zip", [f"{name}/1.png" for name in classes], encoding)
+    with pytest.raises(InputError, match="encoding="):
+        read(archive)
+    assert read(archive, encoding=encoding)[0].classes == classes
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("utf-8", ["猫/1.png", "狗/1.png"]), ("cp437", ["Größe/1.png", "b/1.png"]), ("gbk", ["a/图.png", "b/片.png"])],
+)
+def test_a_zip_whose_classes_come_out_right_needs_no_encoding(tmp_path, encoding, names):
+    classes = read(write_legacy_zip(tmp_path / "a.zip", names, encoding))[0].classes
+    assert classes == sorted(name.split("/")[0] for name in names)
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def stream(inputs: Any, reading: ReadOptions) -> Iterator[Collection]:
         loose = []
         refuse_stand_in(path)
         if archives.is_archive(path) or (path.is_dir() and any(map(folders.is_image, folders.walk(path)))):
-            with archives.opened(path) as root:
+            with archives.opened(path, reading.encoding) as root:
                 yield from _batches(_images_in(root, path))
         else:
             yield load(path, reading, "ignored")

@@ -38,18 +38,22 @@ LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (
 
 def read_path(path: Path, reading: ReadOptions, labels: Labels, *, is_alone: bool = True) -> Collection:
     refuse_stand_in(path)
-    with archives.opened(path) as unpacked:
-        place = Place(unpacked, path, reading, labels, is_alone)
-        for read in LAYOUTS:
-            if (data := read(place)) is not None:
-                if data.images is not None:
-                    keep_for(data.images, unpacked)
-                return data
+    with archives.opened(path, reading.encoding) as unpacked:
+        place, data = Place(unpacked, path, reading, labels, is_alone), None
+        try:
+            data = next((found for read in LAYOUTS if (found := read(place)) is not None), None)
+        finally:  # garbled names may also be why a table finds no images
+            if unpacked != path and not reading.encoding:
+                archives.check_names(path, [] if data is None or labels == "ignored" else data.classes)
+        if data is not None:
+            if data.images is not None:
+                keep_for(data.images, unpacked)
+            return data
     require(
         not unpacked.is_dir(),
         f"{path} holds no images. Put each class's images in a folder of its own, named after it.",
     )
     raise InputError(
         f"{path} is not a kind of data that shotgap reads. Give a folder of images, a zip or tar of one, "
-        "a label file (CSV, TSV, Excel or JSON), or a feature file."
+        "a label file (CSV, TSV, Excel, JSON or XML), or a feature file."
     )
