@@ -5,12 +5,14 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import openpyxl
 import pytest
 from PIL import Image
-from samples import picture, read, write_tree
+from samples import picture, read, write_classes, write_tree
 from test_exports import rows_of, task, write_export
 
+import shotgap
 from shotgap import InputError
 from shotgap.data import tables
 
@@ -263,3 +265,20 @@ def test_predictions_whose_paths_start_at_the_working_folder(tmp_path, monkeypat
     write_tree(tmp_path, ["new/1.png"])
     with pytest.raises(InputError, match=r"could start at any of.*`images`"):
         read(job / "out/t.csv")
+
+
+def test_a_table_to_predict_on_gets_an_answer_for_each_row_in_its_order(tmp_path):
+    model = shotgap.fit(write_classes(tmp_path, ["clip", "pin"], 4), encoder="pixels", effort="quick").model
+    paths = ["pin/001.png", "clip/000.png", "pin/001.png", "pin/000.png", "clip/002.png"]
+    labels = ["a", "b", "c", "a;b", "None"]  # none of which matters
+    files = {
+        "t.csv": "path,label\n" + "\n".join(map(",".join, zip(paths, labels, strict=True))),
+        "t.txt": "\n".join(paths),
+        "t.json": [{"image": path.removesuffix(".png")} for path in paths],
+        "t.xml": "<all>" + "".join(f'<one file="{path}"/>' for path in paths) + "</all>",
+    }
+    expected = model.predict_proba([tmp_path / path for path in paths])
+    for name in files:
+        table = write_export(tmp_path, [], files) / name
+        np.testing.assert_array_equal(model.predict_proba(table), expected)
+        assert [row.path for row in shotgap.predict(model, table).predictions] == [str(tmp_path / one) for one in paths]

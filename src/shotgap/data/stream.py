@@ -1,11 +1,12 @@
 """Inputs to predict on, read a little at a time so that memory does not grow with their number."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from shotgap.data import archives, folders
+from shotgap.data import archives, folders, tables
 from shotgap.data.collection import Collection
 from shotgap.data.load import as_paths, load
 from shotgap.data.sources import EncodedImages
@@ -25,6 +26,8 @@ class _Unhashed(EncodedImages):
 
 
 def stream(inputs: Any, reading: ReadOptions) -> Iterator[Collection]:
+    """One row for each that was given, in the same order."""
+    reading = replace(reading, skip_bad=True)  # nothing that is wrong with a label matters here
     paths = as_paths(inputs)
     if paths is None:
         yield load(inputs, reading, "ignored")
@@ -42,6 +45,8 @@ def stream(inputs: Any, reading: ReadOptions) -> Iterator[Collection]:
         if archives.is_archive(path) or (path.is_dir() and any(map(folders.is_image, folders.walk(path)))):
             with archives.opened(path, reading.encoding) as root:
                 yield from _batches(_images_in(root, path))
+        elif tables.is_label_file(path):
+            yield from _batches(_rows_of(path, reading))
         else:
             yield load(path, reading, "ignored")
     yield from _batches(iter(loose))
@@ -59,6 +64,13 @@ def _images_in(root: Path, path: Path) -> Iterator[tuple[Path, Path]]:
     require(images, f"{path} holds no images.")
     folders.warn_of_other_files(others)
     note(f"Found a folder of images, {count(images, 'image')}, {count(len(others), 'file')} skipped.")
+
+
+def _rows_of(table: Path, reading: ReadOptions) -> Iterator[tuple[Path, Path]]:
+    listed = tables.read_label_file(table, reading, needs_labels=False)
+    file_at = tables.files_in(listed, table, reading)
+    note(f"Found {listed.layout}, {count(len(listed.entries), 'image')}.")
+    return ((file_at[entry.path], file_at[entry.path]) for entry in listed.entries)
 
 
 def _batches(files: Iterator[tuple[Path, Path]]) -> Iterator[Collection]:
