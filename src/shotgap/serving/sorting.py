@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,8 +13,7 @@ from shotgap.data.depth import ValueRange
 from shotgap.data.photo_files import file_of
 from shotgap.messages import option, require
 from shotgap.serving.prediction import Case
-from shotgap.storage.atomic import check_writable, naming_full_disk
-from shotgap.storage.signals import unwinding_when_terminated
+from shotgap.storage.atomic import check_writable, draft_beside, naming_full_disk
 
 DOUBTFUL, UNFAMILIAR = "_doubtful", "_unfamiliar"
 
@@ -47,8 +47,8 @@ class Sorter:
                 kind, folder = "unfamiliar", PurePath(UNFAMILIAR)
             elif case.is_doubtful:
                 kind, folder = "doubtful", DOUBTFUL / folder
-            with unwinding_when_terminated(), naming_full_disk(self._root):
-                is_new = _place(*self._content_and_name(data, case), self._root / folder)
+            with naming_full_disk(self._root):
+                is_new = _place(*self._content_and_name(data, case), self._root / folder, self._root)
             self.tally[kind if is_new else "already_there"] += 1
 
     def _content_and_name(self, data: Collection, case: Case) -> tuple[bytes, str]:
@@ -86,21 +86,27 @@ def _numbered(stem: str, suffix: str = "") -> Iterable[str]:
     return itertools.chain([stem + suffix], (f"{_shortened(stem)} ({number}){suffix}" for number in itertools.count(2)))
 
 
-def _place(content: bytes, name: str, folder: Path) -> bool:
+def _place(content: bytes, name: str, folder: Path, root: Path) -> bool:
     """Under the first free name. False if the same file is there already, so that a second run adds nothing."""
     folder.mkdir(parents=True, exist_ok=True)
+    # Each draft looks through its folder for abandoned ones, and a class may hold thousands of photos.
+    drafts = root if root.stat().st_dev == folder.stat().st_dev else folder
     for target in map(folder.joinpath, _numbered(PurePath(name).stem, PurePath(name).suffix)):
+        if not os.path.lexists(target) and _create(target, content, drafts):
+            break
+        if target.is_file() and target.stat().st_size == len(content) and target.read_bytes() == content:
+            return False
+    return True
+
+
+def _create(target: Path, content: bytes, drafts: Path) -> bool:
+    """The name appears only when the file is whole. False if another run took it first."""
+    with draft_beside(drafts / "photo") as draft, naming_full_disk(drafts):
+        draft.write_bytes(content)
         try:
-            file = target.open("xb")
-        except FileExistsError:
-            if target.is_file() and target.stat().st_size == len(content) and target.read_bytes() == content:
+            target.hardlink_to(draft)  # which, unlike a rename, replaces nothing
+        except OSError:
+            if os.path.lexists(target):
                 return False
-            continue
-        try:
-            with file:
-                file.write(content)
-        except BaseException:
-            target.unlink()  # half a photo would pass for a whole one
-            raise
-        break
+            draft.rename(target)  # FAT and some network drives have no links
     return True
