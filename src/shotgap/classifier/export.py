@@ -12,11 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shotgap.classifier.encoder_names import public_name
 from shotgap.classifier.inputs import framing_of
-from shotgap.classifier.int8 import Int8Cost, Yardstick, quantise
+from shotgap.classifier.int8 import Int8Cost, Yardstick
+from shotgap.classifier.quantising import with_int8_arithmetic, with_int8_weights
 from shotgap.data.images import Framing
-from shotgap.messages import InputError, note, option, quiet_loggers, require, warn
+from shotgap.messages import InputError, count, note, option, percent, quiet_loggers, require, warn
 from shotgap.serving.album import Picture
+from shotgap.serving.checksum import CHECKSUM, append_checksum
 from shotgap.serving.description import (
     FURTHER_OUTPUTS,
     PROBABILITIES,
@@ -211,13 +214,17 @@ def _traced(model: "Model", trial: dict[str, Tensor]) -> tuple[Any, list[str]]:
 def _saved(graph: Any, described: Description, path: Path, all_outputs: bool) -> Path:
     from onnxscript import ir
 
-    if not all_outputs:  # the others stay in the graph, where `open_session` finds them
+    if not all_outputs:  # the others stay in the graph, where a `Session` finds them
         while len(graph.graph.outputs) > 1:
             graph.graph.outputs.pop()
-    graph.metadata_props.update(described.as_metadata())
+    metadata = described.as_metadata()
+    graph.metadata_props.pop(CHECKSUM, None)  # int8 starts from a saved file
+    graph.metadata_props.update(metadata)
     size = sum(value.const_value.nbytes for value in graph.graph.initializers.values())
+    weights = weights_beside(path).name if size > _MOST_BYTES_IN_ONE_FILE else None
     path.parent.mkdir(parents=True)
-    ir.save(graph, path, external_data=weights_beside(path).name if size > _MOST_BYTES_IN_ONE_FILE else None)
+    ir.save(graph, path, external_data=weights)
+    append_checksum(path, metadata, weights)
     return path
 
 

@@ -19,7 +19,7 @@ from shotgap.storage.documents import FORMAT, Json, Stored, check_format
 PROBABILITIES = "probabilities"
 FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits")
 
-_BULKY = {"held_out_distances", "album", "learned", "chosen_on", "signatures"}
+_BULKY = {"held_out_distances", "album", "album_digests", "learned", "chosen_on", "signatures"}
 
 
 def numbered(name: str, place: int) -> str:
@@ -39,11 +39,12 @@ class Description(Stored):
     unfamiliar_distance: float | None = None
     held_out_distances: Annotated[list[float], Field(min_length=1)] | None = None
     album: list[Picture] = Field(default_factory=list)
+    album_digests: str = ""  # of those images, in base64
     learned: str = ""  # digests of images, in base64
     chosen_on: str = ""  # digests of images, in base64
     signatures: str = ""  # of the learned images, in base64
 
-    @field_validator("learned", "chosen_on")
+    @field_validator("album_digests", "learned", "chosen_on")
     @classmethod
     def _must_be_digests(cls, text: str) -> str:
         digests_in(text)

@@ -19,7 +19,7 @@ from shotgap.serving.answers import Alarm, AnswerBatch
 from shotgap.serving.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
 from shotgap.serving.inputs import batch_rows, read_inputs
 from shotgap.serving.predictor import Device, Predictor
-from shotgap.serving.session import open_session, thread_limit
+from shotgap.serving.session import Session, thread_limit
 
 _VALUES_A_RUN = 200_000  # so that a run's layers stay in the processor's cache
 _RUNS_AT_ONCE = 2  # one keeps the cores busy while the other is in a step that has a single thread
@@ -35,18 +35,17 @@ class ExportedModel(Predictor):
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self._session = path, open_session(path)
-        self.description = described = Description.from_metadata(
-            self._session.get_modelmeta().custom_metadata_map, path
-        )
+        self.path, self._session = path, Session(path)
+        runtime = self._session.runtime
+        self.description = described = Description.from_metadata(self._session.metadata, path)
         self.classes, self.learner, self.calibrated = described.classes, described.learner, described.calibrated
-        self._outputs = {output.name: output for output in self._session.get_outputs()}
-        shapes = {one.name: one.shape[1:] for one in self._session.get_inputs()}
+        self._outputs = {output.name: output.shape[1:] for output in runtime.get_outputs()}
+        self._inputs = shapes = {one.name: one.shape[1:] for one in runtime.get_inputs()}
         pixels = {numbered("pixels", place): [one.size, one.size, 3] for place, one in enumerate(described.framings)}
         require(
             (shapes == pixels if pixels else list(shapes) == ["features"])
-            and PROBABILITIES in self._outputs
-            and self._outputs[PROBABILITIES].shape[1:] == [len(self.classes)],
+            and self._outputs.get(PROBABILITIES) == [len(self.classes)]
+            and len(self.album_digests) in (0, len(self.album)),
             f"The graph in {path} does not fit its metadata. Export it again.",
         )
         self.alarm: Alarm | None = None
@@ -66,8 +65,16 @@ class ExportedModel(Predictor):
         return next(iter(self.description.framings), None)
 
     @property
+    def width(self) -> int:
+        return self.description.width
+
+    @property
     def album(self) -> Sequence[Picture]:
         return self.description.album
+
+    @property
+    def album_digests(self) -> Array:
+        return digests_in(self.description.album_digests)
 
     @property
     def histories(self) -> list[History]:
@@ -82,7 +89,7 @@ class ExportedModel(Predictor):
             device is None or str(device) in ("cpu", "auto"),
             f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
         )
-        for data in read_inputs(inputs, self.framing, self.description.width, reading):
+        for data in read_inputs(inputs, self.framing, self.width, reading):
             if data.images is None:
                 self._check_features(data)
             for rows in batch_rows(data):
@@ -90,12 +97,12 @@ class ExportedModel(Predictor):
 
     def run(self, feed: dict[str, Array]) -> dict[str, Array]:
         """Every output by name, for one row or more of each input."""
-        first, names = next(iter(feed.values())), list(self._outputs)
-        # int8 finds its scales anew in each run, so an image would depend on the others in it.
+        first, names, runtime = next(iter(feed.values())), list(self._outputs), self._session.runtime
+        # A transformer in int8 finds its scales anew in each run, so an image would depend on the others in it.
         length = 1 if self.description.int8 else max(1, _VALUES_A_RUN // first[0].size)
 
         def run_from(start: int) -> Any:
-            return self._session.run(names, {name: values[start : start + length] for name, values in feed.items()})
+            return runtime.run(names, {name: values[start : start + length] for name, values in feed.items()})
 
         with ThreadPoolExecutor(1 if thread_limit() == 1 else _RUNS_AT_ONCE) as pool:
             parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
@@ -124,7 +131,7 @@ class ExportedModel(Predictor):
         )
         if expected and not actual:
             warn(f"These features do not say which encoder made them. They must come from {self.encoder_name}.")
-        width = self._session.get_inputs()[0].shape[1]
+        width = self._inputs["features"][0]
         require(
             data.matrix.shape[1] == width,
             f"These rows have {count(data.matrix.shape[1], 'feature')}, and {self.path} expects {width}.",
