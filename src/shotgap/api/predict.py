@@ -185,13 +185,22 @@ def _answers(
         f"{option('transductive')} and {option('method')} refit the classifier, which an ONNX file cannot. "
         "Give the MODEL folder.",
     )
+    from shotgap.classifier.forks import on_one_thread_if_forked
     from shotgap.classifier.refining import refined_answers
     from shotgap.learners.transductive import find_refiner
 
     find_refiner(method)  # refuses an unknown one
     if not transductive:
         return model.answers(inputs, reading, device)
-    return refined_answers(as_model(model), inputs, reading, device, method)
+    return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method))
+
+
+def _path_in(table: Path, data: Collection, row: int) -> str:
+    """As `fit` reads it. An image in memory or in an archive has no lasting file, and keeps its name."""
+    file = file_of(data, row)
+    if file is None or file.is_relative_to(cache_root() / "archives"):
+        return str(data.paths[row])
+    return str(text_array([path_in_table(file, table.parent)])[0])
 
 
 def _counted_as(row: prediction.Prediction, rules: prediction.Rules) -> dict[str, bool]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from shotgap.classifier.familiarity import Familiarity
+from shotgap.classifier.forks import on_one_thread_if_forked
 from shotgap.classifier.inputs import InputBatch, framing_of, input_batches
 from shotgap.classifier.memory import Memory
 from shotgap.classifier.model_folder import claimed_model_folder, write_model
@@ -140,7 +141,8 @@ class Model(Predictor):
         return self.blend.logits(torch.cat([_unit_rows(block) for block in blocks], dim=1)[None])[0]
 
     def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]:
-        return map(self.answer, input_batches(inputs, self.encoders, self.width, reading, choose_device(device)))
+        batches = input_batches(inputs, self.encoders, self.width, reading, choose_device(device))
+        return on_one_thread_if_forked(map(self.answer, batches))
 
     def answer(self, batch: InputBatch, probabilities: Tensor | None = None) -> AnswerBatch:
         """With its own probabilities, unless they are given."""

@@ -10,7 +10,9 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import nn
 
+from shotgap.classifier.encoder_names import recall_text_folders, remember_text_folders, without_paths
 from shotgap.classifier.familiarity import Familiarity
+from shotgap.classifier.forks import one_thread_if_forked
 from shotgap.classifier.memory import Memory
 from shotgap.data.copies.signatures import no_signatures
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
@@ -95,6 +97,7 @@ def write_model(model: "Model", folder: Path) -> None:
     replace_files(folder, {WEIGHTS_FILE: tensor_file(tensors, version=FOLDER_FORMAT)}, write_document)
 
 
+@one_thread_if_forked()
 def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
     """The fields of a `Model`."""
     require(
