@@ -215,6 +215,40 @@ def test_a_model_predicts_saves_and_exports(photos, tmp_path):
         model.save(tmp_path / "model")
 
 
+def test_a_model_warns_of_an_unfamiliar_image_or_rejects_it(model, caplog):
+    known, black = picture(3, 70, noise=20), np.zeros((16, 16, 3), np.uint8)
+    assert model.predict([known, black], reject_unfamiliar=True) == ["kind03", None]
+    assert (model.predict(known), caplog.text) == (["kind03"], "")
+    for call in (model.predict, model.predict_proba):
+        caplog.clear()
+        assert call([known, black])[1] is not None
+        assert "1 of 2 images may be of no known class" in caplog.text
+
+
+def test_arrays_and_tensors_may_be_in_opencvs_order(model, photos):
+    file = photos / "kind03" / "000.png"
+    rgb = np.array(Image.open(file))
+    bgr, grey, alpha = rgb[..., ::-1].copy(), rgb[..., 0], np.full((16, 16, 1), 200, np.uint8)
+    pairs = [
+        (bgr, rgb),
+        (np.stack([bgr, bgr]), [rgb, rgb]),
+        (torch.from_numpy(bgr).permute(2, 0, 1)[None] / 255, rgb),
+        (np.dstack([bgr, alpha]), np.dstack([rgb, alpha])),
+        (grey, grey),
+        ([file, Image.open(file), bgr], [rgb] * 3),
+        (file.parent, file.parent),
+    ]
+    for given, meant in pairs:
+        ours, expected = shotgap.predict(model, given, channel_order="bgr"), shotgap.predict(model, meant)
+        assert [row.distance for row in ours.predictions] == pytest.approx(
+            [row.distance for row in expected.predictions]
+        )
+    assert model.predict(bgr, channel_order="bgr") == ["kind03"]
+    assert not np.array_equal(model.predict_proba(bgr, channel_order="bgr"), model.predict_proba(bgr))
+    with pytest.raises(InputError, match="Use rgb or bgr"):
+        model.predict(bgr, channel_order="hsv")
+
+
 def test_a_model_names_an_image_that_it_cannot_read(model, tmp_path):
     (tmp_path / "empty.png").touch()
     with pytest.raises(InputError, match=r"empty\.png \(empty\)"):

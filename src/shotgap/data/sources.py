@@ -192,7 +192,9 @@ class DecodedImages(_Hashed):
 
     def _picture(self, values: NDArray[Any], value_range: ValueRange | None, decoding: Decoding) -> Image.Image:
         pixels = values if values.dtype == np.uint8 else to_eight_bits(values, value_range)
-        return to_rgb(Image.fromarray(pixels[..., ::-1] if self.bgr else pixels), decoding=decoding)
+        if self.bgr and pixels.ndim == 3:
+            pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]  # alpha stays last
+        return to_rgb(Image.fromarray(pixels), decoding=decoding)
 
 
 def is_file(item: Any) -> bool:
