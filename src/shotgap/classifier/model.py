@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,6 +27,7 @@ from shotgap.messages import printable
 from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import Picture
 from shotgap.serving.answers import NEIGHBOURS, Alarm, AnswerBatch
+from shotgap.serving.originals import Originals
 from shotgap.serving.predictor import Device, Predictor
 
 
@@ -114,6 +116,14 @@ class Model(Predictor):
         if self.memory is not None and self.memory.notes.album:
             return self.memory.notes.album
         return [Picture(self.classes[target]) for target in self._pictured[1].tolist()]
+
+    @cached_property
+    def album_digests(self) -> Array:
+        return np.zeros(0, np.int64) if self.memory is None else self.fitted_on[self.memory.pictured.numpy()]
+
+    @property
+    def album_files(self) -> Sequence[str]:
+        return self.memory.notes.files if self.memory else ()
 
     @property
     def width(self) -> int:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,6 +78,9 @@ def check_model_folder(folder: Path, overwrite: bool, keyword: str = "out") -> N
 
 
 def write_model(model: "Model", folder: Path) -> None:
+    if model.memory is not None:  # one from an earlier release may say where its photos lay
+        notes = model.memory.notes.model_copy(update={"files": []})
+        model = replace(model, memory=replace(model.memory, notes=notes))
     tensors = with_prefix("head", vars(model.head)) | with_prefix("blend", vars(model.blend) if model.blend else {})
     tensors |= {"exemplars": model.exemplars, "exemplar_targets": model.exemplar_targets}
     tensors |= {name: torch.tensor(getattr(model, name)) for name in ("fitted_on", "signatures")}
@@ -86,13 +90,14 @@ def write_model(model: "Model", folder: Path) -> None:
     encoders = []
     for place, encoder in enumerate(model.encoders):
         described, weights = pack(encoder)
-        encoders.append(described)
+        encoders.append(without_paths(described))
         tensors |= with_prefix(f"encoders.{place}", weights)
     settings = {name: getattr(model, name) for name in _SETTINGS}
     stored = StoredModel(**settings, sha256=None, encoders=encoders)
 
     def write_document(checksums: dict[str, str]) -> None:
         stored.model_copy(update={"sha256": checksums[WEIGHTS_FILE]}).write(folder / MODEL_FILE)
+        remember_text_folders(model.encoders, checksums[WEIGHTS_FILE])
 
     replace_files(folder, {WEIGHTS_FILE: tensor_file(tensors, version=FOLDER_FORMAT)}, write_document)
 
@@ -135,6 +140,8 @@ def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
         )
         for place, encoder in enumerate(stored.encoders)
     ]
+    if stored.sha256 is not None:
+        recall_text_folders(encoders, stored.sha256)
     return fields | {name: tensors.get(name) for name in _OPTIONAL} | {"encoders": tuple(encoders)}
 
 

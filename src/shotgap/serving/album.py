@@ -1,4 +1,4 @@
-"""Thumbnails, and the album of labelled images that a model carries for its reports."""
+"""Thumbnails, and the album: the labelled images that an answer can be compared with."""
 
 import base64
 import io
@@ -13,7 +13,7 @@ _QUALITY = 80
 
 @dataclass(frozen=True)
 class Picture:
-    """One labelled image. Only its label is sure to be known."""
+    """One labelled image. A model holds more than its label only if it was asked to."""
 
     label: str
     name: str = ""  # of its file, without the folders
