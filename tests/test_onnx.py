@@ -17,13 +17,14 @@ import test_encoders
 import test_families
 import timm
 import torch
-from disk import left_by_kills
+from disk import left_by_kills, overwrite
 from samples import clusters, picture, write_classes
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier import export
+from shotgap.classifier import export, int8
 from shotgap.classifier.int8 import Yardstick
+from shotgap.serving.originals import Originals
 from shotgap.storage.atomic import remove_drafts
 
 STORED = Path(__file__).parent / "stored"
@@ -172,9 +173,23 @@ def test_a_damaged_file_is_named(made, tmp_path, key, value):
         largest.raw_data = b"\xff" * 512 + largest.raw_data[512:]
     else:
         next(entry for entry in graph.metadata_props if entry.key == key).value = json.dumps(value)
+    assert graph.metadata_props.pop().key == "checksum"  # which earlier releases did not write
     onnx.save(graph, tmp_path / "model.onnx")
     with pytest.raises(InputError, match=r"is damaged|does not fit its metadata"):
         shotgap.predict(tmp_path / "model.onnx", NEW)
+
+
+def test_the_checksum_shows_damage_and_lets_other_tools_add_metadata(made, tmp_path):
+    content, file = (made / "model.onnx").read_bytes(), tmp_path / "model.onnx"
+    graph = onnx.load(made / "model.onnx")
+    weights = max((tensor.raw_data for tensor in graph.graph.initializer), key=len)
+    for old, new in [(weights[:4096], bytes(4096)), (b'["kind00"', b'["kind07"'), (b'["kind00"', b'["kind\xff\xff"')]:
+        file.write_bytes(content.replace(old, new))
+        with pytest.raises(InputError, match="is damaged"):
+            shotgap.load(file)
+    graph.metadata_props.add(key="author", value="not JSON")
+    onnx.save(graph, file)
+    assert_same_predictions(file, made / "model.onnx", NEW)
 
 
 def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
@@ -186,7 +201,7 @@ def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
         (tmp_path / "out" / name).write_text("old")
 
     def write():
-        results.append(shotgap.export(model, out=tmp_path / "out" / "big.onnx", thumbnails=False))
+        results.append(shotgap.export(model, out=tmp_path / "out" / "big.onnx", overwrite=True))
 
     for killed in left_by_kills(tmp_path / "out", write):
         remove_drafts(killed, older_than_seconds=0)
@@ -197,13 +212,17 @@ def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
     moved = shutil.move(tmp_path / "out", tmp_path / "moved") / "big.onnx"
     assert_same_predictions(moved, model, NEW)
     assert {(one.name, one.thumbnail) for one in shotgap.load(moved).album} == {("", "")}
+    overwrite(moved.with_name("big.onnx.data"), 1000, bytes(64))
+    with pytest.raises(InputError, match=r"or big\.onnx\.data is damaged"):
+        shotgap.load(moved)
     moved.with_name("big.onnx.data").unlink()
     with pytest.raises(InputError, match="keeps its weights in a second file"):
         shotgap.load(moved)
 
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "QuantizeLinear"])
-def test_int8_says_what_it_costs_on_new_photos(tmp_path, kind):
+def test_int8_says_what_it_costs_on_new_photos(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(int8.Int8Cost, "is_acceptable", True)
     torch.manual_seed(0)
     layers = [torch.nn.Flatten(), torch.nn.Linear(768, 256)] if kind == "MatMulInteger" else [torch.nn.Conv2d(3, 32, 5)]
     photos, new = (write_classes(tmp_path / str(first), 4, 10, first=first, noise=300) for first in (0, 50))
@@ -218,10 +237,46 @@ def test_int8_says_what_it_costs_on_new_photos(tmp_path, kind):
     assert shotgap.load(result.path).predict_proba(new / "kind00" / "050.png")[0].tolist() == together[0].tolist()
     assert "On 40 labelled photos, int8 changes" in str(result)
 
+    session, pixels = onnxruntime.InferenceSession(result.path), np.stack(NEW)
+    alone = np.concatenate([session.run(None, {"pixels": one[None]})[0] for one in pixels])
+    if kind == "MatMulInteger":
+        with pytest.raises(Exception, match="invalid dimensions"):
+            session.run(None, {"pixels": pixels})
+    else:
+        np.testing.assert_allclose(session.run(None, {"pixels": pixels})[0], alone, atol=1e-5)
+
+
+class WideRanged(torch.nn.Module):
+    """One channel is so loud that eight bits of arithmetic round the others away, as in MobileNet."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Conv2d(3, 16, 4, stride=4), torch.nn.Conv2d(16, 64, 4)
+        self.first.bias.data[0], self.second.weight.data[:, 0] = 1e4, 0
+
+    def forward(self, images):
+        return self.second(self.first(images))
+
+
+def test_int8_keeps_the_accuracy_or_writes_nothing(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    photos, new = (write_classes(tmp_path / str(first), 4, 10, first=first) for first in (0, 50))
+    model = shotgap.fit(photos, encoder=WideRanged(), effort="quick").model
+    result = shotgap.export(model, out=tmp_path / "small.onnx", int8=True)
+    assert result.int8.weights_only and "Only the weights are int8" in str(result)
+    assert shotgap.evaluate(new, model=result.path).results[0].accuracy.mean == 1
+    stored = onnx.load(result.path).graph.initializer
+    assert {one.data_type for one in stored if tuple(one.dims) == (64, 16, 4, 4)} == {onnx.TensorProto.INT8}
+
+    monkeypatch.setattr(int8, "_MOST_LOSS", -1)
+    with pytest.raises(InputError, match="nothing was written"):
+        shotgap.export(model, out=tmp_path / "refused" / "small.onnx", int8=True)
+    assert not any((tmp_path / "refused").iterdir())
+
 
 def test_the_models_own_photos_are_scored_as_they_were_held_out(made):
     fitted = shotgap.fit(made / "photos", encoder="pixels", effort="quick")
-    yardstick, exact = Yardstick.of(fitted.model, None), shotgap.load(made / "model.onnx")
+    yardstick, exact = Yardstick.of(fitted.model, None, Originals(fitted.model)), shotgap.load(made / "model.onnx")
 
     class Ruined:
         """It always says the first class."""
@@ -236,14 +291,17 @@ def test_the_models_own_photos_are_scored_as_they_were_held_out(made):
     assert yardstick.compare(exact, Ruined())[0].accuracy_change.mean == pytest.approx(0.25 - fitted.accuracy.mean)
 
 
-def test_int8_falls_back_on_thumbnails_and_else_asks_for_photos(tmp_path):
-    model = shotgap.fit(write_classes(tmp_path / "photos", 3, 4), encoder="pixels", effort="quick").model
-    assert Yardstick.of(model, None).kind == "photos"
-    shutil.rmtree(tmp_path / "photos")
-    yardstick = Yardstick.of(model, None)
+def test_int8_takes_the_photos_or_else_thumbnails_or_else_asks(tmp_path):
+    photos = write_classes(tmp_path / "photos", 3, 4, first=300)
+    model = shotgap.fit(photos, encoder="pixels", effort="quick").model
+    pictured = shotgap.fit(photos, encoder="pixels", effort="quick", thumbnails=True).model
+    assert Yardstick.of(model, None, Originals(model)).kind == "photos"
+    shutil.rmtree(photos)
+    yardstick = Yardstick.of(pictured, None, Originals(pictured))
     assert (yardstick.kind, np.isnan(yardstick.held_out_logits).any()) == ("thumbnails", False)
-    with pytest.raises(InputError, match="Give labelled photos as `data`"):
-        shotgap.export(replace(model, memory=None), out=tmp_path / "model.onnx", int8=True)
+    for one in (model, replace(model, memory=None)):
+        with pytest.raises(InputError, match="Give labelled photos as `data`"):
+            shotgap.export(one, out=tmp_path / "model.onnx", int8=True)
     for data, cause in [(clusters([3, 3]), "holds features"), (([b"x"], ["kind00"]), "None of the photos can be")]:
         with pytest.raises(InputError, match=cause):
             shotgap.export(model, out=tmp_path / "model.onnx", int8=True, data=data)

@@ -16,6 +16,7 @@ from shotgap.data.class_names import spelt_as
 from shotgap.messages import collected_warnings, option, require
 from shotgap.options.general import GeneralOptions
 from shotgap.options.reading import ReadOptions
+from shotgap.serving.originals import Originals
 
 if TYPE_CHECKING:
     from shotgap.results.outcomes import Export
@@ -40,8 +41,9 @@ def export(
         model: A `Model`, what `fit` returned, or a MODEL folder.
         out: The .onnx file. Weights past 2 GB go into a second file beside it.
         int8: Make the networks smaller and quicker with weights of eight bits, and measure what that costs.
-        data: Labelled photos to measure `int8` on. Default: those that the model was fitted on.
-        thumbnails: Keep the model's thumbnails of its labelled photos in the file, for galleries.
+        data: Labelled photos to measure `int8` on, or to take `thumbnails` from. Default: those that the model was
+            fitted on, if they still lie where they did on this machine.
+        thumbnails: Put small copies of some labelled photos, and their names, in the file, for galleries elsewhere.
         all_outputs: Declare `unfamiliar`, `distance`, `nearest` and `logits` as outputs too, for other programs.
         overwrite: Replace a file that shotgap did not write.
 
@@ -56,14 +58,20 @@ def export(
     from shotgap.results.outcomes import Export
 
     choose_device(device)
-    require(int8 or data is None, f"{option('data')} is what {option('int8')} is measured on. Give both, or neither.")
+    require(
+        int8 or thumbnails or data is None,
+        f"{option('data')} is for {option('int8')} and {option('thumbnails')}. Give one of them, or leave it out.",
+    )
     check_onnx_path(Path(out), overwrite)
     with collected_warnings() as warnings:
         classifier = as_model(model)
         photos = None if data is None else spelt_as(loading.load(data, ReadOptions()), classifier.classes)
-        yardstick = Yardstick.of(classifier, photos) if int8 else None
+        originals = Originals(classifier)
+        if photos is not None:
+            originals.look_in(photos)
+        yardstick = Yardstick.of(classifier, photos, originals) if int8 else None
         written = export_onnx(
-            classifier, Path(out), int8_measured_on=yardstick, thumbnails=thumbnails, all_outputs=all_outputs
+            classifier, Path(out), originals, int8_measured_on=yardstick, thumbnails=thumbnails, all_outputs=all_outputs
         )
     return Export(
         path=os.fspath(out),

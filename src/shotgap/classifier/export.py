@@ -4,7 +4,8 @@ import contextlib
 import copy
 import io
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ from shotgap.serving.description import (
     signatures_as_text,
 )
 from shotgap.serving.exported import ExportedModel
+from shotgap.serving.originals import Originals
 from shotgap.serving.session import require_libraries, weights_beside
 from shotgap.storage.atomic import draft_beside, link_followed, put_in_place
 from shotgap.storage.outputs import check_output
@@ -85,19 +87,20 @@ class _Answering(nn.Module):
 def export_onnx(
     model: "Model",
     path: Path,
+    originals: Originals,
     *,
     int8_measured_on: Yardstick | None = None,
     thumbnails: bool = False,
     all_outputs: bool = False,
 ) -> Written:
-    """Nothing is written unless onnxruntime gives the model's own answers."""
+    """Nothing is written unless onnxruntime gives the model's own answers, or under int8 nearly as good ones."""
     path = link_followed(path)
     if model.framing is None and model.blend is not None:
         warn(
             "The file takes the features of the last layer, which then answers alone, where the model blends "
             "several read-outs. To export the whole blend, fit on the images."
         )
-    trial, described = _trial_inputs(model), _description_of(model, thumbnails)
+    trial, described = _trial_inputs(model), _description_of(model, _album_of(model, originals, thumbnails))
     own_answers = _own_answers(model, trial)  # first, so that whatever is made on first use is made outside the trace
     graph, kept_exact = _traced(model, trial)
     cost = None
@@ -106,14 +109,42 @@ def export_onnx(
         exact = ExportedModel(draft)
         gap = _checked_gap(exact, trial, *own_answers)
         if int8_measured_on is not None:
-            note("Making the weights int8, and measuring what that costs.")
-            graph = quantise(graph, draft, kept_exact, int8_measured_on.feeds(described.framings))
             described = described.model_copy(update={"int8": True})
-            draft = _saved(graph, described, folder / "int8" / path.name, all_outputs)
-            cost, gap = int8_measured_on.compare(exact, ExportedModel(draft))
+            draft, cost, gap = _in_int8(graph, kept_exact, exact, described, int8_measured_on, all_outputs)
         del exact  # Windows moves no file that is open
         weights_file = _deliver(draft, path)
+    originals.keep_record()  # for the file's galleries, where it lacks thumbnails that the model holds
     return Written(described, gap, weights_file, cost)
+
+
+def _in_int8(
+    graph: Any,
+    kept_exact: Sequence[str],
+    exact: ExportedModel,
+    described: Description,
+    yardstick: Yardstick,
+    all_outputs: bool,
+) -> tuple[Path, Int8Cost, float]:
+    """The draft of the quickest form that keeps the accuracy; its cost; and its largest gap in probability."""
+    note("Making the weights int8, and measuring what that costs.")
+    for weights_only in (False, True):
+        if weights_only:
+            small = with_int8_weights(graph, kept_exact)
+        else:
+            small = with_int8_arithmetic(graph, exact.path, kept_exact, yardstick.feeds(described.framings))
+        folder = exact.path.parent / ("int8-weights" if weights_only else "int8")
+        draft = _saved(small, described, folder / exact.path.name, all_outputs)
+        cost, gap = yardstick.compare(exact, ExportedModel(draft))
+        if cost.is_acceptable:
+            return draft, replace(cost, weights_only=weights_only), gap
+        points, flags = percent(max(0, cost.loss)), percent(cost.flags_changed)
+        harm = f"{points} points and changes {flags}% of the `unfamiliar` flags"
+        if not weights_only:
+            note(f"Arithmetic in int8 costs {harm}, so the weights alone are tried.")
+    raise InputError(
+        f"Even for the weights alone, int8 costs {harm} on {count(cost.images, 'labelled photo')}, so nothing was "
+        f"written. Leave out {option('int8')}, or measure it on more photos with {option('data')}."
+    )
 
 
 def check_onnx_path(path: Path, overwrite: bool, keyword: str = "out") -> None:
@@ -137,7 +168,17 @@ def _framings(model: "Model") -> list[Framing | None]:
     return list(dict.fromkeys(map(framing_of, model.encoders)))
 
 
-def _description_of(model: "Model", thumbnails: bool) -> Description:
+def _album_of(model: "Model", originals: Originals, thumbnails: bool) -> list[Picture]:
+    if not thumbnails:
+        return [Picture(picture.label) for picture in model.album]
+    album = list(originals.pictures(range(len(model.album))).values())
+    if missing := sum(not picture.thumbnail for picture in album):
+        way_out = f"Give the photos that the model was fitted on as {option('data')}."
+        warn(f"The file has no thumbnail of {count(missing, 'labelled photo')}. {way_out}")
+    return album
+
+
+def _description_of(model: "Model", album: list[Picture]) -> Description:
     alarm = model.alarm(has_read_outs=model.framing is not None)
     learned = np.concatenate([history.learned for history in model.histories])
     chosen_on = np.concatenate([history.chosen_on for history in model.histories])
@@ -145,13 +186,14 @@ def _description_of(model: "Model", thumbnails: bool) -> Description:
         classes=model.classes,
         calibrated=model.calibrated,
         framings=[framing for framing in _framings(model) if framing],
-        encoder=model.encoder_name,
+        encoder=" + ".join(public_name(encoder.name) for encoder in model.encoders),
         learner=model.learner,
         width=model.width,
         fingerprints=[] if model.framing else model.encoder.input_fingerprints(),
         unfamiliar_distance=alarm.usual_distance,
         held_out_distances=None if alarm.held_out is None else alarm.held_out.tolist(),
-        album=[picture if thumbnails else Picture(picture.label) for picture in model.album],
+        album=album,
+        album_digests=digests_as_text(model.album_digests),
         learned=digests_as_text(np.unique(learned)),
         chosen_on=digests_as_text(np.unique(chosen_on)),
         signatures=signatures_as_text(model.signatures),

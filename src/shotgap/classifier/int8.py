@@ -1,39 +1,33 @@
-"""Weights of eight bits, and what they cost on the labelled photos.
+"""What weights of eight bits cost on the labelled photos.
 
 A model is all but always right on the photos that it was fitted on, with or without int8. So for those, the change that
 int8 makes to a photo's logits is added to the logits that it had while it was held out.
 """
 
-import base64
-import itertools
-import logging
 import time
-import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from shotgap.analysis.intervals import Estimate
-from shotgap.classifier.accuracy import paired_gain
+from shotgap.classifier.accuracy import paired_gain, row_weights
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import Framing
-from shotgap.data.sources import EncodedImages
-from shotgap.messages import InputError, first_few, option, progress, quiet_loggers, require, warn
+from shotgap.messages import InputError, first_few, option, progress, require, warn
 from shotgap.serving.description import PROBABILITIES
 from shotgap.serving.exported import ExportedModel, feed_of
 from shotgap.serving.inputs import batch_rows
-from shotgap.serving.session import weights_beside
+from shotgap.serving.originals import Originals
 
 if TYPE_CHECKING:
     from shotgap.classifier.model import Model
 
 _MOST_PHOTOS = 512
-_PHOTOS_FOR_RANGES = 32
+_MOST_LOSS = 0.02 + 1e-9  # of accuracy; one photo in fifty is within it
+_MOST_FLAGS_CHANGED = 0.1
 
 
 @dataclass(frozen=True)
@@ -46,6 +40,17 @@ class Int8Cost:
     labels_changed: float
     flags_changed: float  # the share of images on which `unfamiliar` differs
     speed_up: float  # of the network alone, on the machine that exported it
+    expected_loss: float = 0.0  # the fall in the right class's probability, which a few photos measure more steadily
+    weights_only: bool = False  # so that the arithmetic stays in float32
+
+    @property
+    def loss(self) -> float:
+        measured = self.labels_changed if self.accuracy_change is None else -self.accuracy_change.mean
+        return max(measured, self.expected_loss)
+
+    @property
+    def is_acceptable(self) -> bool:
+        return self.loss <= _MOST_LOSS and self.flags_changed <= _MOST_FLAGS_CHANGED
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +63,13 @@ class Yardstick:
     held_out_logits: Array  # (rows, classes); NaN unless the fit held the row out
 
     @classmethod
-    def of(cls, model: "Model", data: Collection | None) -> Self:
-        """On `data`; or else on the model's own photos, if they still lie where they did."""
+    def of(cls, model: "Model", data: Collection | None, originals: Originals) -> Self:
+        """On `data`, or else on the model's own photos."""
         if (framing := model.framing) is None:
             raise InputError(
                 f"The model was fitted on features, so it has no network to make smaller. Leave out {option('int8')}."
             )
-        data, kind = _own_photos(model) if data is None else (data, "photos")
+        data, kind = _own_photos(model, originals) if data is None else (data, "photos")
         require(data.images is not None, f"int8 is measured on photos, and {option('data')} holds features.")
         is_known = np.isin(data.labels, model.classes)
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
@@ -72,8 +77,7 @@ class Yardstick:
         data = data.select(np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PHOTOS]))
         held_out = {}
         if model.memory is not None:
-            digests = model.fitted_on[model.memory.pictured.numpy()]
-            held_out = dict(zip(digests.tolist(), model.memory.held_out_logits.numpy(), strict=True))
+            held_out = dict(zip(model.album_digests.tolist(), model.memory.held_out_logits.numpy(), strict=True))
         unknown = np.full(len(model.classes), np.nan, np.float32)
         is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
         logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
@@ -95,7 +99,9 @@ class Yardstick:
         as_new = np.where(is_learned[:, None], self.held_out_logits[rows], before["logits"])
         is_scored = np.asarray(~np.isnan(as_new).any(axis=1))
         as_new = np.where(is_scored[:, None], as_new, before["logits"])
-        guesses = [logits.argmax(axis=1) for logits in (as_new, as_new + after["logits"] - before["logits"])]
+        was, now = (softmax(logits, axis=1) for logits in (as_new, as_new + after["logits"] - before["logits"]))
+        guesses = [was.argmax(axis=1), now.argmax(axis=1)]
+        falls = (was - now)[np.array(exact.classes) == data.labels[:, None]]
         was_right, is_right = (np.array(exact.classes)[own] == data.labels for own in guesses)
         change = (is_right.astype(float) - was_right)[is_scored]
         cost = Int8Cost(
@@ -105,6 +111,7 @@ class Yardstick:
             labels_changed=float(np.mean(guesses[0] != guesses[1])),
             flags_changed=float(np.mean(before["unfamiliar"] != after["unfamiliar"])),
             speed_up=slow / quick,
+            expected_loss=float(row_weights(data) @ falls),
         )
         return cost, float(np.abs(after[PROBABILITIES] - before[PROBABILITIES]).max())
 
@@ -125,61 +132,13 @@ class Yardstick:
         return np.array(readable), joined, seconds
 
 
-def _own_photos(model: "Model") -> tuple[Collection, str]:
-    memory, way_out = model.memory, f"Give labelled photos as {option('data')}."
+def _own_photos(model: "Model", originals: Originals) -> tuple[Collection, str]:
+    photos, way_out = originals.photos(), f"Give labelled photos as {option('data')}."
     require(
-        memory and memory.notes.album and all(picture.thumbnail for picture in memory.notes.album),
-        f"{option('int8', True)} measures what it costs, and this model does not know where its photos are. {way_out}",
+        len(photos.classes) == len(model.classes),
+        f"{option('int8', True)} measures what it costs, and the model's photos are not where it was fitted. {way_out}",
     )
-    assert memory is not None
-    album, digests = memory.notes.album, model.fitted_on[memory.pictured.numpy()]
-    labels, files = [picture.label for picture in album], [Path(file) for file in memory.notes.files]
-    if all(file.is_file() for file in files):
-        photos = Collection.of(EncodedImages(files), "image files", labels, paths=files)
-        if (photos.digests == digests).all():
-            return photos, "photos"
-    warn(f"The labelled photos have moved or changed, so int8 is measured on the model's thumbnails of them. {way_out}")
-    thumbnails = Collection.of(EncodedImages([base64.b64decode(one.thumbnail) for one in album]), "thumbnails", labels)
-    thumbnails.digests[:] = digests  # they stand in for the photos
-    return thumbnails, "thumbnails"
-
-
-def quantise(graph: Any, saved: Path, kept_exact: Sequence[str], feeds: Iterator[dict[str, Array]]) -> Any:
-    """`graph` is at `saved` too. A transformer's ranges are found for each image, and a ConvNet's from `feeds`."""
-    import onnx
-    from onnxruntime import quantization
-    from onnxscript import ir
-
-    weights: Counter[str] = Counter()
-    for node in graph.graph:
-        if (
-            node.op_type in ("MatMul", "Gemm", "Conv")
-            and node.name not in kept_exact
-            and node.inputs[1].is_initializer()
-        ):
-            weights[node.op_type] += node.inputs[1].const_value.size
-    require(weights, f"This encoder has no weights to make smaller. Leave out {option('int8')}.")
-    small = saved.with_name(f"int8-{saved.name}")
-    settings = {
-        "per_channel": True,
-        "reduce_range": True,  # without VNNI, x86's sums of eight-bit products overflow, and the file may run anywhere
-        "nodes_to_exclude": list(kept_exact),
-        "use_external_data_format": weights_beside(saved).exists(),
-    }
-    root = logging.getLogger()  # where the library writes, and which it would configure if it had no handler
-    root.addHandler(placeholder := logging.NullHandler())
-    try:
-        with quiet_loggers(root), warnings.catch_warnings(action="ignore"):
-            if 2 * weights["Conv"] > weights.total():  # onnxruntime has quick convolutions only for fixed ranges
-                photos = itertools.islice(feeds, _PHOTOS_FOR_RANGES)
-                reader = SimpleNamespace(get_next=lambda: next(photos, None))
-                settings |= {"op_types_to_quantize": ["Conv"], "activation_type": quantization.QuantType.QUInt8}
-                quantization.quantize_static(saved, small, reader, **settings)
-            else:
-                # Before 1.32, onnxruntime transposes a Gemm's weights and then trips over their recorded shape.
-                unshaped = onnx.load(saved)
-                del unshaped.graph.value_info[:]
-                quantization.quantize_dynamic(unshaped, small, op_types_to_quantize=["MatMul"], **settings)
-    finally:
-        root.removeHandler(placeholder)
-    return ir.external_data.load_to_model(ir.load(small))
+    if (photos.paths != "").all():
+        return photos, "photos"
+    warn(f"The labelled photos are not found as files, so int8 is measured on thumbnails of them. {way_out}")
+    return photos, "thumbnails"

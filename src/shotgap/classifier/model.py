@@ -80,13 +80,14 @@ class Model(Predictor):
             write_model(self, Path(path))
         return Path(path)
 
-    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    def export(self, path: str | os.PathLike[str], *, thumbnails: bool = False, overwrite: bool = False) -> Path:
         """Write the model as one ONNX file, check it with onnxruntime, and return its path.
 
         `shotgap.export` has more options, such as `int8`.
 
         Args:
             path: The .onnx file.
+            thumbnails: Put small copies of some labelled photos, and their names, in the file, for galleries elsewhere.
             overwrite: Replace a file that shotgap did not write.
 
         Example:
@@ -96,7 +97,7 @@ class Model(Predictor):
         from shotgap.classifier.export import check_onnx_path, export_onnx  # which predicting has no need of
 
         check_onnx_path(Path(path), overwrite, keyword="path")
-        export_onnx(self, Path(path))
+        export_onnx(self, Path(path), Originals(self), thumbnails=thumbnails)
         return Path(path)
 
     @property

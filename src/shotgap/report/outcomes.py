@@ -141,20 +141,20 @@ def _int8_sentences(cost: Int8Cost) -> list[str]:
             f"It changes the accuracy on held-out photos by {with_interval(cost.accuracy_change, signed=True)} points."
         )
     speed = f"It runs {cost.speed_up:.1f} times as fast as float32 on this machine."
+    if cost.weights_only:
+        speed = "Only the weights are int8, since such arithmetic cost too much. The file is smaller, and no quicker."
+    elif cost.speed_up <= 1:
+        speed += f" Unless the size matters, leave out {option('int8')}."
     return [
         f"On {count(cost.images, 'labelled ' + cost.measured_on.removesuffix('s'))}, int8 changes "
         f"{percent(cost.labels_changed)}% of the labels and {percent(cost.flags_changed)}% of the `unfamiliar` flags.",
         accuracy,
-        speed if cost.speed_up > 1 else f"{speed} Unless the size matters, leave out {option('int8')}.",
+        speed,
     ]
 
 
 def _thumbnail_sentences(thumbnails: int) -> list[str]:
-    if not thumbnails:
-        return []
-    return [
-        f"It holds thumbnails of {count(thumbnails, 'labelled photo')}; {option('thumbnails', False)} leaves them out."
-    ]
+    return [f"Whoever you hand it to can see {count(thumbnails, 'labelled photo')} in it."] if thumbnails else []
 
 
 def download_blocks(result: Download) -> list[Block]:
