@@ -20,7 +20,7 @@ STORED = Path(__file__).parent / "stored"
 
 def test_a_new_class_gives_the_model_of_a_fit_on_everything(tmp_path, cli):
     test_encoders.save_family("dinov2", tmp_path / "source")
-    options = {"encoder": [tmp_path / "source", "pixels"], "learner": "lda"}
+    options = {"encoder": [tmp_path / "source", "pixels"], "learner": "lda", "thumbnails": True}
     everything = shotgap.fit(write_classes(tmp_path / "photos", 4, 5, noise=150), **options)
     (tmp_path / "more").mkdir()
     shutil.move(tmp_path / "photos" / "kind03", tmp_path / "more" / "kind03")
@@ -28,7 +28,9 @@ def test_a_new_class_gives_the_model_of_a_fit_on_everything(tmp_path, cli):
     for gone in ("photos", "source"):
         shutil.rmtree(tmp_path / gone)
 
-    printed = cli("fit", tmp_path / "model", tmp_path / "more", "--out", tmp_path / "model2", "--json").json
+    printed = cli(
+        "fit", tmp_path / "model", tmp_path / "more", "--out", tmp_path / "model2", "--thumbnails", "--json"
+    ).json
     assert printed["update"] == {
         "old_images": 15,
         "new_images": 5,

@@ -5,12 +5,14 @@ import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from disk import before_each_change, left_by_kills
 from PIL import Image
-from samples import clusters, picture, with_nuisance, write_classes, write_image
+from samples import clusters, picture, read, with_nuisance, write_classes, write_image
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 from test_report import NAMES
@@ -72,9 +74,10 @@ def test_the_rate_of_false_alarms_is_the_one_asked_for():
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory, _own_cache):
-    """A model whose photos are gone, and new ones: of its six classes, of a seventh, and a broken file."""
+    """A model with thumbnails, and new photos: of its six classes, of a seventh, and a broken file."""
     folder = tmp_path_factory.mktemp("using")
-    shotgap.fit(write_classes(folder / "photos", NAMES, 8), encoder="pixels", effort="quick", out=folder / "model")
+    photos = write_classes(folder / "photos", NAMES, 8)
+    shotgap.fit(photos, encoder="pixels", effort="quick", thumbnails=True, out=folder / "model")
     shutil.rmtree(folder / "photos")
     write_classes(folder / "new", [*NAMES, "other"], 2, first=50, noise=20)
     (folder / "new" / "broken.png").write_text("x")
@@ -116,6 +119,33 @@ def test_sorting_takes_archives_and_pixels_and_refuses_what_it_cannot_do(made, t
         shotgap.predict(shotgap.fit(clusters([3, 3])), clusters([3])[0], sort_into=tmp_path / "features")
 
 
+@pytest.mark.parametrize("has_links", [True, False])
+def test_sorting_survives_a_kill_or_a_second_run_at_any_moment(made, tmp_path, monkeypatch, has_links):
+    model, photos = shotgap.load(made / "model"), made / "new" / "_under"
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", mock.Mock(side_effect=PermissionError))
+
+    def sorted_into(folder):
+        shotgap.predict(model, photos, sort_into=folder)
+        return {name: content for name, content in files_in(folder).items() if not Path(name).name.startswith(".")}
+
+    expected = {f"_under/{name}": content for name, content in files_in(photos).items()}
+    killed = left_by_kills(tmp_path / "sorted", lambda: sorted_into(tmp_path / "sorted"))
+    assert killed and all(sorted_into(folder) == expected for folder in killed)
+    with before_each_change(tmp_path / "both", lambda event, *_: event == "open" and sorted_into(tmp_path / "both")):
+        sorted_into(tmp_path / "both")
+    assert files_in(tmp_path / "both") == expected
+
+
+def test_fit_finds_the_photos_of_a_table_of_predictions_wherever_it_lies(made, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_classes(Path("new"), NAMES[:2], 2, first=60)
+    shotgap.predict(made / "model", "new", out="out/labels.csv")
+    assert Path("out/labels.csv").read_text(encoding="utf-8").splitlines()[1].startswith("../new/")
+    monkeypatch.chdir(made)
+    assert len(read(tmp_path / "out" / "labels.csv")[0]) == 4
+
+
 def test_a_name_of_many_bytes_has_room_for_its_number(made, tmp_path):
     for number in "01":
         (tmp_path / number).mkdir()
@@ -153,7 +183,7 @@ def test_a_gallery_keeps_the_most_doubtful_and_replaces_only_a_gallery(tmp_path,
     features, labels = clusters([100] * 2, noise=3)
     model, page = shotgap.fit(features[::2], labels[::2]).model, tmp_path / "page.html"
     page.write_text("<p>mine")
-    with pytest.raises(InputError, match="something other than a gallery"):
+    with pytest.raises(InputError, match="shotgap did not write it"):
         shotgap.predict(model, features, report=page)
     page.unlink()
     for _ in range(2):
@@ -170,15 +200,6 @@ def test_a_gallerys_mistakes_are_those_that_the_accuracy_counts(tmp_path):
     shotgap.evaluate((features[1::2], given), model=model, report=tmp_path / "page.html")
     sizes = dict(re.findall(r'href="#(\w+)">\w+ <b>(\d+)', (tmp_path / "page.html").read_text()))
     assert (sizes["wrong"], sizes["missed"]) == ("1", "3")
-
-
-def test_a_model_can_keep_nothing_that_shows_or_names_its_photos(tmp_path):
-    photos = write_classes(tmp_path / "patients", 2, 3)
-    for thumbnails in (True, False):
-        shotgap.fit(photos, encoder="pixels", thumbnails=thumbnails, out=tmp_path / "model", overwrite=True)
-        content = (tmp_path / "model" / "weights.safetensors").read_bytes()
-        assert [mark in content for mark in (b"patients", b"001.png", b"/9j/4AAQ")] == [thumbnails] * 3
-    assert shotgap.fit(tmp_path / "model", write_classes(tmp_path / "more", 2, 1, first=9)).thumbnails == 0
 
 
 @pytest.mark.parametrize("width", [360, 1200])

@@ -36,7 +36,7 @@ from shotgap.learners.transductive import find_refiner
 from shotgap.messages import collected_warnings, option, require
 from shotgap.options.images import ImageOptions
 from shotgap.options.scoring import EpisodeOptions, TransductiveOptions
-from shotgap.report.gallery import Gallery
+from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.outcomes import model_accuracy_sentence
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Comparison, Evaluation
@@ -59,6 +59,7 @@ def evaluate(
     save_episodes: PathLike | None = None,
     model: ModelChoice | None = None,
     report: PathLike | None = None,
+    labelled: Any = None,
     false_alarms: float | None = None,
     overwrite: bool = False,
     transductive: bool = False,
@@ -108,6 +109,8 @@ def evaluate(
         save_episodes: Write each episode and its accuracy to this JSON file, which `episodes_from` reads.
         model: Score this `Model`, `Fit`, MODEL folder or ONNX file as it is, and sample no episodes.
         report: With `model`, write an HTML gallery, mistakes first, of each photo beside the nearest labelled ones.
+        labelled: For `report`: the photos that the model was fitted on, if they have moved or that was on another
+            machine.
         false_alarms: With `model`, the share of images of known classes that may be called unfamiliar. Default: 0.025.
         overwrite: Replace a file that shotgap did not write, or that has changed since.
 
@@ -119,6 +122,7 @@ def evaluate(
         12
     """
     options = Options.among(locals())
+    check_labelled(labelled, report)
     if model is not None:
         is_about_episodes = transductive or centre or episodes_from is not None or save_episodes is not None
         require(
@@ -136,7 +140,7 @@ def evaluate(
         )
         if report is not None:
             check_output(Path(report), overwrite, "report")
-        return _evaluate_model(data, model, report, false_alarms, options)
+        return _evaluate_model(data, model, report, labelled, false_alarms, options)
     require(
         report is None and false_alarms is None,
         f"{option('report')} and {option('false_alarms')} are for a saved model. Give it as {option('model')}.",
@@ -207,33 +211,37 @@ def _by_scaling(learners: Mapping[str, Learner], centred_on: str | None) -> dict
 
 
 def _evaluate_model(
-    source: Any, choice: ModelChoice, report: PathLike | None, false_alarms: float | None, options: Options
+    source: Any,
+    choice: ModelChoice,
+    report: PathLike | None,
+    labelled: Any,
+    false_alarms: float | None,
+    options: Options,
 ) -> ModelEvaluation:
     check_false_alarms(false_alarms)
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
+        rules = Rules(top=2, false_alarms=false_alarms)
+        gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
         data = check_takes(spelt_as(load(source, options.reading), model.classes), model.framing)
         data = renamed_as_in(model, data) if isinstance(model, Model) else data
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
         data, flattery = leakage.select_scorable(data, model.histories, options.selection)
         data, batches = _answered(model, data, options)
-        assessment = assess(model, data, batches, false_alarms)
-    result = ModelEvaluation(
-        **vars(assessment),
-        **vars(flattery),
-        data=DataSummary.of(data, split),
-        calibrated=model.calibrated,
-        report=None if report is None else str(report),
-        warnings=warnings,
-    )
-    if report is not None:
-        rules = Rules(top=2, false_alarms=false_alarms)
-        gallery = Gallery(model, rules)
+        result = ModelEvaluation(
+            **vars(assess(model, data, batches, false_alarms)),
+            **vars(flattery),
+            data=DataSummary.of(data, split),
+            calibrated=model.calibrated,
+            warnings=warnings,
+        )
+        if gallery is None or report is None:
+            return result
         for batch in batches:
             gallery.add(batch.data, cases_in(batch, model.classes, rules), is_labelled=True)
-        gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
-    return result
+        shown = gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
+    return replace(result, report=str(report), labelled_in_report=shown)
 
 
 def _answered(model: Predictor, data: Collection, options: Options) -> tuple[Collection, list[AnswerBatch]]:

@@ -18,19 +18,24 @@ from shotgap.api.arguments import (
     is_onnx,
 )
 from shotgap.data import load as loading
+from shotgap.data.collection import Collection, text_array
+from shotgap.data.photo_files import file_of
+from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.messages import collected_warnings, count, note, option, require, warn
 from shotgap.options.general import GeneralOptions
 from shotgap.options.reading import ReadOptions
 from shotgap.options.scoring import TransductiveOptions
-from shotgap.report.gallery import Gallery
+from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.predictions import files_made
 from shotgap.results.predictions import Predictions, Sorted
 from shotgap.serving import prediction
 from shotgap.serving.answers import AnswerBatch, check_false_alarms
+from shotgap.serving.channels import in_rgb
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.predictor import Predictor
 from shotgap.serving.sorting import Sorter, check_destination
+from shotgap.storage.cache import cache_root
 from shotgap.storage.outputs import check_output, keep_receipt
 
 if TYPE_CHECKING:
@@ -71,6 +76,8 @@ def predict(
     false_alarms: float | None = None,
     sort_into: PathLike | None = None,
     report: PathLike | None = None,
+    labelled: Any = None,
+    channel_order: str = "rgb",
     overwrite: bool = False,
     transductive: bool = False,
     method: str = TransductiveOptions.method,
@@ -85,7 +92,8 @@ def predict(
     Args:
         model: A `Model`, what `fit` returned, a MODEL folder, or an ONNX file that `export` made.
         inputs: One image or several, in memory or as files, folders, archives, tables or feature files.
-        out: Stream the rows to this CSV file, or to standard output for "-", and keep none.
+        out: Stream the rows to this CSV file, or to standard output for "-", and keep none. A file's paths
+            start at its own folder, as in any label table.
         top: How many labels to give for each image.
         min_confidence: Leave the label blank below this confidence.
         reject_unfamiliar: Leave the label of an unfamiliar image blank.
@@ -93,6 +101,9 @@ def predict(
         sort_into: Copy the photos into class folders here, with the unfamiliar and doubtful ones apart. Those are the
             ones below `min_confidence`, or else below 0.8. No file is overwritten.
         report: Write an HTML gallery, doubtful first, of each photo beside the nearest labelled ones.
+        labelled: For `report`: the photos that the model was fitted on, if they have moved or that was on another
+            machine.
+        channel_order: Of arrays and tensors: rgb, or bgr as OpenCV gives them.
         overwrite: Replace a file that shotgap did not write, or that has changed since.
 
     Example:
@@ -104,36 +115,39 @@ def predict(
     reading, rules = ReadOptions.among(locals()), prediction.Rules(top, min_confidence, reject_unfamiliar, false_alarms)
     _check_rules(rules)
     _check_outputs(inputs, out, sort_into, report, overwrite)
+    check_labelled(labelled, report)
     tally: Counter[str] = Counter()
     kept: list[prediction.Prediction] = []
     with collected_warnings() as warnings:
         classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
         rules = replace(rules, top=min(top, len(classifier.classes)))
+        inputs = in_rgb(inputs, channel_order, classifier.framing, classifier.width, reading)
         batches = _answers(classifier, inputs, reading, device, transductive, method)
         value_range = classifier.framing.value_range if classifier.framing else None
         sorter = None if sort_into is None else Sorter(Path(sort_into), classifier.classes, value_range)
-        gallery = None if report is None else Gallery(classifier, rules)
+        gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
 
+        table = None if out is None or str(out) == "-" else Path(out)
         header = prediction.csv_header(rules.top, transductive)
         with nullcontext(None) if out is None else writing_csv(Path(out), header) as write:
             for batch in batches:
                 cases = list(prediction.cases_in(batch, classifier.classes, rules))
-                for row in (case.prediction for case in cases):
-                    tally.update(_counted_as(row, rules))
+                for case in cases:
+                    tally.update(_counted_as(case.prediction, rules))
                     if write is None:
-                        kept.append(row)
+                        kept.append(case.prediction)
                     else:
-                        write(prediction.csv_row(row, rules.top, transductive))
+                        path = case.prediction.path if table is None else _path_in(table, batch.data, case.row)
+                        write([path, *prediction.csv_cells(case.prediction, rules.top, transductive)])
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
-        if out is not None and str(out) != "-":
-            keep_receipt(Path(out))
+        if table is not None:
+            keep_receipt(table)
         if tally["unreadable"]:
             warn(f"{count(tally['unreadable'], 'image')} could not be read; each has a row marked unreadable.")
         if not (calibrated := classifier.calibrated and not transductive):
             warn("The confidence is uncalibrated: it ranks the predictions, and is no probability.")
-    if gallery is not None and report is not None:
-        gallery.write(Path(report), [], warnings)
+        shown = 0 if gallery is None or report is None else gallery.write(Path(report), [], warnings)
     result = Predictions(
         path=None if out is None else os.fspath(out),
         **{name: tally[name] for name in ("images", "abstained", "unfamiliar", "unreadable", "rejected")},
@@ -142,6 +156,7 @@ def predict(
         predictions=kept if out is None else None,
         sorted=None if sorter is None else Sorted(str(sort_into), **sorter.tally, sure_from=rules.sure_from),
         report=None if report is None else os.fspath(report),
+        labelled_in_report=shown,
         warnings=warnings,
     )
     if str(out) == "-":  # the rows take the place of the summary

@@ -32,7 +32,15 @@ Effort = Annotated[
         "thorough: also a second encoder, the class names and a tuned backbone."
     ),
 ]
-Thumbnails = Annotated[bool, Option(help="Put small copies of some labelled photos in it, for galleries elsewhere.")]
+Thumbnails = Annotated[
+    bool, Option(help="Put small copies of some labelled photos, and their names, in it, for galleries elsewhere.")
+]
+OwnPhotos = Annotated[
+    list[str] | None,
+    Option(
+        help="For --report: the model's own photos, if they have moved or it was fitted elsewhere. May be repeated."
+    ),
+]
 FalseAlarms = Annotated[
     float | None, Option(help="The share of images of known classes that may be called unfamiliar. Default: 0.025.")
 ]
@@ -117,6 +125,8 @@ def predict(
         str | None, Option(help="Copy the photos into class folders here, with the doubtful ones apart.")
     ] = None,
     report: Annotated[str | None, Option(help="Write an HTML gallery, doubtful first.")] = None,
+    labelled: OwnPhotos = None,
+    channel_order: Annotated[str, Option(help="Of images that are stored as arrays: rgb or bgr.")] = "rgb",
     overwrite: OverwriteFile = False,
 ) -> None:
     """Label new images with a saved classifier."""
@@ -127,7 +137,9 @@ def export(
     model: Model,
     out: Annotated[str, Option(help="The .onnx file.")],
     int8: Annotated[bool, Option("--int8", help="Make it smaller and quicker, and measure what that costs.")] = False,
-    data: Annotated[str | None, Option(help="Labelled photos to measure --int8 on. Default: the model's own.")] = None,
+    data: Annotated[
+        str | None, Option(help="Labelled photos for --int8 and --thumbnails. Default: the model's own.")
+    ] = None,
     thumbnails: Thumbnails = False,
     all_outputs: Annotated[
         bool, Option("--all-outputs", help="Declare the unfamiliar flag and more as outputs, for other programs.")
@@ -171,6 +183,7 @@ def evaluate(
     data: Data,
     model: Annotated[str | None, Option(help="Score this saved MODEL or .onnx file, and sample no episodes.")] = None,
     report: Annotated[str | None, Option(help="With --model, write an HTML gallery, mistakes first.")] = None,
+    labelled: OwnPhotos = None,
     false_alarms: FalseAlarms = None,
     overwrite: OverwriteFile = False,
     encoder: Encoder = None,

@@ -6,10 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from shotgap.data.collection import Collection
-from shotgap.messages import count, percent, printable, require
+from shotgap.data.load import load
+from shotgap.messages import command, count, option, percent, printable, require, warn
+from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import thumbnail_of
+from shotgap.serving.originals import Originals
 from shotgap.serving.prediction import Case, Rules
 from shotgap.serving.predictor import Predictor
 from shotgap.storage.atomic import write_text
@@ -39,11 +43,29 @@ class _Card:
     thumbnail: str = field(compare=False)
 
 
+def check_labelled(labelled: Any, report: object) -> None:
+    require(
+        labelled is None or report is not None,
+        f"{option('labelled')} names the photos that a gallery shows. Give {option('report')} too, or leave it out.",
+    )
+
+
 class Gallery:
     """It keeps only the photos that it will show, so memory stays flat."""
 
-    def __init__(self, model: Predictor, rules: Rules) -> None:
-        self._model, self._rules = model, rules
+    def __init__(self, model: Predictor, rules: Rules, labelled: Any, reading: ReadOptions) -> None:
+        """`labelled` is data that holds the model's own photos, if the user names any."""
+        self._model, self._rules, self._originals = model, rules, Originals(model)
+        if labelled is not None:
+            require(
+                len(model.album_digests),
+                f"This model is from an earlier release, and cannot tell its photos among others. Leave out "
+                f"{option('labelled')}; or run {command('fit')} or {command('export')} again.",
+            )
+            require(
+                self._originals.look_in(load(labelled, ReadOptions(encoding=reading.encoding), "ignored")),
+                f"{option('labelled')} holds none of the model's photos. Give those that it was fitted on, unchanged.",
+            )
         self._sizes: Counter[str] = Counter()
         self._heaps: dict[str, list[_Card]] = {section: [] for section in _SECTIONS}
 
@@ -73,7 +95,8 @@ class Gallery:
             return "missed", row.confidence
         return "doubtful" if case.is_doubtful else "sure", -row.confidence
 
-    def write(self, path: Path, summary: Sequence[str], warnings: Sequence[str]) -> None:
+    def write(self, path: Path, summary: Sequence[str], warnings: Sequence[str]) -> int:
+        """Returns how many labelled photos it shows."""
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
         album = self._model.album
@@ -90,8 +113,14 @@ class Gallery:
         ]
         named = {place for heap in self._heaps.values() for card in heap for place in card.case.nearest}
         require(all(0 <= place < len(album) for place in named), "The model's album is damaged. Export it again.")
+        pictures = self._originals.pictures(sorted(named))
         # A stored thumbnail goes into the style sheet, where nothing is escaped.
-        shown = {place: album[place].thumbnail for place in sorted(named) if _BASE64.fullmatch(album[place].thumbnail)}
+        shown = {place: one.thumbnail for place, one in pictures.items() if _BASE64.fullmatch(one.thumbnail)}
+        if len(shown) < len(named) and self._model.framing and len(self._model.album_digests):
+            warn(
+                f"The gallery gives only the class of {count(len(named) - len(shown), 'labelled photo')} that cannot "
+                f"be found here. Give the photos that the model was fitted on as {option('labelled')}."
+            )
         environment = Environment(loader=PackageLoader("shotgap.report"), autoescape=True, undefined=StrictUndefined)
         environment.filters |= {"percent": percent, "printable": printable}
         page = environment.get_template("gallery.html").render(
@@ -99,9 +128,10 @@ class Gallery:
             model=self._model,
             summary=summary,
             sections=sections,
-            album=album,
+            album=pictures,
             thumbnails=shown,
             warnings=warnings,
         )
         write_text(path, page)
         keep_receipt(path)  # for a name that does not end in .html
+        return len(shown)

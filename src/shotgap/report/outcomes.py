@@ -7,6 +7,7 @@ from shotgap.classifier.updating import Update
 from shotgap.messages import command, count, first_few, option, percent
 from shotgap.report.blocks import Block, Lines, Table, with_interval
 from shotgap.report.measuring import confusion_blocks, step_blocks
+from shotgap.report.predictions import gallery_sentences
 from shotgap.results.outcomes import (
     Cache,
     Download,
@@ -104,7 +105,7 @@ def model_evaluation_blocks(result: ModelEvaluation) -> list[Block]:
         *confusion_blocks(result.confusions[:10]),
         Table("Accuracy against abstention", ["least confidence", "% answered", "% right of those"], abstention),
         *([f"Flagged as unfamiliar: {', '.join(flagged)}."] if flagged else []),
-        *([f"The gallery is {result.report}."] if result.report else []),
+        *gallery_sentences(result.report, result.labelled_in_report),
     ]
 
 

@@ -25,7 +25,12 @@ def prediction_blocks(result: Predictions) -> list[Block]:
 
 def files_made(result: Predictions) -> list[str]:
     sentences = [] if result.sorted is None else [_sorting_sentence(result.sorted)]
-    return sentences + ([f"The gallery is {result.report}."] if result.report else [])
+    return sentences + gallery_sentences(result.report, result.labelled_in_report)
+
+
+def gallery_sentences(report: str | None, labelled: int) -> list[str]:
+    shows = f" Whoever you hand it to also sees {count(labelled, 'labelled photo')}." if labelled else ""
+    return [f"The gallery is {report}.{shows}"] if report else []
 
 
 def _sorting_sentence(made: Sorted) -> str:

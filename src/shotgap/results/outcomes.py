@@ -93,6 +93,7 @@ class ModelEvaluation(Result, Assessment):
     includes_learned: bool
     includes_validation: bool
     report: str | None = None
+    labelled_in_report: int = 0  # how many of the model's own photos the gallery shows
 
     def _headlines(self) -> dict[str, object]:
         return {"accuracy": self.results[0].accuracy, "images": self.data.images}

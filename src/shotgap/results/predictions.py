@@ -33,6 +33,7 @@ class Predictions(Result):
     rejected: int = 0  # labels left blank for being unfamiliar; one may count as `abstained` too
     sorted: Sorted | None = None
     report: str | None = None
+    labelled_in_report: int = 0  # how many of the model's own photos the gallery shows
 
     def _headlines(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in ("images", "abstained", "unfamiliar", "unreadable", "path")}

@@ -78,7 +78,8 @@ def csv_header(top: int, transductive: bool) -> list[str]:
     return ["path", "label", "confidence", "unfamiliar", *extra]
 
 
-def csv_row(prediction: Prediction, top: int, transductive: bool) -> list[str]:
+def csv_cells(prediction: Prediction, top: int, transductive: bool) -> list[str]:
+    """Those after its path."""
     if prediction.error is not None:
         cells = ["", "", "unreadable", *[""] * 2 * (top - 1)]
     else:
@@ -87,4 +88,4 @@ def csv_row(prediction: Prediction, top: int, transductive: bool) -> list[str]:
         cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
     if transductive:
         cells.append("true")
-    return [prediction.path, *cells]
+    return cells
