@@ -18,10 +18,10 @@ from shotgap.data.store import decode_batches, pixels_key
 from shotgap.messages import count, first_few, option, progress, warn
 from shotgap.options.reading import ReadOptions
 from shotgap.storage.atomic import replacing
-from shotgap.storage.cache import cache_root, trim_cache
+from shotgap.storage.cache import private_folder, trim_cache
 
 MAX_SURVEYED = 10_000
-THUMBNAIL_SIZE = 48
+THUMBNAIL_SIZE = 96
 
 _SAMPLE = 256
 _SECONDS_WORTH_CACHING = 2.0
@@ -53,7 +53,7 @@ def thumbnails_of(data: Collection) -> Thumbnails:
     """Of every image, or of a sample where there are too many."""
     rows = np.arange(len(data)) if len(data) <= MAX_SURVEYED else _sample_of(data)
     framing = Framing(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
-    path = cache_root() / "pixels" / f"{pixels_key(data, framing)}-thumbnails.npz"
+    path = private_folder("pixels") / f"{pixels_key(data, framing)}-thumbnails.npz"
     with suppress(*_MISSING_OR_DAMAGED), np.load(path) as stored:
         return Thumbnails(stored["rows"], stored["pixels"])
     started = time.monotonic()

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from shotgap.encoders.fingerprints import fingerprint
 from shotgap.messages import InputError
 from shotgap.storage.atomic import write_text
-from shotgap.storage.cache import cache_root
+from shotgap.storage.cache import private_folder
 
 _RULES = 1  # raise it when a change to the code would change an answer
 
@@ -52,7 +52,7 @@ class Findings:
 
 
 def _file(key: str) -> Path:
-    return cache_root() / "features" / f"{key}.json"
+    return private_folder("features") / f"{key}.json"
 
 
 @cache
