@@ -1,6 +1,7 @@
 """One more image changes the work, and so the accuracy, only a little."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def test_fewer_read_outs_still_span_the_layers_and_the_poolings():
     names = tuple(f"{pooling}@{layer}" for layer in (3, 6, 9, 11, 12) for pooling in POOLINGS)
     kept = [varied_few(names, count) for count in range(len(names) + 2)]
     assert kept[-1] == kept[-2] == names
-    assert all(set(fewer) < set(more) for fewer, more in zip(kept[:-2], kept[1:-1], strict=True))
+    assert all(set(fewer) < set(more) for fewer, more in pairwise(kept[:-1]))
     assert [len({name.split("@")[part] for name in kept[5]}) for part in (0, 1)] == [5, 5]
 
 

@@ -10,7 +10,6 @@ from pyarrow import parquet
 from samples import read, write_tree
 
 from shotgap import InputError
-from shotgap.data.collection import chained
 from shotgap.data.load import load
 from shotgap.options.reading import ReadOptions
 
@@ -24,12 +23,10 @@ def write_table(folder, labels, name="t.csv"):
 
 
 @pytest.mark.parametrize("spelling", ["(none of these)", "(None of these)", "none of these", "[NONE OF  THESE]"])
-def test_images_of_no_class_are_left_out_and_remembered(tmp_path, spelling):
+def test_images_of_no_class_are_left_out(tmp_path, spelling):
     table = write_table(tmp_path, ["bolt", spelling, "none"])
     data, _ = read(table)
     assert data.classes == ["bolt", "none"]
-    outsider = load(tmp_path / "01.png", ReadOptions(), "ignored")
-    assert chained([outsider, data.select(np.arange(1))]).outsiders.tolist() == outsider.digests.tolist()
     assert read((np.eye(3), ["bolt", spelling, "none"]))[0].classes == ["bolt", "none"]
 
 
@@ -37,8 +34,7 @@ def test_a_table_of_nothing_but_images_of_no_class(tmp_path):
     table = write_table(tmp_path, ["(none of these)"] * 2)
     with pytest.raises(InputError, match="Every label is"):
         read(table)
-    data = load(table, ReadOptions(), "optional")
-    assert (len(data), len(data.outsiders)) == (0, 2)
+    assert len(load(table, ReadOptions(), "optional")) == 0
 
 
 def labels_of(data, **reading):

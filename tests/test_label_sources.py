@@ -72,7 +72,7 @@ def test_what_may_hold_labels_and_is_not_read_is_named(tmp_path, files, named):
 
 def test_marking_an_image_as_of_no_class_leaves_the_class_folders_standing(tmp_path):
     data, _ = read(write_export(tmp_path, SITES, {"t.csv": "path,label\nnorth/1.png,none of these"}))
-    assert (data.labels.tolist(), len(data.outsiders)) == (["north", "south", "south"], 1)
+    assert data.labels.tolist() == ["north", "south", "south"]
 
 
 def test_the_subsets_of_a_cvat_project_are_its_parts(tmp_path):

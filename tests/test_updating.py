@@ -35,6 +35,7 @@ def test_a_new_class_gives_the_model_of_a_fit_on_everything(tmp_path, cli):
         "old_images": 15,
         "new_images": 5,
         "replaced_images": 0,
+        "forgotten_images": 0,
         "new_classes": ["kind03"],
         "not_redone": [],
     }
@@ -53,6 +54,27 @@ def test_an_image_that_comes_again_counts_once_under_its_new_label():
     again = shotgap.fit([renamed.model, (features[:1], ["renamed"])])
     assert (again.data.images, again.model.labelled_targets.bincount().tolist()) == (30, [9, 10, 11])
     assert first.model.classes == ["c0000", "c0001", "c0002"]
+
+
+@pytest.mark.parametrize("added", [0, 2])
+def test_an_image_that_is_now_of_no_class_is_forgotten(tmp_path, added):
+    files = sorted(write_classes(tmp_path / "old", 3, 5).glob("*/*"))
+    more = sorted(write_classes(tmp_path / "more", 3, 2, first=50).glob("*/*"))
+    old = shotgap.fit(tmp_path / "old", encoder="pixels", thumbnails=True)
+    rows = [f"{files[0]},(None of these)", f"{more[-1]},none of these"]
+    rows += [f"{file},{file.parent.name}" for file in more[:added]]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    result = shotgap.fit(old, tmp_path / "labels.csv", thumbnails=True)
+    assert "Forgot 1 image that you labelled (none of these)." in str(result)
+
+    rest = files[1:] + more[:added]
+    wanted = shotgap.fit(rest, [file.parent.name for file in rest], encoder="pixels", thumbnails=True).model
+    assert result.model.fitted_on.tolist() == wanted.fitted_on.tolist()
+    assert result.model.album == wanted.album
+    np.testing.assert_array_equal(result.model.signatures, wanted.signatures)
+    np.testing.assert_allclose(result.model.memory.views.float(), wanted.memory.views.float(), atol=1e-3)
+    with pytest.raises(InputError, match="none of these images to forget"):
+        shotgap.fit(result, (files[:1], ["(none of these)"]))
 
 
 def test_old_and_new_images_of_one_group_stay_together_and_are_never_scored_again():
@@ -88,6 +110,7 @@ def test_a_format_1_model_knows_its_own_images_again():
     features, labels = clusters([10] * 2)
     old = replace(shotgap.fit(features, labels).model, labelled=None, labelled_targets=None, memory=None)
     assert shotgap.fit(old, (features[5:15], labels[5:15])).update.replaced_images == 10
+    assert shotgap.fit(old, (features[:3], ["none of these"] * 3)).model.labelled_targets.bincount().tolist() == [7, 10]
 
 
 def test_what_an_update_cannot_do_is_refused_or_named(tmp_path):

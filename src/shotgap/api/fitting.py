@@ -13,9 +13,9 @@ from shotgap.classifier.album import with_album
 from shotgap.classifier.efforts import check_effort
 from shotgap.classifier.model import Model
 from shotgap.classifier.model_folder import MODEL_FILE, claimed_model_folder, write_model
-from shotgap.classifier.updating import Updated, update_model
+from shotgap.classifier.updating import Updated, update_model, without_unlearned_outsiders
 from shotgap.data import leakage
-from shotgap.data.class_names import spelt_as
+from shotgap.data.class_names import NO_CLASS, spelt_as
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
@@ -166,9 +166,10 @@ def _updated(
     old: Model, source: Any, learner: str | Learner, names: Descriptions | None, thumbnails: bool, options: Options
 ) -> Updated:
     reading = options.reading
-    new = check_takes(spelt_as(load(source, reading), old.classes), old.framing)
+    new = check_takes(spelt_as(load(source, reading, keeps_outsiders=True), old.classes), old.framing)
     new = leakage.rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
-    descriptions = read_descriptions(names, sorted({*old.classes, *new.classes}), reading.encoding)
+    new = without_unlearned_outsiders(new, old)
+    descriptions = read_descriptions(names, sorted({*old.classes, *new.classes} - {NO_CLASS}), reading.encoding)
     new = embed(new, old.encoder, options.device, reading.skip_bad)
     return update_model(
         old, new, learner, descriptions, thumbnails, reading, options.selection, options.seed, options.device

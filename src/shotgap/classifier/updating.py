@@ -18,6 +18,7 @@ from shotgap.classifier.mixes import Block
 from shotgap.classifier.model import Model, nearest_distance
 from shotgap.classifier.names import Names, telling_names
 from shotgap.data import leakage
+from shotgap.data.class_names import NO_CLASS
 from shotgap.data.collection import Array, Collection, concatenate
 from shotgap.data.copies.grouping import group_near_copies
 from shotgap.learners.base import Learner, unit_length
@@ -36,6 +37,7 @@ class Update:
     old_images: int
     new_images: int
     replaced_images: int  # old ones that came again, and now have their new labels
+    forgotten_images: int  # old ones that are now labelled as of no class
     new_classes: list[str]
     not_redone: list[str]
 
@@ -46,6 +48,15 @@ class Updated(NamedTuple):
     data: Collection  # the old rows and then the new
     flattery: leakage.Flattery
     update: Update
+
+
+def without_unlearned_outsiders(new: Collection, old: Model) -> Collection:
+    """An image of no class matters to an update only if the model has it to forget."""
+    is_idle = (new.labels == NO_CLASS) & ~np.isin(new.digests, old.fitted_on)
+    require(not is_idle.all(), f"Every label is {NO_CLASS}, and the model has none of these images to forget.")
+    if is_idle.any():
+        note(f"Left out {count(int(is_idle.sum()), 'image')} labelled {NO_CLASS}.")
+    return new.select(~is_idle)
 
 
 def update_model(
@@ -68,8 +79,13 @@ def update_model(
     not_redone: list[str] = []
     notes = old.memory.notes if old.memory else Notes(effort="normal", learner="auto")
     remembered, read_outs = _remembered(old, not_redone)
-    kept = ~_come_again(old, remembered, new)
-    data = concatenate([remembered.select(kept), _as_remembered(new)], None)
+    added, outsiders = new.select(new.labels != NO_CLASS), new.select(new.labels == NO_CLASS)
+    is_replaced = _come_again(old, remembered, added)
+    if replaced := int(is_replaced.sum()):
+        note(f"The model has {count(replaced, 'image')} of these already. Each counts once, with its new label.")
+    is_forgotten = _come_again(old, remembered, outsiders) & ~is_replaced
+    kept = ~(is_replaced | is_forgotten)
+    data = concatenate([remembered.select(kept), _as_remembered(added)], None)
     require(len(data.classes) >= 2, "With these labels the model would have one class. A classifier needs two.")
     data = group_near_copies(data, reading)
 
@@ -95,12 +111,13 @@ def update_model(
 
     notes = Notes(effort=notes.effort, learner=name_of(learner), uses_names=uses_names, descriptions=descriptions)
     model = model_of(
-        data, old.encoders, blocks, augmentation, fitted, notes, seed, may_picture=_pictured(old, kept, len(new))
+        data, old.encoders, blocks, augmentation, fitted, notes, seed, may_picture=_pictured(old, kept, len(added))
     )
-    model = replace(model, fitted_on=np.concatenate([data.digests, np.setdiff1d(old.fitted_on, data.digests)]))
-    model = with_album(model, new, thumbnails, earlier=old)
+    known_only = np.setdiff1d(old.fitted_on, np.concatenate([data.digests, outsiders.digests]))
+    model = replace(model, fitted_on=np.concatenate([data.digests, known_only]))
+    model = with_album(model, added, thumbnails, earlier=old)
     new_classes = sorted(set(data.classes) - set(old.classes))
-    update = Update(int(kept.sum()), len(new), int((~kept).sum()), new_classes, not_redone)
+    update = Update(int(kept.sum()), len(added), replaced, int(is_forgotten.sum()), new_classes, not_redone)
     return Updated(model, fitted, data, flattery, update)
 
 
@@ -133,16 +150,9 @@ def _as_remembered(data: Collection) -> Collection:
 
 def _come_again(model: Model, remembered: Collection, new: Collection) -> Array:
     """The old rows that the new data holds too."""
-    again = np.isin(remembered.digests, new.digests)
     if model.labelled is None and (known := np.isin(new.digests, model.fitted_on)).any():
-        again = (
-            nearest_distance(model.exemplars, unit_length(torch.from_numpy(new.matrix[known]))).numpy() < _SAME_IMAGE
-        )
-    if again.any():
-        note(
-            f"The model has {count(int(again.sum()), 'image')} of these already. Each counts once, with its new label."
-        )
-    return again
+        return nearest_distance(model.exemplars, unit_length(torch.from_numpy(new.matrix[known]))).numpy() < _SAME_IMAGE
+    return np.isin(remembered.digests, new.digests)
 
 
 def _augmentation(model: Model, data: Collection, kept: Array, effort: str, not_redone: list[str]) -> Augmentation:
@@ -164,10 +174,11 @@ def _augmentation(model: Model, data: Collection, kept: Array, effort: str, not_
 def _joined_blocks(
     model: Model, read_outs: Tensor, kept: Array, new: Collection, augmentation: Augmentation, device: torch.device
 ) -> list[Block]:
-    """The old images and then the new, and the same in each view."""
+    """The old images and then the new ones that have a class, and the same in each view."""
+    added = np.flatnonzero(new.labels != NO_CLASS)
     views, rows, old_images = len(augmentation.views), augmentation.rows, int(kept.sum())
     of_old = torch.from_numpy(np.flatnonzero(kept)[rows[rows < old_images]])
-    of_new = replace(augmentation, rows=rows[rows >= old_images] - old_images)
+    of_new = replace(augmentation, rows=added[rows[rows >= old_images] - old_images])
     blocks = labelled_blocks(new, model.encoders, of_new, device)
 
     old_views = read_outs[of_old].repeat(views, 1, 1)  # (views, images, width); only the first encoder sees them
@@ -180,7 +191,7 @@ def _joined_blocks(
     for block, images, viewed in zip(blocks, *old_parts, strict=True):
         new_views = block.rows[len(new) :].unflatten(0, (views, len(of_new.rows)))
         both = torch.cat([unit_length(viewed.to(block.rows)), new_views], dim=1).flatten(0, 1)
-        joined.append(replace(block, rows=torch.cat([unit_length(images.to(both)), block.rows[: len(new)], both])))
+        joined.append(replace(block, rows=torch.cat([unit_length(images.to(both)), block.rows[added], both])))
     return joined
 
 

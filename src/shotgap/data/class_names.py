@@ -24,12 +24,16 @@ def says_no_class(label: str) -> bool:
     return label.strip("()[] ").casefold().split() == NO_CLASS.strip("()").split()
 
 
+def with_outsiders_marked(data: Collection) -> Collection:
+    spellings = dict.fromkeys(filter(says_no_class, data.classes), NO_CLASS)
+    return _renamed(data, spellings) if spellings else data
+
+
 def without_outsiders(data: Collection) -> Collection:
-    is_outsider = np.isin(data.labels, list(filter(says_no_class, data.classes)))
-    if not is_outsider.any():
-        return data
-    note(f"Left out {count(int(is_outsider.sum()), 'image')} labelled {NO_CLASS}.")
-    return replace(data.select(~is_outsider), outsiders=np.union1d(data.outsiders, data.digests[is_outsider]))
+    is_outsider = data.labels == NO_CLASS
+    if is_outsider.any():
+        note(f"Left out {count(int(is_outsider.sum()), 'image')} labelled {NO_CLASS}.")
+    return data.select(~is_outsider)
 
 
 def without_decimals(label: str) -> str:

@@ -53,8 +53,6 @@ class Collection:
     own_groups: Array | None = None  # as they were before copies were grouped, if any were
     read_outs: dict[str, Array] = field(default_factory=dict)  # more features from the same pass, by name
     encoder: dict[str, Any] = field(default_factory=dict)  # what made `features`, where that is known
-    # The digests of the images that were left out for belonging to no class.
-    outsiders: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     skipped: int = 0
     part_of_class_split: bool = False  # which one part alone cannot show
     from_folders: bool = False  # so that any labels are the names of folders
@@ -184,7 +182,6 @@ def concatenate(parts: Sequence[Collection], images: ImageSource | None) -> Coll
         for name in parts[0].read_outs
         if all(name in part.read_outs for part in parts)
     }
-    stacked["outsiders"] = np.concatenate([part.outsiders for part in parts])
     stacked["part_of_class_split"] = False
     stacked["from_folders"] = any(part.from_folders for part in parts)
     stacked["is_fixed_episode"] = any(part.is_fixed_episode for part in parts)

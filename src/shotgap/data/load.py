@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 
 from shotgap.data import omniglot, splits, survey
-from shotgap.data.class_names import NO_CLASS, with_case_matched, with_numbers_joined, without_outsiders
+from shotgap.data.class_names import (
+    NO_CLASS,
+    with_case_matched,
+    with_numbers_joined,
+    with_outsiders_marked,
+    without_outsiders,
+)
 from shotgap.data.collection import UNLABELLED, Collection, text_array
 from shotgap.data.combining import read_paths
 from shotgap.data.given_names import as_labels, as_names
@@ -33,14 +39,19 @@ def as_paths(data: Any) -> list[Path] | None:
     return None
 
 
-def load(data: Any, reading: ReadOptions, labels: Labels = "required") -> Collection:
+def load(data: Any, reading: ReadOptions, labels: Labels = "required", keeps_outsiders: bool = False) -> Collection:
+    """Outsiders are the images that are labelled as of no class."""
     paths = as_paths(data)
     # Once, here: a generator cannot be read twice.
     reading = replace(reading, labels=as_labels(reading.labels), groups=as_names(reading.groups, "groups"))
     dataset = from_memory(data, reading) if paths is None else read_paths(paths, reading, labels)
     dataset = with_numbers_joined(_as_told(dataset, reading))
     if labels != "ignored":
-        dataset = with_case_matched(without_outsiders(dataset))
+        dataset = with_case_matched(with_outsiders_marked(dataset))
+        if not keeps_outsiders:
+            is_hopeless = labels == "required" and dataset.classes == [NO_CLASS]
+            require(not is_hopeless, f"Every label is {NO_CLASS}. Give some images a class.")
+            dataset = without_outsiders(dataset)
     if reading.benchmark:
         dataset = _with_benchmark_split(dataset, reading.benchmark, reading.encoding)
     if dataset.images is not None:
@@ -112,7 +123,6 @@ def _with_benchmark_split(data: Collection, benchmark: str, encoding: str | None
 
 
 def _labelled(data: Collection, min_images: int | None) -> Collection:
-    require(data.classes or not len(data.outsiders), f"Every label is {NO_CLASS}. Give some images a class.")
     blank = data.labels == UNLABELLED
     way_out = "Put each class in a folder of its own, or give a label file."
     if data.images is None:
@@ -124,7 +134,7 @@ def _labelled(data: Collection, min_images: int | None) -> Collection:
 
 
 def without_small_classes(data: Collection, min_images: int | None) -> Collection:
-    small = np.bincount(data.targets) < (min_images or 0)
+    small = (np.bincount(data.targets) < (min_images or 0)) & (np.array(data.classes) != NO_CLASS)
     require(
         not small.all(),
         f"No class has {option('min_images', min_images)}. The largest has {np.bincount(data.targets).max()}.",

@@ -4,6 +4,7 @@ from shotgap.classifier.accounting import describe_blend
 from shotgap.classifier.int8 import Int8Cost
 from shotgap.classifier.run_gain import GainOverFit
 from shotgap.classifier.updating import Update
+from shotgap.data.class_names import NO_CLASS
 from shotgap.messages import command, count, first_few, option, percent
 from shotgap.report.blocks import Block, Lines, Table, with_interval
 from shotgap.report.measuring import confusion_blocks, step_blocks
@@ -86,7 +87,10 @@ def _update_lines(update: Update) -> Lines:
     added = f"Added {count(update.new_images, 'image')} to the {update.old_images:,} that the model remembered"
     if update.new_classes:
         added += f", with {count(len(update.new_classes), 'new class')}: {first_few(update.new_classes)}"
-    return Lines([f"{added}. The encoders and their preprocessing are as they were.", *update.not_redone])
+    changes = [f"{added}."] if update.new_images else []
+    if update.forgotten_images:
+        changes.append(f"Forgot {count(update.forgotten_images, 'image')} that you labelled {NO_CLASS}.")
+    return Lines([" ".join([*changes, "The encoders and their preprocessing are as they were."]), *update.not_redone])
 
 
 def model_evaluation_blocks(result: ModelEvaluation) -> list[Block]:
