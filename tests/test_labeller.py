@@ -14,6 +14,7 @@ from labelling_jobs import PARTS, answer_batch, give, kind_of, labeller_in, part
 from PIL import Image
 from samples import read, write_classes, write_image
 from scipy.stats import binomtest
+from test_copies import EDITS, write_photos
 
 import shotgap
 from shotgap import InputError
@@ -345,3 +346,15 @@ def test_a_picture_is_upright_and_small(tmp_path):
     (tmp_path / "shown.jpg").write_bytes(labeller_in(tmp_path, embed=False).photos.picture(0, 100))
     with Image.open(tmp_path / "shown.jpg") as shown:
         assert shown.size == (50, 100)
+
+
+def test_copies_in_the_pool_do_not_vouch_for_each_other(tmp_path, caplog):
+    photo_of = write_photos(tmp_path / "pool", EDITS[1:3], size=10)  # the labels carry no signal
+    labeller = labeller_in(tmp_path)
+    named = labeller.describe(range(len(photo_of)))
+    give(labeller, {photo: Path(one.name).parent.name for photo, one in named.items()})
+    caplog.clear()
+    accuracy = labeller.standing().accuracy
+    assert not caplog.text
+    assert accuracy.low < 1 / 3 < accuracy.high
+    assert accuracy.mean == pytest.approx(labeller.finish(False).accuracy.mean, abs=0.1)

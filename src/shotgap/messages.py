@@ -21,6 +21,7 @@ MISSING = "n/a"
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 _spells_flags = ContextVar("spells_flags", default=False)
+_is_silenced = ContextVar("is_silenced", default=False)
 
 
 class InputError(ValueError):
@@ -75,11 +76,23 @@ def _quoted_for_windows(word: str) -> str:
 
 
 def note(text: str) -> None:
-    logger.info(printable(text))
+    if not _is_silenced.get():
+        logger.info(printable(text))
 
 
 def warn(text: str) -> None:
-    logger.warning(printable(text))
+    if not _is_silenced.get():
+        logger.warning(printable(text))
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Inside the block, this thread gives no notes or warnings."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.server import listen, serving
 from shotgap.labelling.table import LabelTable, claimed_table
-from shotgap.messages import collected_warnings, command_line, logger, option, quiet_loggers, require
+from shotgap.messages import collected_warnings, command_line, logger, option, require, silenced
 from shotgap.results.labelling import Labelling
 from shotgap.results.outcomes import Fit
 
@@ -149,7 +149,7 @@ def _labeller(
 
 def _set_aside(sources: list[Path], brought: Collection, options: Options) -> Array:
     """The digests of the photos that have an answer and are not learned from: test photos, and those of no class."""
-    with quiet_loggers(logger):  # `load` has said it all
+    with silenced():  # `load` has said it all
         every = read_paths(sources, options.reading, "required")
     return np.setdiff1d(every.digests[every.labels != UNLABELLED], brought.digests)
 

@@ -17,6 +17,7 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.labelling.batches import Pick, next_batch
 from shotgap.labelling.book import NOT_CLASSES, SKIPPED, Change, LabelBook
 from shotgap.labelling.checks import Checks, checks_of
+from shotgap.labelling.copies import Copies
 from shotgap.labelling.features import Features
 from shotgap.labelling.photos import Photos
 from shotgap.labelling.snapshot import Snapshot
@@ -75,6 +76,7 @@ class Labeller:
     ) -> None:
         self.photos, self._table, self._destination, self._seed = photos, table, destination, seed
         self._book, self._features = LabelBook(photos, table), Features(photos.data, encoder, device)
+        self._copies = Copies()
         self._is_embedding = True
         self._embedding_error: str | None = None
         self._vouched_for: frozenset[int] = frozenset()
@@ -189,5 +191,5 @@ class Labeller:
         learned = state.learned.tobytes() + state.data.labels[state.learned].tobytes()
         if self._last_trials is None or self._last_trials[0] != learned:
             self._last_trials = None  # frees it before the next is made
-            self._last_trials = learned, trials_of(state)
+            self._last_trials = learned, trials_of(self._copies.grouped(state))
         return self._last_trials[1]

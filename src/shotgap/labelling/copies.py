@@ -1,0 +1,41 @@
+"""Copies among the labelled photos, grouped as `fit` groups them, so that none vouches for another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shotgap.data.collection import Array
+from shotgap.data.copies.grouping import group_copies, group_near_copies
+from shotgap.data.survey import MAX_SURVEYED, Thumbnails, thumbnails_of
+from shotgap.labelling.snapshot import Snapshot
+from shotgap.messages import silenced
+from shotgap.options.reading import ReadOptions
+
+
+class Copies:
+    """It decodes each photo once, however often the labels change."""
+
+    def __init__(self) -> None:
+        self._thumbnails: dict[int, Array] = {}
+
+    def grouped(self, state: Snapshot) -> Snapshot:
+        if len(state.learned) < 2:
+            return state
+        data = replace(state.data.select(state.learned), features=state.features(state.learned)[0].float().numpy())
+        with silenced():  # it runs after every label, and saving the model says it all
+            data = group_copies(data, self._thumbnails_of(state), ReadOptions())
+            data = group_near_copies(data, ReadOptions())
+        groups = state.data.groups.astype(np.result_type(state.data.groups, data.groups))
+        groups[state.learned] = data.groups
+        return replace(state, data=replace(state.data, groups=groups))
+
+    def _thumbnails_of(self, state: Snapshot) -> Thumbnails | None:
+        if len(state.learned) > MAX_SURVEYED:
+            return None
+        new = np.setdiff1d(state.learned, list(self._thumbnails))
+        if len(new):
+            decoded = thumbnails_of(state.data.select(new))
+            self._thumbnails |= zip(new[decoded.rows].tolist(), decoded.pixels, strict=True)
+        rows = np.flatnonzero(np.isin(state.learned, list(self._thumbnails)))
+        pixels = [self._thumbnails[photo] for photo in state.learned[rows].tolist()]
+        return Thumbnails(rows, np.stack(pixels)) if pixels else None
