@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from machined_parts import part, write_parts
 from PIL import Image, ImageChops, ImageEnhance, ImageOps
 from samples import clusters, read, write_classes, write_tree
 from scipy import ndimage
@@ -65,6 +66,18 @@ def test_different_photos_stay_apart_however_alike_their_setting(tmp_path, templ
     write_photos(tmp_path, (), size=12, template=template)
     data, warnings = read(tmp_path)
     assert (data.group_ids, warnings) == (None, "")
+
+
+@pytest.mark.parametrize("rig", [{}, {"any_angle": False, "play": 0}, {"holes": 0}, {"grain": 1.0}], ids=str)
+def test_parts_of_one_type_are_not_copies(tmp_path, rig):
+    assert read(write_parts(tmp_path, range(10), **rig))[0].group_ids is None
+
+
+def test_copies_of_parts_are_still_found(tmp_path):
+    write_parts(tmp_path, range(10))
+    for number in range(10):
+        ImageOps.mirror(part(number)).save(tmp_path / "good" / f"{number + 50}.jpg", quality=90)
+    assert groups_of(read(tmp_path)[0]) == sorted(sorted([f"{n}.png", f"{n + 50}.jpg"]) for n in range(10))
 
 
 def test_one_lookalike_among_many_is_only_mentioned(tmp_path, caplog):

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from shotgap.data.collection import Array, rows_by
 from shotgap.data.copies.detail import detail_of
+from shotgap.data.copies.grain import Match
 from shotgap.messages import progress
 
 _SIZE = 32
@@ -27,19 +28,19 @@ _MOST_RESIDUAL = 0.35  # of what is left between an image and a typical classmat
 _LEAST_SHARE = 0.4
 
 
-def cropped_pairs(thumbnails: Array, targets: Array, known: Array) -> Array:
-    """(pairs, 2) rows of grey squares, each pair within one class. Rows with the same `known` are tied already."""
+def cropped_matches(thumbnails: Array, targets: Array, known: Array) -> list[Match]:
+    """Among grey squares, each pair within one class. Rows with the same `known` are tied already."""
     candidates = _candidates(thumbnails, targets, known)
     search = _Search(thumbnails)
     probes = np.random.default_rng(0).permutation(len(targets))[:_PROBES]
-    pairs: list[tuple[int, int]] = []
+    matches: list[Match] = []
     if sum(bool(search.copies_among(row, candidates[row])) for row in probes) > _LEAST_SHARE * len(probes):
         with progress("Looking for copies", len(targets)) as advance:
             for row, others in enumerate(candidates):
-                pairs += [(row, other) for other in search.copies_among(row, others)]
+                matches += search.copies_among(row, others)
                 advance(1)
-    is_augmented = len({row for row, _ in pairs}) > _LEAST_SHARE * len(targets)
-    return np.array(pairs if is_augmented else [], dtype=np.int64).reshape(-1, 2)
+    is_augmented = len({match.first for match in matches}) > _LEAST_SHARE * len(targets)
+    return matches if is_augmented else []
 
 
 def _candidates(thumbnails: Array, targets: Array, known: Array) -> list[Array]:
@@ -59,26 +60,32 @@ class _Search:
     def __init__(self, thumbnails: Array) -> None:
         self._details = torch.from_numpy(detail_of(thumbnails, 1, 2.5))[:, None]  # (images, 1, size, size)
         warps = torch.tensor([_warp(*choice) for choice in product((1, -1), _ZOOMS, _DEGREES)])
+        self._undone = np.linalg.inv(warps[:, :, :2].numpy())
         self._grids = functional.affine_grid(warps, [len(warps), 1, _SIZE, _SIZE], align_corners=False)
         self._window = (self._grids[0].norm(dim=2) < _WINDOW).float()  # the first warp changes nothing
 
-    def copies_among(self, row: int, others: Array) -> list[int]:
+    def copies_among(self, row: int, others: Array) -> list[Match]:
         if len(others) < 3:  # too few to say what a typical classmate is
             return []
-        correlations = self._correlations(row, others)
+        correlations, fits = self._correlations(row, others)
         is_close = 1 - correlations < _MOST_RESIDUAL * (1 - np.median(correlations))
-        return list(others[is_close & (correlations > _LEAST_CORRELATION)].tolist())
+        places = np.flatnonzero(is_close & (correlations > _LEAST_CORRELATION))
+        return [Match(row, others[place], self._warp_of(fits[place])) for place in places]
 
-    def _correlations(self, row: int, others: Array) -> Array:
-        """With each of the others, at the best warp and shift."""
+    def _warp_of(self, fit: int) -> Array:
+        warp, down, across = np.unravel_index(fit, (len(self._grids), _SIZE, _SIZE))
+        return np.column_stack([self._undone[warp], 2 * np.fft.fftfreq(_SIZE)[[across, down]]])
+
+    def _correlations(self, row: int, others: Array) -> tuple[Array, Array]:
+        """With each of the others, at the best warp and shift; and which those are."""
         patches = _sampled(self._details[row].expand(len(self._grids), -1, -1, -1), self._grids) * self._window
         patches = functional.normalize(patches.flatten(1)).view_as(patches)  # (warps, size, size)
         wholes = _sampled(
             self._details[others], self._grids[:1].expand(len(others), -1, -1, -1)
         )  # (others, size, size)
         lengths = _slid(self._window, wholes**2).clamp(min=1e-6).sqrt()
-        best: Tensor = (_slid(patches, wholes[:, None]).amax(dim=1) / lengths).amax(dim=(1, 2))
-        return best.numpy()
+        table = (_slid(patches, wholes[:, None]) / lengths[:, None]).flatten(1).numpy()
+        return table.max(axis=1), table.argmax(axis=1)
 
 
 def _warp(side: int, zoom: float, degrees: float) -> list[list[float]]:

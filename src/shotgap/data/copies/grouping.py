@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
+from PIL import Image
 from scipy import sparse
 
 from shotgap.data.collection import UNLABELLED, Array, Collection, rows_by, text_array
-from shotgap.data.copies.cropped import cropped_pairs
-from shotgap.data.copies.turned import turned_pairs
+from shotgap.data.copies.cropped import cropped_matches
+from shotgap.data.copies.grain import confirmed_pairs
+from shotgap.data.copies.turned import turned_matches
 from shotgap.data.survey import Thumbnails
 from shotgap.messages import count, first_few, note, option, warn
 from shotgap.options.reading import ReadOptions
@@ -18,6 +20,7 @@ from shotgap.options.reading import ReadOptions
 # Any group deals the folds afresh, and so moves every figure a little. A few copies move them less than that.
 _LEAST_CERTAIN = 0.01  # of the images, for copies by content or name
 _LEAST_ALIKE = 0.1  # for those that only look it, as a few different photos do in most data
+_SEARCHED_SIZE = 48  # pixels
 
 _EDIT = r"aug(?:mented)?|flip(?:ped)?|[hv]flip|mirror(?:ed)?|rot(?:ated?)?|bright(?:ened|ness)?|blur(?:red)?|noise|copy"
 _COPY_NAMES = (
@@ -119,9 +122,11 @@ def _pairs_by_pixels(data: Collection, thumbnails: Thumbnails, certain: Array) -
     targets = np.unique(data.labels[rows], return_inverse=True)[1]
     if len(rows) < 3:
         return certain[:0]
-    turned = rows[turned_pairs(thumbnails.pixels[is_usable], targets)]
+    pixels = thumbnails.pixels[is_usable]
+    small = np.array([Image.fromarray(one).resize((_SEARCHED_SIZE,) * 2) for one in pixels])
+    turned = rows[confirmed_pairs(turned_matches(small, targets), pixels)]
     known = _components(data, np.concatenate([certain, turned]))[rows]
-    return np.concatenate([turned, rows[cropped_pairs(thumbnails.pixels[is_usable], targets, known)]])
+    return np.concatenate([turned, rows[confirmed_pairs(cropped_matches(small, targets, known), pixels)]])
 
 
 def _rows_by_class(data: Collection) -> list[Array]:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from shotgap.data.collection import Array
 from shotgap.data.copies.detail import detail_of
+from shotgap.data.copies.grain import Match
 
 _RINGS, _ANGLES, _HARMONICS = 16, 128, 48
 _CANDIDATES = 32  # for each image
@@ -21,9 +22,9 @@ _MOST_RESIDUAL = 0.35  # of what is left between an image and the others that me
 _MOST_COPIES = 24
 
 
-def turned_pairs(thumbnails: Array, targets: Array) -> Array:
-    """(pairs, 2) rows of grey squares, each pair within one class."""
-    others, correlations = _best_matches(_ring_spectra(thumbnails))  # both (images, candidates)
+def turned_matches(thumbnails: Array, targets: Array) -> list[Match]:
+    """Among grey squares, each pair within one class."""
+    others, correlations, turns = _best_matches(_ring_spectra(thumbnails))  # each (images, candidates)
     is_classmate = targets[others] == targets[:, None]
 
     # Parts in a fixture all correlate. A copy must do far better than other classes do, and most of its own.
@@ -33,8 +34,13 @@ def turned_pairs(thumbnails: Array, targets: Array) -> Array:
     usual_residual = 1 - np.maximum(resemblance[:, None], resemblance[others])
 
     is_copy = is_classmate & (correlations > _LEAST_CORRELATION) & (1 - correlations < _MOST_RESIDUAL * usual_residual)
-    rows, places = np.nonzero(is_copy)
-    return np.stack([rows, others[rows, places]], axis=1)
+    return [Match(row, others[row, place], _warp(turns[row, place])) for row, place in np.argwhere(is_copy)]
+
+
+def _warp(turn: int) -> Array:
+    is_mirrored, step = divmod(turn, _ANGLES)
+    angle, side = step * 2 * np.pi / _ANGLES, -1 if is_mirrored else 1
+    return np.array([[np.cos(angle), -side * np.sin(angle), 0], [np.sin(angle), side * np.cos(angle), 0]])
 
 
 def _ring_spectra(thumbnails: Array) -> Tensor:
@@ -50,15 +56,16 @@ def _ring_spectra(thumbnails: Array) -> Tensor:
     return spectra
 
 
-def _best_matches(spectra: Tensor) -> tuple[Array, Array]:
-    """Each image's likeliest copies, and its correlation with each at the best angle, mirrored or not."""
+def _best_matches(spectra: Tensor) -> tuple[Array, Array, Array]:
+    """Each image's likeliest copies, and its correlation with each at the best turn, mirrored or not, and that turn."""
     magnitudes = spectra.abs().flatten(1)  # which neither a turn nor a mirror changes
     magnitudes = torch.nn.functional.normalize(magnitudes - magnitudes.mean(dim=0), dim=1)
-    others, correlations = [], []
+    others, best = [], []
     for rows in torch.arange(len(spectra)).split(_ROWS_AT_A_TIME):
         likeness = (magnitudes[rows] @ magnitudes.T).scatter(1, rows[:, None], -torch.inf)
         others.append(likeness.topk(min(_CANDIDATES, len(spectra) - 1)).indices)
         turned_and_mirrored = torch.stack([spectra[rows].conj(), spectra[rows]])  # (2, rows, rings, harmonics)
-        products = torch.einsum("mirh,icrh->mich", turned_and_mirrored, spectra[others[-1]])
-        correlations.append(torch.fft.irfft(products, _ANGLES).amax(dim=(0, 3)))
-    return torch.cat(others).numpy(), torch.cat(correlations).numpy()
+        products = torch.einsum("mirh,icrh->icmh", turned_and_mirrored, spectra[others[-1]])
+        best.append(torch.fft.irfft(products, _ANGLES).flatten(2).max(dim=2))
+    correlations, turns = (torch.cat(parts).numpy() for parts in zip(*best, strict=True))
+    return torch.cat(others).numpy(), correlations, turns
