@@ -130,6 +130,7 @@ def own_samples(folder):
     shotgap.fit(LABELLED, encoder="run", out=folder / "model")
     shutil.copytree("run", folder / "run")
     blended_model().save(folder / "blend")
+    shotgap.export(folder / "model", out=folder / "model.onnx")
     expected = {name: answers(folder / name) for name in ("model", "blend")}
     expected["run"] = shotgap.embed(NEW, encoder="run").features.tolist()
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

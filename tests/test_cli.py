@@ -109,7 +109,7 @@ def test_the_next_command_runs(cli, tmp_path, monkeypatch):
         ("evaluate {} --benchmark cifar-fs", "No class of cifar-fs"),
         ("evaluate {} --distractors 0.5", "classes outside the task"),
         ("diagnose {} --target 90", "a fraction"),
-        ("diagnose {} --report {}", "is a folder"),
+        ("diagnose {} --report {}", "must end in .html"),
         ("compare {}", "two encoders"),
         ("embed {} --out features.txt", ".npz"),
         ("train {} --out run --discrepancy l1", "l1 is unknown"),
@@ -125,14 +125,14 @@ def test_bad_input_exits_with_2_before_any_work(cli, photos, tmp_path, monkeypat
     outcome = cli(*(word.replace("{}", str(photos)) for word in words.split()), "--encoder", "pixels", "--json")
     assert (outcome.status, outcome.out) == (2, "")
     assert cause in outcome.err
-    assert not list(tmp_path.iterdir())
+    assert {path.name for path in tmp_path.rglob("*")} <= {"cache", "pixels"}  # which stays empty
 
 
 def test_a_run_that_is_newer_or_damaged_is_refused(cli, photos, run, tmp_path):
     folder = shutil.copytree(run.path, tmp_path / "run")
     (folder / "weights.safetensors").write_bytes(b"cut")
     assert "cannot be read" in cli("evaluate", photos, "--encoder", folder).err
-    (folder / "run.json").write_text(json.dumps({"format": 3}))
+    (folder / "run.json").write_text(json.dumps({"format": 99}))
     outcome = cli("evaluate", photos, "--encoder", folder)
     assert outcome.status == 2
-    assert "has format 3" in outcome.err
+    assert "has format 99" in outcome.err

@@ -73,11 +73,22 @@ def test_backbones_too_large_to_store_keep_their_weights_names_and_shapes(stored
     ]
 
 
-def test_format_2_gives_the_same_answers():
-    folder, expected = STORED / "format-2", expected_in(STORED / "format-2")
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_formats_give_the_same_answers(version):
+    folder = STORED / f"format-{version}"
+    expected = expected_in(folder)
     np.testing.assert_allclose(shotgap.embed(NEW, encoder=folder / "run").features, expected["run"], atol=1e-5)
     for name in ("model", "blend"):
         assert_same_answers(folder / name, NEW, expected[name])
+    assert_same_answers(folder / "model.onnx", NEW, expected["model"])
+
+
+@pytest.mark.parametrize("name", ["format-2/model", "format-2/remembering", "format-3/model"])
+def test_a_stored_model_can_be_updated(name):
+    old = shotgap.load(STORED / name)
+    result = shotgap.fit(old, ([picture(9, number) for number in range(6)], ["new"] * 6))
+    assert result.classes == [*old.classes, "new"]
+    assert result.model.predict([picture(9, 50), *NEW]) == ["new", *old.predict(NEW)]
 
 
 @pytest.mark.parametrize("repository", ["FEAT", "rfs", "MetaOptNet"])
@@ -148,7 +159,7 @@ def test_one_changed_byte_in_the_weights_is_noticed(tmp_path, file):
         shotgap.train(LABELLED, init=path.parent) if "phase1" in file else shotgap.load(path.parent)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize(
     ("key", "value"), [("scale", None), ("scale", float("nan")), ("classes", "abc"), ("calibrated", [])]
 )

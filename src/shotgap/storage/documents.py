@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # predicting from an ONNX file reads documents, and must not 
     from torch import Tensor
 
 FORMAT = 1  # of feature files, grids, ONNX metadata and the --json documents
-FOLDER_FORMAT = 2  # of RUN and MODEL folders
+FOLDER_FORMAT = 3  # of RUN and MODEL folders
 
 Json = dict[str, Any]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
