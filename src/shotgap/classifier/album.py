@@ -16,7 +16,7 @@ def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model 
 
     Where the photos lie is recorded on this machine. The model itself shows or names them only with `thumbnails`.
     """
-    if model.memory is None or model.framing is None:
+    if (memory := model.memory) is None or model.framing is None:
         return model
     model = replace(model, signatures=_signatures(model, data, earlier))
     originals = Originals(model, earlier)
@@ -29,8 +29,8 @@ def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model 
     album = list(originals.pictures(range(len(model.album))).values())
     if missing := sum(not picture.thumbnail for picture in album):
         warn(f"The model has no thumbnail of {count(missing, 'labelled photo')}. Give the photos as data too.")
-    notes = model.memory.notes.model_copy(update={"album": album})
-    return replace(model, memory=replace(model.memory, notes=notes))
+    notes = memory.notes.model_copy(update={"album": album})
+    return replace(model, memory=replace(memory, notes=notes))
 
 
 def _signatures(model: Model, data: Collection, earlier: Model | None) -> Array:

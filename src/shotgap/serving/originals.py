@@ -103,7 +103,7 @@ def _is_file(name: str) -> bool:
 
 def _known_to(models: Sequence[Predictor]) -> dict[int, _Original]:
     """This machine's records, and whatever the models themselves hold."""
-    known = {}
+    known: dict[int, _Original] = {}
     for model in models:
         with _record_of(model) as entry, suppress(OSError, ValueError):  # another process may be replacing it
             if entry.is_whole():

@@ -33,7 +33,7 @@ def confirmed_pairs(matches: list[Match], pixels: Array) -> Array:
     """
     families, pairs = DisjointSet(range(len(pixels))), []
     for first, second, warp in matches:
-        if not families.connected(first, second) and grain_correlation(*pixels[[first, second]], warp) > _SHARED:
+        if not families.connected(first, second) and grain_correlation(pixels[first], pixels[second], warp) > _SHARED:
             families.merge(first, second)
             pairs.append((first, second))
     usual_size = np.quantile([families.subset_size(row) for row in range(len(pixels))], 0.75, method="lower")

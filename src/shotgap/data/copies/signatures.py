@@ -115,7 +115,7 @@ class _Search:
 
 def _mismatch(likeness: Array, signs: Array) -> Array:
     """Each bit counts by how clearly the image shows it. A blank image matches nothing."""
-    return np.asarray(1 - likeness @ signs.T / (np.abs(likeness).sum(axis=1, keepdims=True) + 2)) / 2
+    return np.asarray((1 - likeness @ signs.T / (np.abs(likeness).sum(axis=1, keepdims=True) + 2)) / 2)
 
 
 def _frequencies(grey: Array) -> Array:

@@ -117,7 +117,7 @@ def _belongs_among(word: str, classes: set[str]) -> bool:
 
 def _joined_classes(in_doubt: set[str], labels: set[str]) -> dict[str, tuple[str, ...]]:
     """`miner;rust` names two classes where each is a label too. `Smith, John` names one."""
-    joined = {}
+    joined: dict[str, tuple[str, ...]] = {}
     for joiner in _JOINERS:
         split = {cell: tuple(filter(None, map(str.strip, cell.split(joiner)))) for cell in in_doubt}
         several = {cell: names for cell, names in split.items() if len(set(names)) > 1}

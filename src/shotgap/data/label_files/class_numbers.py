@@ -31,7 +31,7 @@ def listed_names(labels: Collection[str], files: Iterable[Path], encoding: str |
     if not labels or not are_numbers(labels):
         return {}
     numbers = {label: int(without_decimals(label)) for label in sorted(labels)}
-    lists = {file: names for file in files if may_list_classes(file) and (names := _read_list(file, encoding))}
+    lists = {file: read for file in files if may_list_classes(file) and (read := _read_list(file, encoding))}
     fitting = {file: names for file, listed in lists.items() if (names := _names_of(numbers, listed))}
     if len({tuple(names.items()) for names in fitting.values()}) == 1:
         file, names = next(iter(fitting.items()))

@@ -115,7 +115,7 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
     is_predicted = {"confidence", "unfamiliar"} <= set(header)
     return LabelFile(
         "a one-hot label table" if one_hot else "a label table",
-        [entry_of(*row, *read) for row, *read in zip(body, paths, labels_by_row, strict=True)],
+        [entry_of(*row, path, own) for row, path, own in zip(body, paths, labels_by_row, strict=True)],
         lacks_labels=None if one_hot or label is not None else _no_label_column(file, header),
         is_predicted=is_predicted,
         is_literal=bool(one_hot) or is_predicted or tuple(header) == HEADER,
