@@ -183,9 +183,11 @@ def test_the_cheaper_action_leads_only_where_the_ranges_overlap(spread, order):
 
 
 def test_a_thorough_diagnosis_measures_the_gain(tiny_defaults):  # noqa: F811
-    images, labels = LABELLED[0], np.random.default_rng(0).permutation(LABELLED[1])
-    result = shotgap.diagnose((images, labels), effort="thorough", episodes=10)
-    thorough, normal = (shotgap.fit(images, labels, effort=effort).accuracy for effort in ("thorough", "normal"))
+    labels = np.array(LABELLED[1])
+    labels[::5] = np.roll(labels[::5], 2)  # so that there is an error to reduce
+    data, options = (LABELLED[0], labels), {"separate_copies": True}
+    result = shotgap.diagnose(data, effort="thorough", episodes=10, **options)
+    thorough, normal = (shotgap.fit(data, effort=effort, **options).accuracy for effort in ("thorough", "normal"))
     assert result.model.accuracy == thorough
     assert result.verdict.gains["features"].mean == pytest.approx(thorough.mean - normal.mean)
     assert result.verdict.gains["features"].interval == "images"

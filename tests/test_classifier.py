@@ -162,7 +162,7 @@ def test_suggestions_cover_the_classes_and_go_straight_to_fit(tmp_path, cli):
     assert {row["label"] for row in rows} == {""}
     table.write_text("path,label\n" + "".join(f"{row['path']},{row['path'].split('/')[-2]}\n" for row in rows))
     assert cli("fit", table, "--out", tmp_path / "model", "--json", *options).json["data"]["classes"] == 6
-    assert "may hold labels" in cli("suggest", tmp_path / "pool", "--count", 6, "--out", table, *options).err
+    assert "has changed since" in cli("suggest", tmp_path / "pool", "--count", 6, "--out", table, *options).err
 
     done = {str((table.parent / row["path"]).resolve()) for row in rows}
     for extra in (["--exclude", table, *options], ["--exclude", table, "--random"], ["--model", tmp_path / "model"]):

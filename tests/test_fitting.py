@@ -101,12 +101,16 @@ def test_early_layers_that_avoid_no_mistake_get_no_weight(shots):
 
 
 def test_early_layers_earn_their_place_from_two_labels_a_class():
-    targets, rng = np.arange(204) % 2, np.random.default_rng(3)
-    matrices = {"output": rng.normal(size=(204, 16)), "mean_1": np.eye(16)[targets] + rng.normal(0, 0.05, (204, 16))}
-    known = [0, 2, 1, 3]
-    fitted = fitted_on(collection([2, 2]), blocks_of(**{name: rows[known] for name, rows in matrices.items()}))
-    new = torch.cat([block.rows for block in blocks_of(**matrices)], dim=1)
-    assert np.mean(fitted.predict(new).numpy() == targets) > 0.9
+    targets, known, accuracies = np.arange(208) % 4, [0, 4, 1, 5, 2, 6, 3, 7], []
+    for rng in map(np.random.default_rng, range(10)):  # the last layer, which is noise, can be right by luck
+        blocks = blocks_of(
+            output=rng.normal(size=(208, 16)), mean_1=np.eye(16)[targets] + rng.normal(0, 0.05, (208, 16))
+        )
+        fitted = fitted_on(collection([2] * 4), [replace(block, rows=block.rows[known]) for block in blocks])
+        accuracies.append(
+            np.mean(fitted.predict(torch.cat([block.rows for block in blocks], dim=1)).numpy() == targets)
+        )
+    assert np.mean(accuracies) > 0.85
 
 
 @pytest.mark.parametrize(("avoided", "added"), [(0, 0), (0, 3), (1, 0), (2, 0), (3, 3), (9, 2), (2, 9)])
@@ -156,10 +160,10 @@ def arrows(numbers, directions):
 def test_mirrors_are_dropped_where_they_change_the_class():
     shares = {}
     for directions in (("left", "right"), ("up", "down")):
-        fitted = shotgap.fit(*arrows(range(15), directions), encoder="pixels")
+        fitted = shotgap.fit(*arrows(range(20), directions), encoder="pixels")
         shares[directions[0]] = {step.name: step.weight for step in fitted.steps}["mirrored views"]
         images, labels = arrows(range(20, 70), directions)
-        assert np.mean(fitted.model.predict(images) == labels) > 0.8
+        assert np.mean(fitted.model.predict(images) == labels) > 0.9
     assert shares["left"] == 0 < shares["up"]
 
 
