@@ -275,3 +275,13 @@ def test_a_new_model_corrects_and_an_updated_one_keeps_its_decoding(tmp_path):
     updated = shotgap.load(tmp_path / "updated")
     assert updated.framing.decoding == 1
     assert updated.encoder.fingerprints() == shotgap.load(tmp_path / "new").encoder.fingerprints()
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_a_white_drawing_is_laid_over_black(mode):
+    strokes, drawing, file = picture(0, 0)[..., 0], Image.new(mode, (16, 16), "white"), io.BytesIO()
+    drawing.putalpha(Image.fromarray(strokes))
+    drawing.save(file, "PNG")
+    np.testing.assert_array_equal(np.asarray(decode(file.getvalue()))[..., 1], strokes)
+    assert np.min(decode(file.getvalue(), decoding=1)) == 255
+    assert may_be_corrected(file.getvalue())

@@ -1,5 +1,7 @@
 """Images of more than eight bits share one range of values."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -105,8 +107,9 @@ def test_a_float_image_that_passes_1_does_not_turn_black_in_silence(tmp_path):
     assert of_files.encoder.backbone.preprocessing.framing.value_range == (0, 1)
     for new in (tmp_path / "new.tif", [RAMP * 1.02]):
         assert of_files.predict(new) == ["down"]
-        assert "nearly black" not in "".join(shotgap.predict(of_files, new).warnings)
-        assert "nearly black" in "".join(shotgap.predict(of_photos, new).warnings)
+        np.testing.assert_allclose(of_photos.predict_proba(new), of_photos.predict_proba([RAMP]), atol=0.02)
+        assert "nearly black" not in "".join(shotgap.predict(of_photos, new).warnings)
+        assert "nearly black" in "".join(shotgap.predict(Path(__file__).parent / "stored/format-2/model", new).warnings)
 
 
 def test_a_run_with_no_range_keeps_its_rule(run):

@@ -140,9 +140,7 @@ def test_blank_and_identical_images_are_warned_of(tmp_path):
     at_the_edge.save(tmp_path / "kind00" / "edge.png")
     assert not read(tmp_path)[1]
     for number in range(2):
-        drawing = Image.new("RGBA", (16, 16), "white")
-        drawing.putalpha(Image.fromarray(picture(number, 0)[..., 0]))
-        drawing.save(tmp_path / "kind00" / f"white{number}.png")
+        Image.new("RGBA", (16, 16 + number)).save(tmp_path / "kind00" / f"empty{number}.png")
     SCENE.save(tmp_path / "kind00" / "same.png")
     SCENE.save(tmp_path / "kind01" / "same.bmp")
     data, warnings = read(tmp_path)

@@ -50,6 +50,8 @@ def awkward(tmp_path_factory):
     Image.fromarray(colour[..., 0] * np.uint16(16)).save(folder / "twelve-bits.png")
     Image.fromarray(colour[..., 0] * np.uint16(257)).save(folder / "sixteen-bits.tif")
     Image.fromarray(colour[..., 0] / np.float32(255)).save(folder / "floats.tif")
+    Image.fromarray(colour[..., 0] / np.float32(0.98 * colour[..., 0].max())).save(folder / "past-one.tif")
+    Image.fromarray(np.dstack([np.full_like(colour, 255), colour[..., 0]])).save(folder / "white-drawing.png")
     return sorted(folder.iterdir())
 
 

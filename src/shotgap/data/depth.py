@@ -31,12 +31,17 @@ def to_eight_bits(values: NDArray[Any], value_range: ValueRange | None = None) -
     return np.asarray(np.rint((clipped - black) * (255 / (white - black))), dtype=np.uint8)
 
 
+def overshoots(values: NDArray[Any]) -> bool:
+    """Whether it runs a little past a white of 1, as after resampling or sharpening."""
+    return values.dtype.kind == "f" and 1 < np.nanmax(values, initial=0) < _NEARLY_BLACK and not is_eight_bit(values)
+
+
 def warn_if_darkened(values: NDArray[Any]) -> None:
-    """For an image that is scaled alone."""
-    if values.dtype.kind == "f" and 1 < np.nanmax(values, initial=0) < _NEARLY_BLACK:
+    """For an image that is scaled alone, under the first decoding."""
+    if overshoots(values):
         warn(
-            "An image has values a little over 1, so it is read on a scale of 255 and comes out nearly black. "
-            "Clip it to 1, or fit the model with a value range of 0,1."
+            "An image has values a little over 1, which a model from an earlier release takes for nearly black. "
+            "Clip it to 1, or fit the model again."
         )
 
 

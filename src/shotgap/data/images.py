@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from shotgap.data import raw, tiff
 from shotgap.data.bands import has_extra_band, without_measured_band
 from shotgap.data.colour import in_srgb, transform_of
-from shotgap.data.depth import ValueRange, to_eight_bits, warn_if_darkened
+from shotgap.data.depth import ValueRange, overshoots, to_eight_bits, warn_if_darkened
 from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
 from shotgap.messages import InputError
 from shotgap.options.images import ImageOptions
@@ -26,7 +26,8 @@ SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}
 PAD_COLOUR = (128, 128, 128)
 
 # An encoder keeps the decoding that it was made with. 1 takes a file's first image and its values as they are.
-# 2 makes corrections: it looks behind a preview, leaves out a band that is no transparency, and converts to sRGB.
+# 2 makes corrections: it looks behind a preview, leaves out a band that is no transparency, converts to sRGB, lays a
+# white drawing over black, and clips values that run a little past 1.
 Decoding = Literal[1, 2]
 DECODING: Decoding = 2
 
@@ -34,7 +35,9 @@ _JUST_BEFORE_THE_CENTRE = (0.4999, 0.4999)  # an odd margin then always has its 
 _DEEP_COLOUR = {1: re.compile(r"RGBA?;16[BLN]"), 2: re.compile(r"RGB[AX]?;16[BLN]")}  # by decoding; X is a spare band
 _DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, OverflowError, struct.error)
-_PROFILE_MARKS = {b"\xff\xd8\xff": b"ICC_PROFILE", b"\x89PN": b"iCCP"}  # by how a JPEG and a PNG begin
+# Of a profile or of transparency, by how a JPEG and a PNG begin.
+_MARKS = {b"\xff\xd8\xff": re.compile(b"ICC_PROFILE"), b"\x89PN": re.compile(b"iCCP|tRNS|IHDR.{9}[\4\6]", re.DOTALL)}
+_NEARLY_WHITE = 248
 _HUGE = 100_000_000  # pixels, past which each converted copy takes hundreds of megabytes
 _SHRINK, _STRIP_ROWS = 4, 256
 _TO_UPRIGHT = {
@@ -78,7 +81,7 @@ def decode(
             pixels = np.array(image)
             pixels[..., :3] = to_eight_bits(_deep_colours(image, file), value_range)
             image.paste(Image.fromarray(pixels))
-        if image.mode == "F" and not value_range:
+        if image.mode == "F" and not value_range and decoding == 1:
             warn_if_darkened(np.asarray(image))
         is_huge = image.width * image.height > _HUGE and image.mode not in _DEEP_MODES
         if is_huge and at_least and min(image.size) >= _SHRINK * at_least:
@@ -88,7 +91,7 @@ def decode(
 
 def may_be_corrected(content: bytes) -> bool:
     """False only where every decoding gives the same pixels. Every file is asked, so the usual ones are not opened."""
-    if (mark := _PROFILE_MARKS.get(content[:3])) and mark not in content:
+    if (marks := _MARKS.get(content[:3])) and not marks.search(content):
         return False
     try:
         with _opened(content) as image:
@@ -99,7 +102,11 @@ def may_be_corrected(content: bytes) -> bool:
 
 def needs_correcting(image: Image.Image) -> bool:
     """As far as its header shows."""
-    return transform_of(image) is not None or has_extra_band(image)
+    return transform_of(image) is not None or has_extra_band(image) or image.has_transparency_data or image.mode == "F"
+
+
+def range_for(values: NDArray[Any], value_range: ValueRange | None, decoding: Decoding) -> ValueRange | None:
+    return (0, 1) if value_range is None and decoding > 1 and overshoots(values) else value_range
 
 
 def deep_values_in(file: Path | bytes) -> NDArray[Any] | None:
@@ -126,9 +133,10 @@ def to_rgb(
     image.load()  # a TIFF turns itself as it loads
     orientation, transform = _orientation(image), transform_of(image) if decoding > 1 else None
     if image.mode in _DEEP_MODES:
-        image = Image.fromarray(to_eight_bits(np.asarray(image), value_range))
+        values = np.asarray(image)
+        image = Image.fromarray(to_eight_bits(values, range_for(values, value_range, decoding)))
     if decoding > 1:
-        image = without_measured_band(image)
+        image = _with_white_drawing_shown(without_measured_band(image))
     if transform is None:
         return _upright(_over_white(image), orientation)
     if image.mode != transform.input_mode or image.has_transparency_data:
@@ -198,6 +206,15 @@ def _orientation(image: Image.Image) -> Any:
 
 def _upright(image: Image.Image, orientation: Any) -> Image.Image:
     return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
+
+
+def _with_white_drawing_shown(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data or np.min(_over_white(image)) < _NEARLY_WHITE:
+        return image
+    drawing = image.convert("RGBA")
+    if drawing.getchannel("A").getbbox() is None:  # nothing is drawn
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), drawing).convert("RGB")
 
 
 def _over_white(image: Image.Image) -> Image.Image:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shotgap.data.arrays import image_values
-from shotgap.data.depth import ValueRange, is_eight_bit, to_eight_bits, warn_if_darkened
+from shotgap.data.depth import ValueRange, is_eight_bit, overshoots, to_eight_bits, warn_if_darkened
 from shotgap.data.images import (
     DECODING,
     Decoding,
@@ -28,6 +28,7 @@ from shotgap.data.images import (
     has_more_pages,
     may_be_corrected,
     needs_correcting,
+    range_for,
     to_rgb,
 )
 from shotgap.messages import option, require
@@ -151,7 +152,7 @@ class DecodedImages(_Hashed):
             "An image has negative or NaN pixels. Give values from 0 to 1 or to 255: shotgap normalises them itself. "
             f"If they are measurements, give {option('value_range')}.",
         )
-        if not value_range:
+        if not value_range and decoding == 1:
             warn_if_darkened(values)
         return self._picture(values, value_range, decoding)
 
@@ -175,6 +176,8 @@ class DecodedImages(_Hashed):
         item = self.items[row]
         if isinstance(item, Image.Image) and needs_correcting(item):  # its digest covers neither profile nor band
             self._corrections[row] = digest(to_rgb(item).tobytes())
+        elif not isinstance(item, Image.Image) and overshoots(values := image_values(item)):
+            self._corrections[row] = digest(values.tobytes())
         return self._digest(item)
 
     def _digest(self, item: Any) -> int:
@@ -191,7 +194,7 @@ class DecodedImages(_Hashed):
         return digest(str(image.size).encode() + image.tobytes())
 
     def _picture(self, values: NDArray[Any], value_range: ValueRange | None, decoding: Decoding) -> Image.Image:
-        pixels = values if values.dtype == np.uint8 else to_eight_bits(values, value_range)
+        pixels = values if values.dtype == np.uint8 else to_eight_bits(values, range_for(values, value_range, decoding))
         if self.bgr and pixels.ndim == 3:
             pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]  # alpha stays last
         return to_rgb(Image.fromarray(pixels), decoding=decoding)

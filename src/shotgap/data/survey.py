@@ -77,8 +77,8 @@ def warn_of_blank_images(data: Collection, thumbnails: Thumbnails) -> None:
     ]
     if blank:
         warn(
-            f"Found {count(len(blank), 'blank image')}, of one colour all over: {first_few(blank, 3)}. Transparency is "
-            f"laid over white, which hides a white drawing. For deep images, see {option('value_range')}."
+            f"Found {count(len(blank), 'blank image')}, of one colour all over: {first_few(blank, 3)}. "
+            f"For images of more than eight bits, see {option('value_range')}."
         )
 
 
