@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import shotgap
 from shotgap.api import housekeeping, labelling
-from shotgap.classifier import efforts, fitting, tuning
+from shotgap.classifier import augmentation, efforts, fitting, tuning, updating
 from shotgap.cli import app
 from shotgap.data import glyphs
 from shotgap.encoders import choose, probing
@@ -72,7 +72,8 @@ def prepare():
     save_captioned("siglip")
     choose.DEFAULT_ENCODER, efforts.SECOND_ENCODER = "dinov2", "siglip"
     fitting._NEARLY_SOLVED, tuning._LEAST_SHOWN, tuning._LEAST_EPOCHS, tuning._EPISODES = 2, 1, 1, 1
-    fitting.HEADS, efforts.VIEWS = ("lda@0.1",), efforts.VIEWS[2:]
+    fitting.HEADS = ("lda@0.1",)
+    augmentation.VIEWS = updating.VIEWS = augmentation.VIEWS[2:]
     probing.usual_read_outs = lambda _: ("spread@1", "core@2")
 
     labelling.serving = as_its_page_would

@@ -163,7 +163,7 @@ def test_an_archive_that_changes_after_it_is_hashed_poisons_nothing(folder, tmp_
         patch.setattr(
             archives,
             "extract",
-            lambda *arguments: (shutil.make_archive(folder, "zip", folder / "kind00"), extract(*arguments)),
+            lambda *arguments, **_: (shutil.make_archive(folder, "zip", folder / "kind00"), extract(*arguments)),
         )
         with pytest.raises(InputError, match="changed while it was being unpacked"):
             read(archive)

@@ -125,7 +125,7 @@ def test_bad_input_exits_with_2_before_any_work(cli, photos, tmp_path, monkeypat
     outcome = cli(*(word.replace("{}", str(photos)) for word in words.split()), "--encoder", "pixels", "--json")
     assert (outcome.status, outcome.out) == (2, "")
     assert cause in outcome.err
-    assert {path.name for path in tmp_path.rglob("*")} <= {"cache", "pixels"}  # which stays empty
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_run_that_is_newer_or_damaged_is_refused(cli, photos, run, tmp_path):

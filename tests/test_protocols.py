@@ -254,7 +254,7 @@ def test_a_name_must_fit_one_image(file):
     with pytest.raises(InputError, match=r"names 2.png, which could be c0000/2.png, c0001/2.png"):
         shotgap.evaluate(data, episodes_from=written(file, [spelled | {"query": ["2.png"]}]))
     with pytest.raises(InputError, match="several rows are called"):
-        shotgap.evaluate(data | {"paths": LABELS}, save_episodes=file)
+        shotgap.evaluate(data | {"paths": LABELS}, save_episodes=file, overwrite=True)
 
 
 @pytest.mark.parametrize(

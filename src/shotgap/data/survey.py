@@ -18,7 +18,7 @@ from shotgap.data.store import decode_batches, pixels_key
 from shotgap.messages import count, first_few, option, progress, warn
 from shotgap.options.reading import ReadOptions
 from shotgap.storage.atomic import replacing
-from shotgap.storage.cache import private_folder, trim_cache
+from shotgap.storage.cache import cache_root, private_folder, trim_cache
 
 MAX_SURVEYED = 10_000
 THUMBNAIL_SIZE = 96
@@ -53,13 +53,14 @@ def thumbnails_of(data: Collection) -> Thumbnails:
     """Of every image, or of a sample where there are too many."""
     rows = np.arange(len(data)) if len(data) <= MAX_SURVEYED else _sample_of(data)
     framing = Framing(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
-    path = private_folder("pixels") / f"{pixels_key(data, framing)}-thumbnails.npz"
-    with suppress(*_MISSING_OR_DAMAGED), np.load(path) as stored:
+    name = f"{pixels_key(data, framing)}-thumbnails.npz"
+    with suppress(*_MISSING_OR_DAMAGED), np.load(cache_root() / "pixels" / name) as stored:
         return Thumbnails(stored["rows"], stored["pixels"])
     started = time.monotonic()
     thumbnails = _decoded(data, rows, framing)
     has_changed = data.images is not None and data.images.has_changed()
     if time.monotonic() - started > _SECONDS_WORTH_CACHING and not has_changed:
+        path = private_folder("pixels") / name
         with suppress(OSError), replacing(path) as draft, draft.open("wb") as file:  # the cache may be full
             np.savez(file, rows=thumbnails.rows, pixels=thumbnails.pixels)
         trim_cache()
