@@ -12,8 +12,7 @@ from common import arguments, publish
 from field_sets import CPU, Task, tasks_in
 from shortcut_sets import Pair, styled_pairs, tinted_pairs
 from sklearn.linear_model import RidgeClassifier
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import balanced_accuracy_score, pairwise_distances_argmin
 from sklearn.preprocessing import normalize
 
 import shotgap
@@ -32,9 +31,10 @@ def accuracies(labelled: Collection, new: Collection, seed: int = 0) -> list[flo
     """Of `fit`, and on the last layer of a ridge head and of the nearest labelled photo."""
     model = shotgap.fit(labelled, seed=seed).model
     known, unseen = (embedded_blocks(data, model.encoders, CPU)[1] for data in (labelled, new))
-    answers = [model.classify(unseen).argmax(dim=1)] + [
-        head.fit(normalize(known[0]), labelled.targets).predict(normalize(unseen[0]))
-        for head in (RidgeClassifier(), KNeighborsClassifier(1))
+    answers = [
+        model.classify(unseen).argmax(dim=1),
+        RidgeClassifier().fit(normalize(known[0]), labelled.targets).predict(normalize(unseen[0])),
+        labelled.targets[pairwise_distances_argmin(unseen[0], known[0], metric="cosine")],
     ]
     return [balanced_accuracy_score(new.targets, own) for own in answers]
 

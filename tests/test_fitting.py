@@ -8,7 +8,6 @@ import pytest
 import torch
 from make_stored import LABELLED, NEW, save_source
 from samples import clusters, collection
-from scipy.stats import binomtest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
@@ -16,7 +15,8 @@ from sklearn.preprocessing import normalize
 import shotgap
 from shotgap import InputError
 from shotgap.classifier.augmentation import VIEWS, Augmentation
-from shotgap.classifier.evidence import chance_of_fewer_mistakes
+from shotgap.classifier.candidates import Candidate
+from shotgap.classifier.evidence import Evidence
 from shotgap.classifier.fitting import fit_classifier
 from shotgap.classifier.mixes import Block, Space, mixes_of
 from shotgap.encoders.encoder import Backbone
@@ -113,12 +113,15 @@ def test_early_layers_earn_their_place_from_two_labels_a_class():
     assert np.mean(accuracies) > 0.85
 
 
-@pytest.mark.parametrize(("avoided", "added"), [(0, 0), (0, 3), (1, 0), (2, 0), (3, 3), (9, 2), (2, 9)])
-def test_a_rivals_share_follows_mcnemars_exact_test(avoided, added):
-    of_simpler = torch.tensor([True] * avoided + [False] * added + [True, False])
-    of_rival = torch.tensor([False] * avoided + [True] * added + [True, False])
-    p_value = binomtest(avoided, avoided + added, alternative="greater").pvalue if avoided else 1
-    assert chance_of_fewer_mistakes(of_rival, of_simpler, torch.ones(len(of_rival))) == pytest.approx(1 - p_value)
+@pytest.mark.parametrize(("avoided", "share"), [(0, 0), (1, 0.5), (2, 0.75), (3, 0.875)])
+def test_further_layers_get_a_share_by_the_mistakes_that_they_avoid(avoided, share):
+    data, blocks = collection([50, 50]), blocks_of(output=np.eye(2), mean_1=np.eye(2))
+    candidates = [Candidate(mix, (), "pn") for mix in mixes_of(blocks, ())[:2]]
+    sure = torch.eye(2)[data.targets]
+    unsure = sure * torch.logspace(-3, 0, 100)[:, None]  # so that by likelihood alone, the rival would take all
+    unsure[:avoided] *= -1
+    weights = Evidence(candidates, torch.stack([unsure, sure]), data, data.targets).weights(lambda _: True)
+    assert weights[1] == pytest.approx(share, abs=0.02)
 
 
 def test_one_label_a_class_gives_a_ridge_head_on_the_last_layer():

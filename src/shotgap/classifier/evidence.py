@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import torch
-from scipy.special import betainc
 from torch import Tensor
 
 from shotgap.analysis.crossfit import calibrated_scale, doubting_losses
@@ -64,8 +63,9 @@ class Evidence:
         steps = complexities[is_allowed].unique()
         weights, *further = (self._competing(is_allowed & (complexities <= most)) for most in steps)
         for rival in further:
-            share = chance_of_fewer_mistakes(self._mistakes(rival), self._mistakes(weights), self._row_weights)
-            weights = _without_lightest(weights.lerp(rival, share))
+            # The mistakes that a rival adds have lowered its likelihood already.
+            avoided = self._row_weights[self._mistakes(weights) & ~self._mistakes(rival)].sum()
+            weights = _without_lightest(weights.lerp(rival, share_earned(float(avoided))))
         return weights
 
     def _mistakes(self, weights: Tensor) -> Tensor:
@@ -93,10 +93,9 @@ class Evidence:
         return scale, float(doubting_losses(scale * logits, self._targets) @ self._row_weights)
 
 
-def chance_of_fewer_mistakes(of_rival: Tensor, of_simpler: Tensor, row_weights: Tensor) -> float:
-    """One less the p-value of McNemar's exact test: 0 if it avoids no mistake, 1/2 for one, and 3/4 for two."""
-    avoided, added = (float(row_weights[own].sum()) for own in (of_simpler & ~of_rival, of_rival & ~of_simpler))
-    return float(betainc(added + 1, avoided, 0.5)) if avoided else 0.0
+def share_earned(mistakes_avoided: float) -> float:
+    """One less the chance of avoiding so many by luck: nothing for none, a half for one, three quarters for two."""
+    return 1 - float(0.5 ** max(0, mistakes_avoided))
 
 
 def _without_lightest(weights: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from shotgap.classifier.accuracy import cross_validated_accuracy, draws_by_row
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.candidates import NAMES, Candidate, TunedReadOuts, Workbench
-from shotgap.classifier.evidence import Filter, chance_of_fewer_mistakes
+from shotgap.classifier.evidence import Filter, share_earned
 from shotgap.classifier.mixes import Block, Mix, mixes_of
 from shotgap.classifier.names import Names
 from shotgap.data.collection import Array, Collection
@@ -209,8 +209,8 @@ def _fit_uncalibrated(
     if rival is not None and logits is not None:
         other, other_logits = _uncalibrated(bench, rival), _scored_alone(bench, rival, scored)[1]
         held_out, targets = bench.data.select(scored), torch.from_numpy(bench.data.targets[scored])
-        of_rival, of_simplest = (own.argmax(dim=1) != targets for own in (other_logits, logits))
-        share = chance_of_fewer_mistakes(of_rival, of_simplest, torch.from_numpy(draws_by_row(held_out)))
+        of_rival, of_simplest = ((own.argmax(dim=1) != targets).numpy() for own in (other_logits, logits))
+        share = share_earned(draws_by_row(held_out) @ (of_simplest.astype(float) - of_rival))
         factor = share * other.scale / shipped.scale
         shipped = Scaled(_sum(1 - share, shipped.classifier, factor, other.classifier), shipped.scale)
         logits, learner = (1 - share) * logits + factor * other_logits, rival.learner if share > 0.5 else learner
