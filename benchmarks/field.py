@@ -66,9 +66,9 @@ PEERS = {
     "prototypes (easyfsl)": (DINO, our_learner("pn")),
     "AutoGluon's head": (DINO, autogluon_head),
     "logistic probe": (DINO, logistic_probe),
+    BASELINE: (DINO, our_learner("auto")),
     "AutoGluon's head, SigLIP": (SIGLIP, autogluon_head),
     "logistic probe, SigLIP": (SIGLIP, logistic_probe),
-    BASELINE: (DINO, our_learner("auto")),
 }
 QUICK, NORMAL, THOROUGH = "fit --effort quick", "fit", "fit --effort thorough"
 WITH_SIGLIP, WITH_NAMES = "fit + SigLIP", "fit + SigLIP + names"
@@ -80,6 +80,7 @@ FITS = {
     THOROUGH: {"effort": "thorough"},
 }
 DRAWN_ONCE = (WITH_SIGLIP, WITH_NAMES, THOROUGH)
+ON_THE_DEFAULT_ENCODER = [*(name for name, (encoder, _) in PEERS.items() if encoder == DINO), QUICK, NORMAL]
 
 
 @cache
@@ -112,13 +113,13 @@ def kept_result(task: Task, method: str, shot: int, draw: int, work: Path) -> di
     return json.loads(file.read_text())
 
 
-def results_for(tasks: list[Task], work: Path) -> Results:
+def results_for(tasks: list[Task], methods: list[str], work: Path) -> Results:
     work.mkdir(parents=True, exist_ok=True)
     return {
         (method, shot, task.name): [
             kept_result(task, method, shot, draw, work) for draw in range(1 if method in DRAWN_ONCE else DRAWS)
         ]
-        for method in [*FITS, *PEERS]
+        for method in methods
         for task in tasks
         for shot in SHOTS
     }
@@ -140,9 +141,8 @@ def publish_means(name: str, title: str, means: dict[str, np.ndarray]) -> None:
 
 
 def publish_sets(results: Results, sets: list[str]) -> None:
-    columns = {method: (method, DRAWS) for method in (BASELINE, "logistic probe, SigLIP", QUICK, NORMAL)}
-    columns |= {f"{method}, first draw": (method, 1) for method in (NORMAL, THOROUGH)}
-    tables = [accuracies(results, sets, *column) for column in columns.values()]
+    columns = (BASELINE, QUICK, NORMAL)
+    tables = [accuracies(results, sets, method, DRAWS) for method in columns]
     rows = [[name, *(" / ".join(map(percent, table[:, place])) for table in tables)] for place, name in enumerate(sets)]
     title = f"Each set, at {' / '.join(map(str, SHOTS))} labels a class, in %"
     publish("field-sets", Table(title, ["set", *columns], rows))
@@ -150,7 +150,7 @@ def publish_sets(results: Results, sets: list[str]) -> None:
 
 def publish_trust(results: Results, sets: list[str]) -> None:
     rows = []
-    for method in (QUICK, NORMAL, THOROUGH):
+    for method in (QUICK, NORMAL):
         for shot in SHOTS[1:]:
             fits = [one for name in sets for one in results[method, shot, name]]
             truth, confidence = (np.array([one[key] for one in fits]) for key in ("accuracy", "confidence"))
@@ -165,11 +165,8 @@ def publish_trust(results: Results, sets: list[str]) -> None:
 
 def plot(means: dict[str, np.ndarray]) -> None:
     styles = {
-        THOROUGH: ("#D55E00", "o", "-"),
         NORMAL: ("#0072B2", "o", "-"),
         QUICK: ("#E69F00", "o", "-"),
-        "logistic probe, SigLIP": ("#009E73", "^", ":"),
-        "AutoGluon's head, SigLIP": ("#CC79A7", "s", ":"),
         "logistic probe": ("#009E73", "^", "--"),
         BASELINE: ("#000000", "x", "--"),
         "prototypes (easyfsl)": ("#999999", "v", "--"),
@@ -190,19 +187,14 @@ def main() -> None:
     inputs = arguments(__doc__, "field", "work")
     logging.getLogger("shotgap").setLevel(logging.ERROR)
     tasks = [task for task in tasks_in(inputs.field) if task.name in inputs.parts or not inputs.parts]
-    results, sets = results_for(tasks, inputs.work), [task.name for task in tasks]
+    results, sets = results_for(tasks, ON_THE_DEFAULT_ENCODER, inputs.work), [task.name for task in tasks]
     if inputs.parts:
         return
-    title = f"Mean accuracy over {len(sets)} data sets, in %"
-    repeated = [method for method in [*PEERS, *FITS] if method not in DRAWN_ONCE]
-    means = {method: accuracies(results, sets, method, DRAWS).mean(axis=1) for method in repeated}
-    publish_means("field", f"{title}: {DRAWS} draws of labels", means)
-    first = {method: accuracies(results, sets, method, 1).mean(axis=1) for method in [*PEERS, *FITS]}
-    shown = (BASELINE, "logistic probe, SigLIP", NORMAL, *DRAWN_ONCE)
-    publish_means("field-thorough", f"{title}: the first draw", {method: first[method] for method in shown})
+    means = {method: accuracies(results, sets, method, DRAWS).mean(axis=1) for method in ON_THE_DEFAULT_ENCODER}
+    publish_means("field", f"Mean accuracy over {len(sets)} data sets, in %: {DRAWS} draws of labels", means)
     publish_sets(results, sets)
     publish_trust(results, sets)
-    plot(first)
+    plot(means)
 
 
 if __name__ == "__main__":
