@@ -332,3 +332,12 @@ def test_a_family_is_exported(tmp_path, monkeypatch, family):
     SOURCES[family](family, tmp_path / "source")
     model = shotgap.fit(make_stored.LABELLED, encoder=tmp_path / "source", effort="quick", learner="pn").model
     assert_same_predictions(model.export("model.onnx"), model, NEW)
+
+
+@pytest.mark.parametrize("others", [[], ["pixels"]], ids=["one encoder", "two"])
+def test_a_model_that_needs_only_its_last_layer_is_exported(tmp_path, others):
+    test_encoders.save_family("dinov2", tmp_path / "source")
+    model = shotgap.fit(write_classes(tmp_path / "photos", 3, 5), encoder=[tmp_path / "source", *others]).model
+    model = replace(model, blend=None)
+    assert model.encoder.read_outs
+    assert_same_predictions(model.export(tmp_path / "model.onnx"), model, [picture(kind, 70) for kind in range(5)])

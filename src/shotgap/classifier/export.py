@@ -55,9 +55,9 @@ class _Deployed(nn.Module):
 
     def __init__(self, model: "Model") -> None:
         super().__init__()
-        # Only a blend reads more than the first encoder's output, and only pixels can give it more.
-        self.is_blend = model.blend is not None and model.framing is not None
-        encoders = model.encoders if self.is_blend else model.encoders[:1]
+        # Only pixels can give more than the first encoder's output, which `unfamiliar` reads even without a blend.
+        self.takes_pixels = model.framing is not None
+        encoders = model.encoders if self.takes_pixels else model.encoders[:1]
         self.encoders: Any = nn.ModuleList(copy.deepcopy(encoders)).cpu().to(memory_format=torch.contiguous_format)
         self.input_of_encoder = [_framings(model).index(framing_of(encoder)) for encoder in encoders]
         self.answering = _Answering(model)
@@ -65,7 +65,7 @@ class _Deployed(nn.Module):
     def forward(self, inputs: list[Tensor]) -> Any:
         blocks: list[Tensor] = []
         for encoder, place in zip(self.encoders, self.input_of_encoder, strict=True):
-            blocks += encoder.read(inputs[place]).values() if self.is_blend else [encoder(inputs[place])]
+            blocks += encoder.read(inputs[place]).values() if self.takes_pixels else [encoder(inputs[place])]
         return self.answering(blocks)
 
 
