@@ -115,6 +115,9 @@ def labels_by_name(data):
         ("cp1250", ["matice", "těsnění"]),
         ("cp1250", ["śruba", "nakrętka"]),
         ("cp1250", ["čep", "ořech"]),
+        ("cp1250", ["kočka", "pes"]),
+        ("cp1250", ["răsad", "pom"]),
+        ("cp1251", ["А", "Б"]),  # noqa: RUF001
         ("cp1254", ["somun", "kaşık"]),  # noqa: RUF001
         ("mac_roman", ["vis", "écrou"]),
         ("mac_roman", ["Maus", "Löwe"]),

@@ -15,8 +15,8 @@ from shotgap.storage.atomic import naming_full_disk, replacing
 
 # The letters beyond ASCII of French, German, Spanish, Portuguese, Italian and Catalan, and the Nordic languages.
 _WESTERN_ALPHABETS = ("àâæçéèêëîïôœùûüÿ", "äéöüß", "áéíñóúü", "àáâãçéêíóôõú", "àçèéïòóùü", "ì", "åäæéöø")
-# Where none of them has such a letter, but Central Europe's code page has one of its own.
-_MISPLACED = re.compile(r"œ[^uidns]|ì.|õ(?!e)|[aeiou]ø|è[aeiouy]|^è[^r]|ê[kb]")
+# Where none of them has such a letter, but another code page has one of its own.
+_MISPLACED = re.compile(r"œ[^uidns]|ì.|õ(?!e)|[aeiou]ø|è[aeiouyk]|^è[^r]|ê[kb]|ã(?![oe]|s?$)|^[^àéèåøö]$")
 # Anything between ASCII's signs and those that Western text adds to them.
 _WORD = re.compile(r"[^\0-@\[-`{-~\xa0\xb4\xd7\u2013-\u201e«»…•°€£©®™±²½µºª¡]+")
 # Quotes already in front are matched too, so that guarding can always be undone.
