@@ -4,6 +4,7 @@ import json
 import zipfile
 from pathlib import Path
 from unittest import mock
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -15,6 +16,7 @@ from test_exports import rows_of, task, write_export
 import shotgap
 from shotgap import InputError
 from shotgap.data import tables
+from shotgap.data.label_files.entries import NotALabelFileError
 
 SITES = ["north/1.png", "north/2.png", "south/3.png", "south/4.png"]
 PARTS = ["bolt", "nut", "bolt", "nut"]
@@ -228,10 +230,12 @@ def test_a_zip_whose_classes_come_out_right_needs_no_encoding(tmp_path, encoding
         ("/home/me/monday/1.png", "tuesday/1.png"),
         ("monday/images/1.png", "tuesday/images/1.png"),
         ("monday/cam1/1.png", "tuesday/cam1/1.png"),
+        ("{job}/monday/cam1/1.png", "tuesday/cam1/1.png"),
         ("train/1.png", "test/1.png"),
     ],
 )
 def test_a_path_does_not_match_a_file_in_another_folder(tmp_path, path, file):
+    path = path.format(job=tmp_path / "job")
     table = write_export(tmp_path / "job", [file], {"t.csv": f"path,label\n{path},bolt"}) / "t.csv"
     with pytest.raises(InputError, match="`images`"):
         read(table)
@@ -282,3 +286,13 @@ def test_a_table_to_predict_on_gets_an_answer_for_each_row_in_its_order(tmp_path
         table = write_export(tmp_path, [], files) / name
         np.testing.assert_array_equal(model.predict_proba(table), expected)
         assert [row.path for row in shotgap.predict(model, table).predictions] == [str(tmp_path / one) for one in paths]
+
+
+@pytest.mark.parametrize(("folder", "is_parsed"), [("other/", False), ("north/", True), ("images/", True), ("", True)])
+def test_a_large_file_about_namesakes_in_other_folders_is_not_parsed(tmp_path, monkeypatch, folder, is_parsed):
+    records = [{"file": f"{folder}IMG_{number}.png", "label": "bolt"} for number in range(30_000)]
+    write_export(tmp_path, ["north/IMG_1.png", "south/IMG_99999.png"], {"list.json": json.dumps(records)})
+    parse = Mock(side_effect=NotALabelFileError("a stand-in"))
+    monkeypatch.setattr("shotgap.data.tables.read_label_file", parse)
+    assert read(tmp_path)[0].classes == ["north", "south"]
+    assert parse.called == is_parsed

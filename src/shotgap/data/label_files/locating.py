@@ -137,6 +137,8 @@ class _Index:
 
     def matches(self, path: str) -> list[Path]:
         """The files that share the longest ending with the path."""
+        if Path(path).is_relative_to(here := self._root.absolute()):  # so it is no other machine's
+            path = Path(path).relative_to(here).as_posix()
         *steps, name = _folded(_without_server(path).split("/"))
         steps = [step for step in steps if step.strip(".")][-_COMPARED_FOLDERS:]
         # If cat/ is here and lacks 1.jpg, then dog/1.jpg is not what cat/1.jpg meant.

@@ -13,7 +13,7 @@ from shotgap.data import tables
 from shotgap.data.folder_classes import Meaning
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, NoLabelColumnError, NotALabelFileError
-from shotgap.data.label_files.mentions import mentions, words_for
+from shotgap.data.label_files.mentions import mentions, mentions_in, words_for
 from shotgap.data.layouts import keywords
 from shotgap.data.layouts.place import Meanings, Place
 from shotgap.data.text import EncodingError
@@ -82,7 +82,10 @@ def _is_outsized(file: Path, place: Place) -> bool:
 def _refuse_if_about_other_things(file: Path, place: Place, words: Callable[[], set[bytes]]) -> None:
     """Parsing a large file takes long, so it is first searched for the name of any image."""
     can_be_judged = file.suffix.lower() in (*_EXPORTS, ".txt") and place.images and not place.reading.images
-    if can_be_judged and _is_outsized(file, place) and not mentions(file, words(), 1):
+    if not (can_be_judged and _is_outsized(file, place)):
+        return
+    folders = words_for({image.parent for image in place.images})
+    if not (mentions_in(file, words(), folders) if place.has_class_folders else mentions(file, words(), 1)):
         raise NotALabelFileError(f"{file} names none of the images beside it. If it labels some, give it as DATA.")
 
 
