@@ -105,3 +105,12 @@ def test_other_users_cannot_read_the_cache(job, tmp_path, empty_cache, is_new):
     assert modes.keys() >= {"features", "archives"}
     assert set(modes.values()) == {0o700}
     assert empty_cache.stat().st_mode & 0o777 == (0o700 if is_new else 0o755)
+
+
+def test_a_feature_file_to_which_an_array_was_added_is_the_users(tmp_path):
+    file = tmp_path / "features.npz"
+    shotgap.embed(write_classes(tmp_path / "photos", 2, 2), encoder="pixels", out=file)
+    check_output(file, overwrite=False)
+    np.savez(file, **dict(np.load(file)), weights=np.ones(4))
+    with pytest.raises(InputError, match="has changed since"):
+        check_output(file, overwrite=False)

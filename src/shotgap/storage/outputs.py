@@ -8,6 +8,7 @@ import hashlib
 import mmap
 import os
 import re
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _MARKS = {
     ".onnx": rb"\n\ncalibrated\x12(\x04true|\x05false)",  # an entry of its metadata, as protobuf writes it
     ".npz": re.escape('{"format": '.encode("utf-32-le")),  # the start of its `meta`, as NumPy writes it
 }
+_ARRAYS = re.compile(r"(features|labels|paths|split|groups|digests|learned|meta|read_outs\..+)\.npy")
 
 
 def check_output(path: Path, overwrite: bool, keyword: str = "out") -> None:
@@ -41,6 +43,8 @@ def keep_receipt(path: Path) -> None:
 
 
 def _is_ours(path: Path) -> bool:
+    if path.suffix.lower() == ".npz" and _has_other_arrays(path):
+        return False
     if (mark := _MARKS.get(path.suffix.lower())) is not None:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return re.search(mark, content) is not None
@@ -48,6 +52,13 @@ def _is_ours(path: Path) -> bool:
         return _receipt_for(path).read_text(encoding="utf-8") == file_key(path)
     except OSError:
         return False
+
+
+def _has_other_arrays(path: Path) -> bool:
+    """As when a user has added one to a feature file."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as arrays:
+        return not all(map(_ARRAYS.fullmatch, arrays.namelist()))
+    return False
 
 
 def _receipt_for(path: Path) -> Path:
