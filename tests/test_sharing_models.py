@@ -110,7 +110,8 @@ def test_the_paths_in_a_released_model_are_used_and_never_written_again(tmp_path
     released = replace(model, memory=replace(model.memory, notes=notes))
     monkeypatch.setenv("SHOTGAP_CACHE", str(tmp_path / "with no record"))
     assert all(Originals(released).photos().paths)
-    assert secrets_in(released.save(tmp_path / "model")) == {"name", "photo"}
+    assert not secrets_in(released.save(tmp_path / "model"))
+    assert all(Originals(shotgap.load(tmp_path / "model")).photos().paths)
 
 
 def test_an_encoders_folder_stays_on_this_machine(tmp_path, monkeypatch):

@@ -18,7 +18,8 @@ from shotgap.classifier.memory import Memory
 from shotgap.data.copies.signatures import no_signatures
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
 from shotgap.learners.base import Linear
-from shotgap.messages import command, option, require
+from shotgap.messages import command, note, option, require
+from shotgap.serving.originals import Originals
 from shotgap.storage.atomic import check_unused, check_writable
 from shotgap.storage.documents import (
     FOLDER_FORMAT,
@@ -78,8 +79,10 @@ def check_model_folder(folder: Path, overwrite: bool, keyword: str = "out") -> N
 
 
 def write_model(model: "Model", folder: Path) -> None:
-    if model.memory is not None:  # one from an earlier release may say where its photos lay
-        notes = model.memory.notes.model_copy(update={"files": []})
+    if model.memory is not None and model.memory.notes.files:  # format 2 kept them and their thumbnails unasked
+        Originals(model).keep_record()
+        note("The copy holds no thumbnails, names or paths of the labelled photos.")
+        notes = model.memory.notes.model_copy(update={"files": [], "album": []})
         model = replace(model, memory=replace(model.memory, notes=notes))
     tensors = with_prefix("head", vars(model.head)) | with_prefix("blend", vars(model.blend) if model.blend else {})
     tensors |= {"exemplars": model.exemplars, "exemplar_targets": model.exemplar_targets}
