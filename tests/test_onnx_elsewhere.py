@@ -44,6 +44,7 @@ def awkward(tmp_path_factory):
     photo.save(folder / "turned.jpg", exif=turned)
     photo.save(folder / "srgb.png", icc_profile=srgb)
     photo.save(folder / "profile.png", icc_profile=swapped)
+    photo.convert("L").save(folder / "grey.jpg", icc_profile=srgb)
     photo.convert("CMYK").save(folder / "cmyk.jpg")
     photo.quantize(16).save(folder / "palette.png", transparency=3)
     Image.fromarray(np.dstack([colour, (colour[..., 0] > 128) * np.uint8(255)])).save(folder / "cut-out.png")
