@@ -36,8 +36,8 @@ def measure(cifar: Path, shots: int, folder: Path) -> list[float]:
     if start(folder, "fit", labelled, "--image-size", IMAGE_SIZE, "--out", "model", stderr=subprocess.DEVNULL).wait():
         raise SystemExit(f"fit failed at {shots} images a class.")
     seconds = time.perf_counter() - started
-    new = write_table(cifar, slice(-SCORED, None), folder / "new.csv")
-    return [shotgap.evaluate(new, model=folder / "model").results[0].accuracy.mean, seconds, peak_gb(folder)]
+    rows = shotgap.predict(folder / "model", write_table(cifar, slice(-SCORED, None), folder / "new.csv")).predictions
+    return [float(np.mean([row.label == Path(row.path).parent.name for row in rows])), seconds, peak_gb(folder)]
 
 
 def kept_result(cifar: Path, shots: int, work: Path) -> list[float]:
