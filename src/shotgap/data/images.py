@@ -209,7 +209,7 @@ def _upright(image: Image.Image, orientation: Any) -> Image.Image:
 
 
 def _with_white_drawing_shown(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data or np.min(_over_white(image)) < _NEARLY_WHITE:
+    if not image.has_transparency_data or np.asarray(_over_white(image)).min() < _NEARLY_WHITE:
         return image
     drawing = image.convert("RGBA")
     if drawing.getchannel("A").getbbox() is None:  # nothing is drawn
