@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -67,3 +68,9 @@ def cli():
     yield call
     logger.handlers, logger.propagate = [], True
     logger.setLevel(0)
+
+
+def pytest_collection_finish():
+    """Every full collection of garbage would otherwise walk all of torch and transformers."""
+    gc.freeze()
+    gc.set_threshold(20_000)
