@@ -7,7 +7,7 @@ import torch
 
 from shotgap.data.collection import Array, Collection
 from shotgap.data.features import checked_matrix, fingerprints_in
-from shotgap.data.store import find_unreadable, report_unreadable
+from shotgap.data.store import find_unreadable, pixel_digests, report_unreadable
 from shotgap.encoders.batches import DecodedInputs, StoredInputs, ViewedInputs, embed_batches, outputs_of
 from shotgap.encoders.cache import FeatureCache, open_cache
 from shotgap.encoders.encoder import Backbone, Encoder
@@ -39,7 +39,7 @@ def has_cached(data: Collection, encoder: Encoder) -> bool:
     if data.images is None or backbone is None or backbone.is_users_own:
         return data.images is None
     with open_cache(backbone.fingerprint(), backbone.read_outs) as cache:
-        return bool(cache.has(data.digests).all())
+        return bool(cache.has(pixel_digests(data, backbone.preprocessing.framing)).all())
 
 
 def adapted(data: Collection, encoder: Encoder, device: torch.device) -> Collection:
@@ -60,15 +60,16 @@ def backbone_features(
         return data
     # A module's output can depend on things that no fingerprint sees, so it is never cached between calls.
     has_file = workers.writes and not backbone.is_users_own
+    keyed = replace(data, digests=pixel_digests(data, backbone.preprocessing.framing))
     with open_cache(backbone.fingerprint() if has_file else None, backbone.read_outs) as cache:
         if workers.size > 1 and not backbone.is_users_own:
-            fill_together(cache, data, workers, lambda share: _fill(cache, share, backbone, workers.device, True, view))
-        cause_by_digest = _fill(cache, data, backbone, workers.device, skip_bad, view)
-        unreadable = np.isin(data.digests, list(cause_by_digest))
-        failures = {int(row): cause_by_digest[data.digests[row]] for row in np.flatnonzero(unreadable)}
+            fill_together(cache, keyed, workers, lambda own: _fill(cache, own, backbone, workers.device, True, view))
+        cause_by_digest = _fill(cache, keyed, backbone, workers.device, skip_bad, view)
+        unreadable = np.isin(keyed.digests, list(cause_by_digest))
+        failures = {int(row): cause_by_digest[keyed.digests[row]] for row in np.flatnonzero(unreadable)}
         report_unreadable(data, failures, skip_bad)
         data = data.select(~unreadable)
-        matrices = cache.read(data.digests)
+        matrices = cache.read(keyed.digests[~unreadable])
     matrices = {name: checked_matrix(matrix, f"The output of {encoder.name}") for name, matrix in matrices.items()}
     data = replace(data, features=matrices.pop(OUTPUT), read_outs=matrices, skipped=data.skipped + len(failures))
     _check_width(data, encoder)
