@@ -15,6 +15,7 @@ from test_images import SCENE, distance, saved
 
 import shotgap
 from shotgap.data.collection import Collection, chained
+from shotgap.data.folders import is_image
 from shotgap.data.images import Framing, UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
 from shotgap.data.raw import has_developed_twin
 from shotgap.data.sources import source_of
@@ -285,3 +286,21 @@ def test_a_white_drawing_is_laid_over_black(mode):
     np.testing.assert_array_equal(np.asarray(decode(file.getvalue()))[..., 1], strokes)
     assert np.min(decode(file.getvalue(), decoding=1)) == 255
     assert may_be_corrected(file.getvalue())
+
+
+def test_cached_features_do_not_mix_up_the_decodings(tmp_path, empty_cache):
+    strokes, drawing = picture(0, 0)[..., 0], Image.new("RGBA", (16, 16), "white")
+    drawing.putalpha(Image.fromarray(strokes))
+    drawing.save(file := tmp_path / "drawing.png")
+    released = shotgap.load(STORED / "format-2" / "remembering").encoder
+    blank = shotgap.embed(file, encoder=released).features
+    shown = shotgap.embed(file, encoder="pixels", image_size=2).features
+    np.testing.assert_allclose(shown, shotgap.embed([strokes], encoder="pixels", image_size=2).features, atol=1e-6)
+    np.testing.assert_array_equal(shotgap.embed(file, encoder=released).features, blank)
+
+
+def test_only_the_jpeg_of_a_raw_and_jpeg_pair_is_read(tmp_path):
+    SCENE.save(tmp_path / "pair.jpg")
+    for name in ("pair.raf", "alone.raf"):
+        (tmp_path / name).write_bytes(b"FUJIFILMCCD-RAW " + bytes(64))
+    assert [file.name for file in sorted(tmp_path.iterdir()) if is_image(file)] == ["alone.raf", "pair.jpg"]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shotgap.data import images
+from shotgap.data import images, raw
 from shotgap.messages import InputError, count, first_few, warn
 
 MAX_DEPTH = 64
@@ -43,7 +43,7 @@ def is_image(file: Path) -> bool:
     suffix = file.suffix.lower()
     if suffix in images.SUFFIXES or suffix in _PAPERWORK or not file.is_file():
         return suffix in images.SUFFIXES
-    return images.looks_like_image(file)
+    return not raw.has_developed_twin(file) and images.looks_like_image(file)
 
 
 def warn_of_other_files(others: Sequence[Path]) -> None:
