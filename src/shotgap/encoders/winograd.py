@@ -1,13 +1,15 @@
-"""A 3 x 3 convolution with a quarter of the multiplications: F(4 x 4, 3 x 3) of Lavin and Gray (2016).
+"""ResNet-12's 3 x 3 convolution, which trains faster on a CPU by Winograd's F(4 x 4, 3 x 3) (Lavin and Gray, 2016).
 
-cuDNN has it, and torch's CPU kernels do not. It is where ResNet-12 spends its time.
+cuDNN has it, and torch's CPU kernels do not. `benchmarks/speed_ups.py` measures it: embedding gains nothing.
 """
 
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+# Below these, the transforms cost more than they save.
+_LEAST_CHANNELS, _LEAST_PIXELS = 128, 512
 _TILE, _POINTS = 4, 6  # outputs along a tile's side, and the products that give them
 
 _INPUT = [  # the paper's B transposed
@@ -20,6 +22,22 @@ _INPUT = [  # the paper's B transposed
 ]
 _KERNEL = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24 G
 _OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]  # A transposed
+
+
+class Convolution3x3(nn.Conv2d):
+    """It keeps the size of the maps, and has no bias."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # bfloat16 has too few digits for the transforms.
+        if self.training and maps.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
+            images, channels, height, width = maps.shape
+            # The memory check multiplies what one image keeps, so that must be what the plain operator keeps.
+            if images > 1 and channels >= _LEAST_CHANNELS and images * height * width >= _LEAST_PIXELS:
+                return winograd(maps, self.weight)
+        return super().forward(maps)
 
 
 def winograd(maps: Tensor, kernels: Tensor) -> Tensor:

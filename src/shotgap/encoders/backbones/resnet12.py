@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from shotgap.encoders.backbones import BuiltIn
-from shotgap.encoders.convolution import Convolution3x3
+from shotgap.encoders.winograd import Convolution3x3
 
 _SLOPE = 0.1
 _DROP_RATE = 0.1
