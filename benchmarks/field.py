@@ -26,7 +26,6 @@ from shotgap.analysis.crossfit import support_of
 from shotgap.classifier.efforts import SECOND_ENCODER as SIGLIP
 from shotgap.classifier.inputs import embedded_blocks
 from shotgap.data.collection import Collection
-from shotgap.encoders.text import in_words
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
 from shotgap.messages import percent
@@ -71,15 +70,14 @@ PEERS = {
     "logistic probe, SigLIP": (SIGLIP, logistic_probe),
 }
 QUICK, NORMAL, THOROUGH = "fit --effort quick", "fit", "fit --effort thorough"
-WITH_SIGLIP, WITH_NAMES = "fit + SigLIP", "fit + SigLIP + names"
+WITH_SIGLIP = "fit + SigLIP"
 FITS = {
     QUICK: {"effort": "quick"},
     NORMAL: {},
     WITH_SIGLIP: {"encoder": [DINO, SIGLIP]},
-    WITH_NAMES: {"encoder": [DINO, SIGLIP]},
     THOROUGH: {"effort": "thorough"},
 }
-DRAWN_ONCE = (WITH_SIGLIP, WITH_NAMES, THOROUGH)
+DRAWN_ONCE = (WITH_SIGLIP, THOROUGH)
 ON_THE_DEFAULT_ENCODER = [*(name for name, (encoder, _) in PEERS.items() if encoder == DINO), QUICK, NORMAL]
 
 
@@ -95,14 +93,12 @@ def measure(task: Task, method: str, shot: int, draw: int) -> dict:
         encoder, peer = PEERS[method]
         features = features_of(task, encoder)
         return {"accuracy": balanced_accuracy_score(new.targets, peer(features[rows], labelled, features[task.scored]))}
-    names = {label: in_words(label) for label in labelled.classes} if method == WITH_NAMES else None
-    fitted = shotgap.fit(labelled, **FITS[method], names=names, seed=draw)
+    fitted = shotgap.fit(labelled, **FITS[method], seed=draw)
     confidence, predicted = fitted.model.classify(embedded_blocks(new, fitted.model.encoders, CPU)[1]).max(dim=1)
     return {
         "accuracy": balanced_accuracy_score(new.targets, predicted),
         "confidence": float(confidence.mean()),
         "claimed": fitted.to_dict()["accuracy"],
-        "tuning": next((one.tuning for one in fitted.candidates if one.weight and one.tuning != "none"), None),
     }
 
 

@@ -16,11 +16,12 @@ from typer.testing import CliRunner
 
 import shotgap
 from shotgap.api import housekeeping, labelling
-from shotgap.classifier import augmentation, efforts, fitting, tuning, updating
+from shotgap.classifier import augmentation, efforts, fitting, updating
 from shotgap.cli import app
 from shotgap.data import glyphs
+from shotgap.data.collection import UNLABELLED
 from shotgap.encoders import choose, probing
-from shotgap.labelling.book import UNLABELLED, Change
+from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
 
@@ -71,7 +72,6 @@ def prepare():
     save_source("dinov2")
     save_captioned("siglip")
     choose.DEFAULT_ENCODER, efforts.SECOND_ENCODER = "dinov2", "siglip"
-    fitting._NEARLY_SOLVED, tuning._LEAST_SHOWN, tuning._LEAST_EPOCHS, tuning._EPISODES = 2, 1, 1, 1
     fitting.HEADS = ("lda@0.1",)
     augmentation.VIEWS = updating.VIEWS = augmentation.VIEWS[2:]
     probing.usual_read_outs = lambda _: ("spread@1", "core@2")

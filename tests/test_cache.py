@@ -25,7 +25,7 @@ from shotgap.encoders.cache import open_cache
 from shotgap.encoders.choose import choose_encoder
 from shotgap.options.images import ImageOptions
 from shotgap.storage.cache import Entry, shelf, shelf_sizes, trim_cache
-from shotgap.storage.documents import read_tensors, write_tensors
+from shotgap.storage.documents import write_tensors
 
 KEY = "0" * 24 + "-"
 
@@ -131,15 +131,6 @@ def test_damaged_thumbnails_are_made_again(folder, empty_cache, monkeypatch, dam
     expected = survey.thumbnails_of(data).pixels
     damage(*empty_cache.glob("pixels/*.npz"))
     np.testing.assert_array_equal(survey.thumbnails_of(data).pixels, expected)
-
-
-@under_damage
-def test_a_damaged_tuning_is_not_believed(damage):
-    write_tensors(file := shelf("tunings") / "some.safetensors", {"weights": torch.ones(1000).half()})
-    assert read_tensors(file)[0]["weights"].sum() == 1000
-    damage(file)
-    with pytest.raises(InputError):
-        read_tensors(file)
 
 
 @pytest.mark.parametrize("decode", [embed_loaded, pixels_of, lambda data: embed_loaded(data, skip_bad=True)])

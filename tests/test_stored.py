@@ -91,6 +91,15 @@ def test_a_stored_model_can_be_updated(name):
     assert result.model.predict([picture(9, 50), *NEW]) == ["new", *old.predict(NEW)]
 
 
+def test_a_fine_tuned_backbone_is_kept_and_only_photos_that_it_never_saw_are_scored():
+    folder = STORED / "format-2" / "tuned"
+    assert_same_answers(folder, NEW, expected_in(folder))
+    new = [picture(kind, number) for kind in (5, 6) for number in range(6)], ["five"] * 6 + ["six"] * 6
+    result = shotgap.fit(folder, new)
+    assert (result.data.images, result.scored_images, result.encoder) == (42, 12, "dinov2 + dinov2 (tuned)")
+    assert "backbone stays as it was" in str(result)
+
+
 @pytest.mark.parametrize("repository", ["FEAT", "rfs", "MetaOptNet"])
 def test_a_model_of_a_checkpoint_gives_the_same_features(repository):
     folder = STORED / "format-2" / "checkpoints"

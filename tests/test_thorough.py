@@ -1,4 +1,4 @@
-"""What `--effort thorough` adds: a second encoder, class names and a tuned backbone."""
+"""What `--effort thorough` adds: a second encoder and the class names."""
 
 import logging
 import shutil
@@ -15,14 +15,13 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier import efforts, fitting, names, tuning
+from shotgap.classifier import efforts, fitting, names
 from shotgap.classifier.mixes import Block
 from shotgap.data.descriptions import read_descriptions
 from shotgap.encoders import choose
 from shotgap.encoders.text import text_vectors
 from shotgap.messages import collected_warnings
 from shotgap.options.images import ImageOptions
-from shotgap.training.loop import Trainer
 
 WORDS = ["<pad>", "a", "photo", "of", ".", "red", "green", "apple", "pear"]
 
@@ -47,10 +46,7 @@ def tiny_defaults(tmp_path, monkeypatch, empty_cache):
     save_source("dinov2")
     monkeypatch.setattr(choose, "DEFAULT_ENCODER", "dinov2")
     monkeypatch.setattr(efforts, "SECOND_ENCODER", "siglip")
-    monkeypatch.setattr(fitting, "_NEARLY_SOLVED", 2)
     monkeypatch.setattr(fitting, "HEADS", ("lda@0.1",))
-    monkeypatch.setattr(tuning, "_LEAST_SHOWN", 1)
-    monkeypatch.setattr(tuning, "_EPISODES", 1)
     return save_captioned("siglip")
 
 
@@ -121,63 +117,16 @@ def test_descriptions_that_cannot_be_used_say_why(tiny_defaults):
     assert warnings == ["`names` describes classes that the data lacks: p."]
 
 
-def test_no_image_is_answered_by_a_backbone_that_was_tuned_on_it():
-    """This tuning learns its images by heart, and the labels are noise."""
-    data, means = collection([6] * 5), []
-    for seed in range(6):
-        generator = torch.Generator().manual_seed(seed)
-        noise = torch.nn.functional.normalize(torch.randn(30, 16, generator=generator))
-
-        def memorise(is_learned, noise=noise):
-            rows = torch.where(torch.tensor(is_learned)[:, None], torch.eye(16)[data.targets], noise)
-            return {"by heart": [Block(0, "output", rows)]}
-
-        fitted = fitting.fit_classifier(
-            data, np.ones(30, dtype=bool), [Block(0, "output", noise)], "pn", seed, tuned_read_outs=memorise
-        )
-        means.append([fitted.accuracy.mean, *(one.accuracy for one in fitted.candidates if one.tuning != "none")])
-    assert np.mean(means, axis=0).max() < 0.3  # chance is 0.2
-
-
-def test_the_one_tuning_that_helps_is_shipped():
-    signal, _ = clusters([8] * 4, noise=0.5)
-    data, rng = collection([8] * 4), np.random.default_rng(0)
-    frozen, useless, useful = (
-        [Block(0, "output", torch.tensor(normalize(rows), dtype=torch.float32))]
-        for rows in (rng.normal(size=(32, 10)), rng.normal(size=(32, 16)), signal)
-    )
-    fitted = fitting.fit_classifier(
-        data,
-        np.ones(32, dtype=bool),
-        frozen,
-        "auto",
-        0,
-        tuned_read_outs=lambda _: {"useless": useless, "useful": useful},
-    )
-    assert (fitted.tuning, fitted.steps[-1].name) == ("useful", "a tuned backbone")
-    assert fitted.steps[-1].gain > 0.5
-    both = torch.cat([frozen[0].rows, useful[0].rows], dim=1)
-    assert (fitted.blend.classifier.predict(both[None])[0].numpy() == data.targets).all()
-
-
 def test_a_thorough_model_is_one_offline_folder(tiny_defaults, monkeypatch, cli):
-    monkeypatch.setattr("shotgap.classifier.evidence.TUNED_SHARES", (0.5,))
     monkeypatch.setattr("shotgap.classifier.evidence._unless_it_wins", lambda _, losses: losses)
     monkeypatch.setattr(names, "LEAST_EVIDENCE", -np.inf)
     fitted = shotgap.fit(*LABELLED, effort="thorough", names={"kind00": "red apple", "kind01": "pear"}, out="model")
-    assert fitted.encoder == "dinov2 + siglip + dinov2 (tuned)"
-    assert [step.name for step in fitted.steps[-3:]] == ["further encoders", "class names", "a tuned backbone"]
-    assert {one.tuning for one in fitted.candidates} == {"none", "phase 1", "phase 2, beta 0.1", "phase 2, beta 0"}
+    assert fitted.encoder == "dinov2 + siglip"
+    assert [step.name for step in fitted.steps[-2:]] == ["further encoders", "class names"]
 
     for source in ("dinov2", "siglip"):
         shutil.rmtree(source)
     model = shotgap.load("model")
-    # The merged weights give the features that the blend was fitted on, and those are not the frozen ones.
-    frozen, tuned = (normalize(shotgap.embed(LABELLED, encoder=model.encoders[place]).features) for place in (0, 2))
-    start = model.labelled.shape[1] - 8 * (1 + len(model.encoders[2].read_outs))
-    np.testing.assert_allclose(model.labelled[:, start : start + 8].float(), tuned, atol=2e-3)
-    assert np.abs(frozen - tuned).max() > 0.01
-
     assert model.predict(NEW) == model.classes
     assert [row.label for row in shotgap.predict(model, NEW, transductive=True).predictions] == model.classes
     assert shotgap.evaluate((NEW, model.classes), model=model).results[0].accuracy.mean == 1
@@ -187,28 +136,6 @@ def test_a_thorough_model_is_one_offline_folder(tiny_defaults, monkeypatch, cli)
     }
     exported = onnxruntime.InferenceSession(model.export("model.onnx")).run(None, inputs)[0]
     np.testing.assert_allclose(exported, model.predict_proba(NEW), atol=1e-3)
-
-
-def test_an_interrupted_fit_keeps_its_finished_tunings(tiny_defaults, monkeypatch, empty_cache):
-    options = {"effort": "thorough", "encoder": "dinov2", "separate_copies": True}  # the tiles look alike
-    started, train = [], Trainer.train
-
-    def train_until_interrupted(self, after_stage):
-        started.append(self.examples.rows.tolist())
-        if len(started) == 3:
-            raise KeyboardInterrupt
-        train(self, after_stage)
-
-    monkeypatch.setattr(Trainer, "train", train_until_interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        shotgap.fit(*LABELLED, **options)
-    resumed = shotgap.fit(*LABELLED, **options)
-    assert [started.count(rows) for rows in started[:3]] == [1, 1, 2]
-    assert "siglip" not in resumed.encoder
-
-    for file in (empty_cache / "tunings").iterdir():
-        file.write_bytes(file.read_bytes()[:100])
-    assert shotgap.fit(*LABELLED, **options).candidates == resumed.candidates
 
 
 def test_a_long_run_is_announced_first(tiny_defaults, monkeypatch, caplog):

@@ -12,7 +12,6 @@ from samples import clusters, picture, write_classes
 
 import shotgap
 from shotgap import InputError
-from shotgap.data.leakage import History
 from shotgap.learners.prototypes import prototypes
 
 STORED = Path(__file__).parent / "stored"
@@ -87,14 +86,6 @@ def test_old_and_new_images_of_one_group_stay_together_and_are_never_scored_agai
         shotgap.evaluate((features, labels), model=model)
 
 
-def test_a_tuned_backbone_is_kept_and_only_photos_that_it_never_saw_are_scored(tmp_path):
-    old = shotgap.fit(write_classes(tmp_path / "old", 3, 4), encoder=["pixels", "convnet64"], effort="quick").model
-    old.encoders[1].history = History(learned=old.fitted_on)
-    result = shotgap.fit(old, write_classes(tmp_path / "new", 3, 5, first=50))
-    assert (result.data.images, result.scored_images, len(result.model.encoders)) == (27, 15, 2)
-    assert "The tuned backbone stays as it was" in str(result)
-
-
 def test_a_model_of_the_first_release_can_be_updated_and_says_what_it_lacks():
     old = shotgap.load(STORED / "format-1" / "model")
     result = shotgap.fit(old, ([picture(9, number) for number in range(6)], ["new"] * 6))
@@ -120,8 +111,8 @@ def test_what_an_update_cannot_do_is_refused_or_named(tmp_path):
     for arguments, options, cause in [
         ((model,), {}, "give the new labelled data after it"),
         (([tmp_path, tmp_path / "model"],), {}, "give it first"),
-        ((model, (features, labels)), {"effort": "thorough"}, "keeps the model's encoders, tuning"),
-        ((model, (features, labels)), {"encoder": "pixels"}, "keeps the model's encoders, tuning"),
+        ((model, (features, labels)), {"effort": "thorough"}, "keeps the model's encoders and"),
+        ((model, (features, labels)), {"encoder": "pixels"}, "keeps the model's encoders and"),
         ((model, (features, labels)), {"out": tmp_path / "model"}, "holds a model"),
         ((model, (features[:, :8], labels)), {}, "have width 8"),
         ((STORED / "format-2" / "blend", (NEW, list("abc"))), {}, "has not kept the read-outs"),

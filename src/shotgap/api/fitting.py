@@ -71,7 +71,7 @@ def fit(
         labels: One label for each image or row. They take the place of any that the data has. After a model: the data.
         out: Save the model in this MODEL folder.
         effort: quick works on smaller images. normal also uses changed views of each image while labels are few.
-            thorough adds a second encoder, the class names and a tuned backbone, and takes minutes.
+            thorough adds a second encoder and the class names.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             A list of them is used together. Default: facebook/dinov2-small.
         learner: auto blends several. To fix one: pn, rr, lr, lda, package.module:name or a function.
@@ -156,7 +156,7 @@ def _is_model(value: object) -> bool:
 def _refuse_what_an_update_keeps(effort: str, encoder: EncoderChoices, options: Options) -> None:
     require(
         effort == "normal" and encoder in (None, []) and options.images == ImageOptions(),
-        "An update keeps the model's encoders, tuning and preprocessing, since it cannot embed the old photos again. "
+        "An update keeps the model's encoders and preprocessing, since it cannot embed the old photos again. "
         f"Leave out {option('effort')}, {option('encoder')}, {option('image_size')}, {option('resize')}, "
         f"{option('mirror')} and {option('value_range')}; or fit on all the photos, without the model.",
     )

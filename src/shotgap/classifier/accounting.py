@@ -16,7 +16,6 @@ class Tried:
 
     read_outs: str
     views: str
-    tuning: str
     learner: str
     accuracy: float
     weight: float
@@ -41,7 +40,6 @@ _STEPS: dict[str, Filter] = {
     "quarter-turned views": lambda candidate: candidate.turns,
     "further encoders": lambda candidate: any(candidate.mix.encoders),
     "class names": lambda candidate: candidate.is_names,
-    "a tuned backbone": lambda candidate: candidate.is_tuned,
 }
 
 
@@ -73,7 +71,7 @@ def steps_of(trials: Trials, weights: Tensor) -> list[Step]:
 def tried_in(trials: Trials, weights: Tensor) -> list[Tried]:
     """The heaviest first."""
     tried = [
-        Tried(one.mix.name, _views_of(one), one.tuning or "none", one.learner, trials.accuracy_of(logits).mean, weight)
+        Tried(one.mix.name, _views_of(one), one.learner, trials.accuracy_of(logits).mean, weight)
         for one, logits, weight in zip(trials.candidates, trials.logits, weights.tolist(), strict=True)
     ]
     return sorted(tried, key=lambda one: (-one.weight, -one.accuracy))

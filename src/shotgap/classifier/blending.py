@@ -55,22 +55,16 @@ class Trials:
     def accuracy_of(self, logits: Tensor) -> Estimate:
         return cross_validated_accuracy(logits.argmax(dim=1).numpy() == self.targets, self.data)
 
-    def fit_blend(self, is_allowed: Filter) -> tuple[Linear, str | None]:
-        """On all the labels: one classifier on the frozen read-outs and then a tuning's, and that tuning, if any."""
+    def fit_blend(self, is_allowed: Filter) -> Linear:
+        """On all the labels, as one classifier."""
         factors = zip(self.evidence.factors(is_allowed).tolist(), self.candidates, strict=True)
-        weights: dict[str | None, Tensor] = {}
-        biases = []
-        for factor, candidate in factors:
-            if factor:
-                classifier = self.bench.fit(candidate)
-                weights[candidate.tuning] = weights.get(candidate.tuning, 0) + factor * classifier.weight
-                biases.append(factor * classifier.bias)
-        weight = torch.cat([weights.pop(None), *weights.values()], dim=2)
-        return Linear(weight, torch.stack(biases).sum(dim=0)), next(iter(weights), None)
+        parts = [(factor, self.bench.fit(candidate)) for factor, candidate in factors if factor]
+        weight, bias = (sum(factor * getattr(one, name) for factor, one in parts) for name in ("weight", "bias"))
+        return Linear(weight, bias)
 
     def _even_factors(self, is_allowed: Filter) -> Tensor:
         """With two images a class, a fold leaves nothing to choose by. Whatever must earn its place stays out."""
-        is_safe = self.evidence.marks(lambda one: not (one.mirrors or one.turns or one.is_names or one.is_tuned))
+        is_safe = self.evidence.marks(lambda one: not (one.mirrors or one.turns or one.is_names))
         counted = (is_safe & self.evidence.marks(is_allowed)).to(self.logits)
         return counted / counted.sum() / self.logits.std(dim=2).mean(dim=1).clamp(min=1e-9)
 

@@ -15,7 +15,6 @@ from shotgap.classifier.memory import Memory, Notes, group_digests
 from shotgap.classifier.mixes import Block
 from shotgap.classifier.model import Model, nearest_distance
 from shotgap.classifier.names import telling_names
-from shotgap.classifier.tuning import Tuner
 from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.embedding import embed, embed_view
 from shotgap.encoders.encoder import Encoder
@@ -63,12 +62,8 @@ def build_model(
     encoders, augmentation = list(ingredients.encoders), ingredients.augmentation(data)
     blocks = labelled_blocks(data, encoders, augmentation, device)
     names = telling_names(data, encoders, blocks, ingredients.descriptions) if ingredients.uses_names else None
-    tuner = None if ingredients.to_tune is None else Tuner(ingredients.to_tune, data, seed, device)
-    encoder_names, tuned_read_outs = [encoder.name for encoder in encoders], tuner.read_outs if tuner else None
-    fitted = fit_classifier(data, scorable, blocks, learner, seed, augmentation, encoder_names, names, tuned_read_outs)
-    if tuner is not None and fitted.tuning is not None:
-        encoders.append(tuner.encoder(fitted.tuning))
-        blocks += tuner.read_outs(np.ones(len(data), dtype=bool))[fitted.tuning]
+    encoder_names = [encoder.name for encoder in encoders]
+    fitted = fit_classifier(data, scorable, blocks, learner, seed, augmentation, encoder_names, names)
 
     notes = Notes(
         effort=ingredients.effort,

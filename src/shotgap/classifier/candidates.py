@@ -19,9 +19,6 @@ from shotgap.learners.cross_validation import Fold
 NAMES = "class names"  # the learner that goes by them
 SIMPLEST_HEADS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light
 
-# From the rows that a backbone may be tuned on, to every image's read-outs under each tuning.
-TunedReadOuts = Callable[[Array], Mapping[str, Sequence[Block]]]
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -30,7 +27,6 @@ class Candidate:
     mix: Mix
     views: tuple[View, ...]
     learner: str
-    tuning: str | None = None  # if there is one, the mix is of the tuned backbone's read-outs
 
     @property
     def complexity(self) -> int:
@@ -51,10 +47,6 @@ class Candidate:
     def is_names(self) -> bool:
         return self.learner == NAMES
 
-    @property
-    def is_tuned(self) -> bool:
-        return self.tuning is not None
-
 
 class Workbench:
     def __init__(
@@ -64,15 +56,12 @@ class Workbench:
         blocks: Sequence[Block],
         augmentation: Augmentation,
         learners: Mapping[str, Learner],
-        tuned_read_outs: TunedReadOuts | None = None,
     ) -> None:
         """Each block holds the images, and then each view of the augmented ones."""
         self.data, self.folds, self.blocks, self.learners = data, folds, blocks, learners
         self._labelled = support_of(blocks[0].rows[: len(data)], data, folds)
         self._views, self._augmented = augmentation.views, torch.from_numpy(augmentation.rows).to(self._labelled.labels)
-        self._tuned_read_outs = tuned_read_outs
-        self._tunings: dict[int | None, Mapping[str, Sequence[Block]]] = {}
-        self._spaces: dict[tuple[Mix, str | None, int | None], Space] = {}
+        self._spaces: dict[Mix, Space] = {}
 
     def out_of_fold_logits(self, candidates: Sequence[Candidate], folds: Array | None = None) -> Tensor:
         """(candidates, images, classes)"""
@@ -94,29 +83,15 @@ class Workbench:
         return out_of_fold_logits(answerers, self._labelled, self.folds)
 
     def fit(self, candidate: Candidate) -> Linear:
-        """On all the labels. It takes its blocks side by side: the frozen ones, or its tuning's."""
+        """On all the labels. It takes its blocks side by side."""
         every_image = torch.arange(len(self.data), device=self._labelled.labels.device)
-        space = self._space(candidate, None)
+        space = self._space(candidate)
         return space.on_read_outs(self._fit(candidate, space, every_image))
-
-    def tunings(self, without_fold: int | None) -> Mapping[str, Sequence[Block]]:
-        if without_fold not in self._tunings:
-            assert self._tuned_read_outs is not None
-            self._tunings[without_fold] = self._tuned_read_outs(np.asarray(self.folds != without_fold))
-        return self._tunings[without_fold]
 
     def _answer(self, candidate: Candidate, fold: Fold, choose: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         images = fold.fitted_rows[0] if choose is None else choose(fold.fitted_rows[0])
-
-        def answer_in(space: Space) -> Tensor:
-            return self._fit(candidate, space, images).logits(space.rows[fold.held_out_rows])
-
-        if not candidate.is_tuned:
-            return answer_in(self._space(candidate, None))
-        # Several folds may be held out at once. Each image is answered by the backbone that was tuned without its own.
-        numbers, places = np.unique(self.folds[fold.held_out_rows[0].cpu().numpy()], return_inverse=True)
-        answers = torch.cat([answer_in(self._space(candidate, number)) for number in numbers.tolist()])
-        return answers[places, np.arange(len(places))][None]
+        space = self._space(candidate)
+        return self._fit(candidate, space, images).logits(space.rows[fold.held_out_rows])
 
     def _fit(self, candidate: Candidate, space: Space, images: Tensor) -> Linear:
         """An image brings its own views, so no view of a held-out image is ever fitted on."""
@@ -126,9 +101,7 @@ class Workbench:
         labels = self._labelled.labels[:, torch.cat([images, self._augmented[places].repeat(len(starts))])]
         return self.learners[candidate.learner](Support.balanced(space.rows[rows][None], labels, self._labelled.way))
 
-    def _space(self, candidate: Candidate, tuned_without: int | None) -> Space:
-        key = (candidate.mix, candidate.tuning, tuned_without)
-        if key not in self._spaces:
-            blocks = self.blocks if candidate.tuning is None else self.tunings(tuned_without)[candidate.tuning]
-            self._spaces[key] = Space(blocks, candidate.mix, len(self.data))
-        return self._spaces[key]
+    def _space(self, candidate: Candidate) -> Space:
+        if candidate.mix not in self._spaces:
+            self._spaces[candidate.mix] = Space(self.blocks, candidate.mix, len(self.data))
+        return self._spaces[candidate.mix]

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from shotgap.classifier import tuning
 from shotgap.classifier.augmentation import Augmentation, augmentation_for
-from shotgap.classifier.fitting import LEAST_SCORED
 from shotgap.data.collection import Collection
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
@@ -17,15 +15,13 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probing import at_half_size, read_further
 from shotgap.encoders.text import reads_text
 from shotgap.encoders.trials import trial_image
-from shotgap.episodes.folds import fold_count
-from shotgap.messages import command, count, note, option, require, warn
+from shotgap.messages import count, note, option, require, warn
 from shotgap.options.images import ImageOptions
 
 EFFORTS = ("quick", "normal", "thorough")
 SECOND_ENCODER = "google/siglip-base-patch16-224"
 
-_TRAINING_COST = 2.3  # of an image, in forward passes
-_SECONDS_ON_TWO_CORES = (1 / 9, 1 / 3, 1 / 36)  # for an image: DINOv2-small, SigLIP, and DINOv2-small at half size
+_SECONDS_ON_TWO_CORES = (1 / 18, 1 / 6)  # for an image, with AVX-512: DINOv2-small, and SigLIP
 
 
 @dataclass(frozen=True)
@@ -34,12 +30,11 @@ class Ingredients:
 
     effort: str
     encoders: Sequence[Encoder]
-    to_tune: Encoder | None = None
     uses_names: bool = False
     descriptions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by class, in place of its name
 
     def read_further(self, data: Collection) -> None:
-        for encoder in filter(None, [*self.encoders, self.to_tune]):
+        for encoder in self.encoders:
             read_further(encoder, data)
 
     def augmentation(self, data: Collection) -> Augmentation:
@@ -84,27 +79,17 @@ def ingredients_for(
         f"{option('names')} needs images, and an encoder that reads text. Give {option('effort', 'thorough')} and no "
         f"{option('encoder')}, or add {option('encoder', SECOND_ENCODER)}.",
     )
-    to_tune = encoder_for(choices[0], True) if is_thorough and _can_tune(encoders[0], data) else None
     effort = "normal" if effort == "thorough" and not is_thorough else effort
-    return Ingredients(effort, encoders, to_tune, is_thorough or bool(descriptions), descriptions)
-
-
-def _can_tune(encoder: Encoder, data: Collection) -> bool:
-    if encoder.backbone is None or not encoder.backbone.is_pretrained:
-        return False
-    if len(data) > tuning.MOST_IMAGES:
-        note(f"To tune on over {tuning.MOST_IMAGES:,} images, run {command('train')} with {option('lora', True)}.")
-    return len(data) <= tuning.MOST_IMAGES
+    return Ingredients(effort, encoders, is_thorough or bool(descriptions), descriptions)
 
 
 def announce_cost(ingredients: Ingredients, data: Collection, device: torch.device) -> None:
     """Where the work takes over a minute on this machine, say so before it starts."""
-    if ingredients.to_tune is None and all(has_cached(data, encoder) for encoder in ingredients.encoders):
+    if all(has_cached(data, encoder) for encoder in ingredients.encoders):
         return
-    first = _seconds_per_image(ingredients.encoders[0], device)
-    further = [_seconds_per_image(one, device) for one in ingredients.encoders[1:] if not has_cached(data, one)]
-    tuned = 0.0 if ingredients.to_tune is None else _seconds_per_image(ingredients.to_tune, device)
-    seconds = _seconds(data, len(ingredients.augmentation(data)), first, sum(further), tuned)
+    first, *others = ingredients.encoders
+    seconds = (len(data) + len(ingredients.augmentation(data))) * _seconds_per_image(first, device)
+    seconds += len(data) * sum(_seconds_per_image(one, device) for one in others if not has_cached(data, one))
     if seconds > 60:
         note(
             f"This takes about {count(round(seconds / 60), 'minute')} here, less what is in the cache. "
@@ -114,17 +99,8 @@ def announce_cost(ingredients: Ingredients, data: Collection, device: torch.devi
 
 def thorough_minutes(data: Collection) -> float:
     """With the default encoders on two cores, where nothing is cached."""
-    return _seconds(data, len(augmentation_for(data)), *_SECONDS_ON_TWO_CORES) / 60
-
-
-def _seconds(data: Collection, views: int, first: float, further: float, tuned: float) -> float:
-    """From the seconds that an image takes in the first encoder, in the others, and in the one that is tuned."""
-    seconds = (len(data) + views) * first + len(data) * further
-    if len(data) > tuning.MOST_IMAGES or len(data) - len(data.classes) < LEAST_SCORED // 2:
-        return seconds
-    stages = 1 + len(tuning.tuning_recipe(len(data)).betas)
-    passes = _TRAINING_COST * tuning.images_shown(len(data)) + stages * len(data)
-    return seconds + (1 + fold_count(data.targets, data.group_ids)) * passes * tuned
+    first, second = _SECONDS_ON_TWO_CORES
+    return ((len(data) + len(augmentation_for(data))) * first + len(data) * second) / 60
 
 
 @torch.no_grad()

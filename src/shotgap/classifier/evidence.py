@@ -1,7 +1,6 @@
 """What held-out images say of the candidates, and the weights in a blend that follow from it."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -14,7 +13,6 @@ from shotgap.data.collection import Array, Collection
 # A candidate's weight is its held-out likelihood to this power. At 1, the luck of a few images picks one winner.
 TRUST = 0.3
 NAME_SHARES = (0.0, 0.15, 0.3, 0.45)  # of the blend
-TUNED_SHARES = (0.0, 0.25, 0.5, 0.75)  # of the rest
 
 _LEAST_WEIGHT = 0.01  # of the heaviest candidate's; lighter ones are not fitted
 
@@ -22,8 +20,8 @@ Filter = Callable[[Candidate], bool]
 
 
 class Evidence:
-    """Candidates on the same frozen features err alike, so they compete, and the simplest wins a tie. Names and a tuned
-    backbone err otherwise, and can help a blend that beats them, so they are tried as shares of it."""
+    """Candidates on the same frozen features err alike, so they compete, and the simplest wins a tie. Names err
+    otherwise, and can help a blend that beats them, so they are tried as shares of it."""
 
     def __init__(self, candidates: Sequence[Candidate], logits: Tensor, held_out: Collection, targets: Array) -> None:
         """`logits` is (candidates, held-out images, classes), and `targets` counts in those classes."""
@@ -34,17 +32,14 @@ class Evidence:
 
     def weights(self, is_allowed: Filter) -> Tensor:
         """Of each candidate in a blend of the allowed ones."""
-        allowed, is_named, is_tuned = map(self.marks, (is_allowed, lambda one: one.is_names, lambda one: one.is_tuned))
-        frozen = self._simplest_first(allowed & ~is_named & ~is_tuned)
-        if not (allowed & (is_named | is_tuned)).any():
-            return frozen
-        named, tuned = (self._competing(allowed & own) for own in (is_named, self._of_best_tuning()))
-        shares = product(NAME_SHARES if named.any() else [0.0], TUNED_SHARES if tuned.any() else [0.0])
-        blends = torch.stack([frozen.lerp(tuned, of_tuned).lerp(named, of_names) for of_names, of_tuned in shares])
+        allowed, is_named = map(self.marks, (is_allowed, lambda one: one.is_names))
+        learned = self._simplest_first(allowed & ~is_named)
+        if not (allowed & is_named).any():
+            return learned
+        blends = torch.stack([learned.lerp(self._competing(allowed & is_named), share) for share in NAME_SHARES])
         logits = torch.einsum("bc,crk->brk", blends * self._scales, self._logits)
         losses = blends.new_tensor([self._calibrate(own)[1] for own in logits])
-        for is_extra in (is_named, is_tuned):
-            losses = _unless_it_wins(blends[:, is_extra].any(dim=1), losses)
+        losses = _unless_it_wins(blends[:, is_named].any(dim=1), losses)
         return (-TRUST * losses).softmax(dim=0) @ blends
 
     def factors(self, is_allowed: Filter) -> Tensor:
@@ -80,12 +75,6 @@ class Evidence:
         for is_risky in (self.marks(lambda one: one.mirrors), self.marks(lambda one: one.turns)):
             losses = _unless_it_wins(is_risky, losses)
         return _without_lightest((-TRUST * losses).softmax(dim=0))
-
-    def _of_best_tuning(self) -> Tensor:
-        """Each tuning is a network of its own, and a model carries one at most."""
-        is_tuned = self.marks(lambda one: one.is_tuned)
-        best = self.candidates[int(torch.where(is_tuned, self._losses, torch.inf).argmin())]
-        return is_tuned & self.marks(lambda one: one.tuning == best.tuning)
 
     def _calibrate(self, logits: Tensor) -> tuple[float, float]:
         """The scale that makes these logits a confidence, and their negative log-likelihood under it."""

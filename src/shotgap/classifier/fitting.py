@@ -1,6 +1,6 @@
 """From the labelled read-outs to a classifier: what is tried, what is shipped, and how far to trust it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from shotgap.classifier.accounting import Step, Tried, share_of, steps_of, tried
 from shotgap.classifier.accuracy import cross_validated_accuracy, draws_by_row
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.blending import Trials
-from shotgap.classifier.candidates import NAMES, Candidate, TunedReadOuts, Workbench
+from shotgap.classifier.candidates import NAMES, Candidate, Workbench
 from shotgap.classifier.evidence import Filter, share_earned
 from shotgap.classifier.mixes import Block, Mix, mixes_of
 from shotgap.classifier.names import Names
@@ -23,7 +23,6 @@ from shotgap.encoders.views import View
 from shotgap.episodes.folds import cross_fit_folds, most_shots
 from shotgap.learners.base import Learner, Linear
 from shotgap.learners.registry import find_learner, name_of
-from shotgap.messages import note
 
 LEAST_SCORED = 10  # images, for a choice or a calibration to mean something
 HEADS = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # what `auto` blends
@@ -35,7 +34,6 @@ _FEW_LABELS_HEAD = "lda@0.9"
 _HASTY_HEAD = "lda@0.5"
 _UNAUGMENTED = Augmentation()
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
-_NEARLY_SOLVED = 0.99  # tuning takes minutes, and past this accuracy nothing could show a gain
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Scaled:
 class Fitted:
     learner: str  # the one that weighs most
     plain: Scaled  # on the first encoder's output
-    blend: Scaled | None  # on all the blocks side by side and then the tuning's, where `plain` does not do as well
+    blend: Scaled | None  # on all the blocks side by side, where `plain` does not do as well
     calibrated: bool
     folds: Array
     scored: Array  # the rows that cross-validation could score
@@ -56,7 +54,6 @@ class Fitted:
     held_out_logits: Tensor | None = None  # of the scored rows; what `accuracy` comes from
     candidates: list[Tried] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    tuning: str | None = None  # the one that the blend needs
     trials: Trials | None = None  # where there was enough to calibrate on
 
     def predict(self, read_outs: Tensor) -> Tensor:
@@ -82,7 +79,6 @@ def fit_classifier(
     augmentation: Augmentation = _UNAUGMENTED,
     encoder_names: Sequence[str] = (),
     names: Names | None = None,
-    tuned_read_outs: TunedReadOuts | None = None,
 ) -> Fitted:
     """Every row is fitted on, and only the `scorable` ones are scored."""
     folds = cross_fit_folds(data.targets, data.group_ids, seed)
@@ -93,7 +89,7 @@ def fit_classifier(
     if learner == "auto":
         heads = [_UNCHOSEN_HEAD] if not can_compare else HEADS if calibrated else [_UNCHOSEN_HEAD, _FEW_LABELS_HEAD]
     learners = {name_of(head): head_for(head, blocks[0].rows.shape[1]) for head in heads}
-    bench = Workbench(data, folds, blocks, augmentation, learners | ({NAMES: names} if names else {}), tuned_read_outs)
+    bench = Workbench(data, folds, blocks, augmentation, learners | ({NAMES: names} if names else {}))
     mixes = mixes_of(blocks, encoder_names)
 
     simplest = Candidate(_last_layers(mixes), (), next(iter(learners)))
@@ -110,13 +106,11 @@ def fit_classifier(
         ]
     if names is not None:
         candidates.append(_by_names(names, blocks))
-    if tuned_read_outs is not None and can_compare:
-        candidates += _tuned_candidates(bench, Candidate(mixes[:2][-1], (), next(iter(learners))), learners, scored)
 
     trials = Trials(bench, candidates, scored)
     weights = trials.evidence.weights(_any)
-    plain, _ = _calibrated(trials, _on_last_layer, trials.blended_logits(_on_last_layer))
-    shipped, tuning = _calibrated(trials, _any, trials.held_out_logits)
+    plain = _calibrated(trials, _on_last_layer, trials.blended_logits(_on_last_layer))
+    shipped = _calibrated(trials, _any, trials.held_out_logits)
     return Fitted(
         max(learners, key=lambda name: share_of(trials, weights, lambda candidate: candidate.learner == name)),
         *_plain_and_blend(plain, shipped, blocks),
@@ -127,7 +121,6 @@ def fit_classifier(
         held_out_logits=trials.held_out_logits,
         candidates=tried_in(trials, weights),
         steps=steps_of(trials, weights),
-        tuning=tuning,
         trials=trials,
     )
 
@@ -140,7 +133,7 @@ def fit_in_haste(data: Collection, blocks: Sequence[Block], seed: int) -> Linear
     bench = Workbench(data, folds, blocks, _UNAUGMENTED, {_HASTY_HEAD: head_for(_HASTY_HEAD, blocks[0].rows.shape[1])})
     candidates = [Candidate(mix, (), _HASTY_HEAD) for mix in mixes_of(blocks, ())]
     if scored.sum() >= LEAST_SCORED and len(np.unique(data.targets[scored])) > 1:
-        return Trials(bench, candidates, scored).fit_blend(_any)[0]
+        return Trials(bench, candidates, scored).fit_blend(_any)
     unsure = _uncalibrated(bench, candidates[0])
     return Linear(unsure.scale * unsure.classifier.weight, unsure.scale * unsure.classifier.bias)
 
@@ -150,7 +143,7 @@ def _any(_: Candidate) -> bool:
 
 
 def _on_last_layer(candidate: Candidate) -> bool:
-    return candidate.mix.is_plain and not (candidate.is_tuned or candidate.is_names)
+    return candidate.mix.is_plain and not candidate.is_names
 
 
 def _last_layers(mixes: Sequence[Mix]) -> Mix:
@@ -176,18 +169,6 @@ def _view_sets(views: Sequence[View]) -> list[tuple[View, ...]]:
 def _by_names(names: Names, blocks: Sequence[Block]) -> Candidate:
     shares = [float(place == names.block) for place in range(len(blocks))]
     return Candidate(Mix.of("last layer", shares, blocks), (), NAMES)
-
-
-def _tuned_candidates(bench: Workbench, frozen: Candidate, learners: Iterable[str], scored: Array) -> list[Candidate]:
-    if _scored_alone(bench, frozen, scored)[0].mean >= _NEARLY_SOLVED:
-        note("Cross-validation finds hardly a mistake, so the backbone is not tuned.")
-        return []
-    return [
-        Candidate(mix, (), learner, tuning)
-        for tuning, blocks in bench.tunings(int(bench.folds[scored][0])).items()
-        for mix in mixes_of(blocks, ())
-        for learner in learners
-    ]
 
 
 def _scored_alone(bench: Workbench, candidate: Candidate, scored: Array) -> tuple[Estimate, Tensor]:
@@ -238,9 +219,8 @@ def _uncalibrated(bench: Workbench, candidate: Candidate) -> Scaled:
     return Scaled(classifier, _UNCALIBRATED_SPREAD / float(spread))
 
 
-def _calibrated(trials: Trials, is_allowed: Filter, held_out_logits: Tensor) -> tuple[Scaled, str | None]:
-    classifier, tuning = trials.fit_blend(is_allowed)
-    return Scaled(classifier, confidence_scale(held_out_logits, trials.targets)), tuning
+def _calibrated(trials: Trials, is_allowed: Filter, held_out_logits: Tensor) -> Scaled:
+    return Scaled(trials.fit_blend(is_allowed), confidence_scale(held_out_logits, trials.targets))
 
 
 def _plain_and_blend(plain: Scaled, shipped: Scaled, blocks: Sequence[Block]) -> tuple[Scaled, Scaled | None]:

@@ -29,7 +29,7 @@ Effort = Annotated[
     str,
     Option(
         help="quick: smaller images. normal: also changed views, while labels are few. "
-        "thorough: also a second encoder, the class names and a tuned backbone."
+        "thorough: also a second encoder and the class names."
     ),
 ]
 Thumbnails = Annotated[

@@ -56,10 +56,6 @@ class History:
             return replace(history, class_split=classes)
         return replace(history, held_out={part: digests[part] for part in ("val", "test")})
 
-    def after_learning(self, data: Collection) -> "History":
-        """With all of the data learned, and nothing held out."""
-        return History(np.union1d(self.learned, data.digests), self.chosen_on)
-
     def learned_from(self, data: Collection) -> Array:
         """The very images, and their near-copies."""
         rows = self._learned_as_they_are(data)

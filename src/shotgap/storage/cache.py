@@ -20,7 +20,7 @@ from shotgap.messages import InputError, note, require
 from shotgap.storage.atomic import naming_full_disk, remove, remove_drafts, write_text
 from shotgap.storage.signals import unwinding_when_terminated
 
-Shelf = Literal["features", "pixels", "archives", "tunings"]
+Shelf = Literal["features", "pixels", "archives", "tunings"]  # 0.1.0 filled the last, which is only cleared now
 
 DEFAULT_LIMIT_GB = 20
 
@@ -218,7 +218,7 @@ def _is_in_use(entry: Path) -> bool:
 
 
 def _last_use(entry: Path) -> float:
-    """A plain file, such as a tuning, is used by being read."""
+    """A plain file, such as a download, is used by being read."""
     status = entry.stat()
     return status.st_mtime if entry.is_dir() else max(status.st_mtime, status.st_atime)
 

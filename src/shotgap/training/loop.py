@@ -30,7 +30,7 @@ class Trainer:
     def __init__(
         self,
         setup: Setup,
-        validation: Validation | None,
+        validation: Validation,
         state: Checkpoint,
         save: Callable[[Checkpoint], None] | None = None,
     ) -> None:
@@ -43,8 +43,8 @@ class Trainer:
             stage.objective.to(self.workers.device)
         self._stop, self._saved_at = threading.Event(), time.monotonic()
 
-    def train(self, after_stage: Callable[[Stage], None] | None = None) -> None:
-        """Afterwards the body has the weights that validated best. Without a validation, `after_stage` must choose."""
+    def train(self) -> None:
+        """Afterwards the body has the weights that validated best."""
         state = self.state
         with stop_requests() as self._stop:
             if not state.network:
@@ -60,10 +60,7 @@ class Trainer:
                     state.phase1 = snapshot(stage.objective)
                 state.stage, state.step = state.stage + 1, 0
                 self._save(stage.objective)
-                if after_stage is not None:
-                    after_stage(stage)
-        if self.validation is not None:
-            self.body.load_state_dict(state.best)
+        self.body.load_state_dict(state.best)
 
     def _begin(self) -> None:
         """The starting weights are a candidate, so a run never ends worse than it began."""
@@ -133,8 +130,6 @@ class Trainer:
         return int(np.random.SeedSequence(key).generate_state(1)[0])
 
     def _validate(self, entry: Json, body: nn.Module) -> None:
-        if self.validation is None:
-            return
         state = self.state
         self.workers.share_buffers(body)
         accuracy = self.validation.accuracy(body, self.examples)

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from shotgap.encoders.convolution import Convolution3x3
 from shotgap.encoders.encoder import Backbone
+from shotgap.encoders.winograd import Convolution3x3
 from shotgap.hardware import seeded
 from shotgap.learners.base import unit_length
 from shotgap.messages import require
