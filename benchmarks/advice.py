@@ -12,12 +12,12 @@ from field_sets import tasks_in
 from pilots import FAR, PILOT_SHOTS, pilots_of
 from scipy.optimize import least_squares
 
+from shotgap._utils.messages import percent
 from shotgap.advice import experience, plan
 from shotgap.advice.experience import Curves, Experience, Spread
 from shotgap.advice.outlook import Outlook, expected_error, forecast_scale
 from shotgap.advice.pilot import Pilot
 from shotgap.analysis.intervals import Estimate
-from shotgap.messages import percent
 from shotgap.report.blocks import Table
 
 DEVIATIONS = 2.0  # of the other sets' misses, on each side of a range

@@ -10,7 +10,7 @@ from field_sets import DISTINCT_FILES, POOL
 from PIL import Image, ImageEnhance, ImageOps
 
 import shotgap
-from shotgap.messages import percent
+from shotgap._utils.messages import percent
 from shotgap.report.blocks import Table, with_interval
 from shotgap.results.outcomes import Fit
 

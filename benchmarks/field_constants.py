@@ -13,6 +13,8 @@ from common import DINO, arguments, publish
 from field_sets import CPU, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score
 
+from shotgap._utils.messages import percent
+from shotgap._utils.options.images import ImageOptions
 from shotgap.classifier import blending, evidence, fitting, mixes
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.building import labelled_blocks
@@ -20,8 +22,6 @@ from shotgap.encoders.choose import choose_encoder
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.probing import read_further
 from shotgap.encoders.read_outs import POOLINGS
-from shotgap.messages import percent
-from shotgap.options.images import ImageOptions
 from shotgap.report.blocks import Table
 
 SHOTS, DRAWS = (5, 10), 2

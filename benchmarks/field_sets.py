@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection, rows_by
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 
 POOL = 20
 DISTINCT_FILES = {"traffic-signs": 40}  # of each class; later ones may show the same sign again

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from scale import peak_gb, start
 
 import shotgap
-from shotgap.messages import percent
+from shotgap._utils.messages import percent
 from shotgap.report.blocks import Table
 from shotgap.report.figures import render
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shotgap.messages import percent
+from shotgap._utils.messages import percent
 from shotgap.paper.lookup import Results
 from shotgap.report.blocks import Table
 from shotgap.report.paper_tables import NAMES

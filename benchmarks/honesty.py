@@ -6,8 +6,8 @@ import numpy as np
 from common import DINO, RESNET, arguments, publish
 
 import shotgap
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 from shotgap.report.blocks import Table
 
 PILOTS = 12

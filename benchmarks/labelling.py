@@ -20,6 +20,7 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from torch import Tensor
 
+from shotgap._utils.messages import percent
 from shotgap.classifier import suggestion
 from shotgap.classifier.fitting import Fitted, fit_classifier
 from shotgap.classifier.suggestion import doubt_of
@@ -29,7 +30,6 @@ from shotgap.labelling.batches import next_batch
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import standing_of
 from shotgap.learners.base import unit_length
-from shotgap.messages import percent
 from shotgap.report.blocks import Table
 
 DRAWS, POOL_SHARE, GOAL = 10, 0.7, 20

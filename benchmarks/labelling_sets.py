@@ -8,9 +8,9 @@ from common import first_of_each_class
 from field_sets import tasks_in
 
 import shotgap
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 
 # No class here is in a field set, or among CIFAR-FS's test classes.
 CIFAR_TASKS = {

@@ -10,10 +10,10 @@ from common import arguments, publish
 from search import described, digest
 
 import shotgap
+from shotgap._utils.messages import percent
+from shotgap._utils.options.read import ReadOptions
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
-from shotgap.messages import percent
-from shotgap.options.reading import ReadOptions
 from shotgap.report.blocks import Table
 
 START = {"epochs": 5, "steps": 0, "validations": 1, "cpu_bfloat16": True}

@@ -6,12 +6,12 @@ A trial costs several times as much here, so there are fewer. No test class is t
 from common import arguments, publish
 from search import table_of, tune_phase_2
 
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.documents import Json
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
 from shotgap.encoders.run_folder import read_run
-from shotgap.options.reading import ReadOptions
 from shotgap.paper.published import benchmark_of
-from shotgap.storage.documents import Json
 from shotgap.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 
 SHARED = [{"tuning_rate": 0.0004}, {"supervised_weight": 0.0}, {"way": 10, "shot": 3, "query": 3}]

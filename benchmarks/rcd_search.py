@@ -6,9 +6,9 @@ From the paper's recipe, each change is tried in turn and kept if it validates b
 from common import arguments, publish
 from search import table_of, tune_phase_2
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 
 START = {
     "steps": 250,

@@ -8,6 +8,9 @@ import torch
 from common import DINO, RESNET, arguments, first_of_each_class, publish
 
 import shotgap
+from shotgap._utils.messages import percent
+from shotgap._utils.options.episodes import EpisodeOptions
+from shotgap._utils.options.read import ReadOptions
 from shotgap.analysis.crossfit import support_of
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
@@ -20,9 +23,6 @@ from shotgap.episodes.plan import make_plan
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
 from shotgap.learners.transductive import find_refiner
-from shotgap.messages import percent
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.report.blocks import Table, with_interval
 
 SPLITS = (0, 1, 2)

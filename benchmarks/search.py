@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import shotgap
+from shotgap._utils.storage.documents import Json
 from shotgap.data.collection import Collection
 from shotgap.encoders.run_folder import read_run
 from shotgap.paper.grid import is_finished
 from shotgap.report.blocks import Table
-from shotgap.storage.documents import Json
 
 
 def digest(config: Json) -> str:

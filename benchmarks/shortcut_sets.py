@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 
 SHOTS, SCORED = 10, 15  # of each class
 

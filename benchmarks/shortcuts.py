@@ -16,11 +16,11 @@ from sklearn.metrics import balanced_accuracy_score, pairwise_distances_argmin
 from sklearn.preprocessing import normalize
 
 import shotgap
+from shotgap._utils.messages import percent
+from shotgap._utils.options.read import ReadOptions
 from shotgap.classifier.inputs import embedded_blocks
 from shotgap.data.collection import Collection, rows_by
 from shotgap.data.load import load
-from shotgap.messages import percent
-from shotgap.options.reading import ReadOptions
 from shotgap.report.blocks import Table
 
 DRAWS = 5

@@ -9,14 +9,14 @@ import torch
 from common import publish
 
 import shotgap
+from shotgap._utils.messages import percent
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Decomposition, Measurement
 from shotgap.data.collection import Collection
 from shotgap.episodes.plan import make_plan
 from shotgap.learners.registry import LEARNERS
-from shotgap.messages import percent
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.report.blocks import Table
 
 DATA_SETS, PILOTS = 200, 30

@@ -18,6 +18,8 @@ from speed_images import photos, training
 from threadpoolctl import threadpool_limits
 
 import shotgap
+from shotgap._utils.messages import count
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import EpisodeClassifiers, LearnerAtShot
 from shotgap.analysis.measurement import Measurement
@@ -25,8 +27,6 @@ from shotgap.data.collection import Collection
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.registry import LEARNERS
-from shotgap.messages import count
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.report.blocks import Table
 
 EPISODES = 10_000

@@ -17,6 +17,7 @@ from torch import nn
 from torchvision import transforms
 
 import shotgap
+from shotgap._utils.options.read import ReadOptions
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.images import Framing
 from shotgap.data.load import load
@@ -24,7 +25,6 @@ from shotgap.data.store import pixel_store
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
-from shotgap.options.reading import ReadOptions
 from shotgap.training.objectives.supervised import Supervised
 
 BATCH, STEPS, PHOTOS = 64, 150, 48

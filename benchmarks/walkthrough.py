@@ -11,9 +11,9 @@ from common import arguments, publish
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from shotgap._utils.messages import percent
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.load import load
-from shotgap.messages import percent
-from shotgap.options.reading import ReadOptions
 from shotgap.report.blocks import Table
 
 HELD_OUT_PRODUCTS, LABELLED, NEW = 11, 10, 6

@@ -10,8 +10,8 @@ from samples import QUICK, write_classes
 from typer.testing import CliRunner
 
 import shotgap
+from shotgap._utils.messages import logger
 from shotgap.cli import app
-from shotgap.messages import logger
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)

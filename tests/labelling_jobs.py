@@ -14,14 +14,14 @@ import torch
 from samples import write_image
 
 import shotgap
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.load import load
 from shotgap.encoders.choose import choose_encoder
 from shotgap.labelling.book import Change
 from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.table import LabelTable
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
 
 PARTS = ["bolt", "nut", "washer"]
 

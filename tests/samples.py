@@ -10,12 +10,12 @@ import pytest
 import torch
 from PIL import Image
 
+from shotgap._utils.hardware import Workers
+from shotgap._utils.messages import collected_warnings
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
 from shotgap.encoders.batches import StoredInputs
-from shotgap.hardware import Workers
-from shotgap.messages import collected_warnings
-from shotgap.options.reading import ReadOptions
 from shotgap.training.examples import Examples
 from shotgap.training.loop import Trainer
 from shotgap.training.objectives import Setup

@@ -17,15 +17,15 @@ from samples import picture, read, write_classes, write_image
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.cache import Entry, shelf, shelf_sizes, trim_cache
+from shotgap._utils.storage.documents import write_tensors
 from shotgap.data import archives, survey
 from shotgap.data.images import Framing
 from shotgap.data.store import pixel_store
 from shotgap.encoders import embedding
 from shotgap.encoders.cache import open_cache
 from shotgap.encoders.choose import choose_encoder
-from shotgap.options.images import ImageOptions
-from shotgap.storage.cache import Entry, shelf, shelf_sizes, trim_cache
-from shotgap.storage.documents import write_tensors
 
 KEY = "0" * 24 + "-"
 
@@ -253,7 +253,9 @@ def test_an_archive_stays_while_predict_reads_it(folder, monkeypatch):
 
 def test_another_process_holds_an_entry_until_it_is_killed(empty_cache, monkeypatch):
     add("pixels", "theirs")
-    script = f"from shotgap.storage.cache import *; held = Entry('pixels', '{KEY}theirs'); print(flush=True); input()"
+    script = (
+        f"from shotgap._utils.storage.cache import *; held = Entry('pixels', '{KEY}theirs'); print(flush=True); input()"
+    )
     monkeypatch.setenv("SHOTGAP_CACHE_GB", "0")
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()

@@ -8,10 +8,10 @@ import pytest
 import torch
 from scipy import stats
 
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.data.collection import Collection
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.paper import collect
 from shotgap.paper.cells import CONTROLS, Cell, Finished, with_controls
 from shotgap.paper.claims import CONFIRMED, NOT_CONFIRMED, NOT_TESTED, judge

@@ -14,13 +14,13 @@ from samples import picture, write_classes
 from test_images import SCENE, distance, saved
 
 import shotgap
+from shotgap._utils.messages import collected_warnings
 from shotgap.data.collection import Collection, chained
 from shotgap.data.folders import is_image
 from shotgap.data.images import Framing, UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
 from shotgap.data.raw import has_developed_twin
 from shotgap.data.sources import source_of
 from shotgap.data.store import pixel_digests, pixel_store
-from shotgap.messages import collected_warnings
 
 STORED = Path(__file__).parent / "stored"
 

@@ -15,7 +15,8 @@ import torch
 from samples import collection, picture
 
 import shotgap
-from shotgap import InputError, hardware
+from shotgap import InputError
+from shotgap._utils import hardware
 from shotgap.analysis.episode_classifiers import EpisodeClassifiers
 from shotgap.cli import app
 from shotgap.encoders.arithmetic import embedding_arithmetic

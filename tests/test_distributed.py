@@ -13,7 +13,7 @@ import torch
 from samples import QUICK, with_nuisance
 
 import shotgap
-from shotgap.storage.documents import read_tensors
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.training import keeping
 
 CONFIG = QUICK | {"optimizer": "sgd", "rate": 0.02, "tuning_rate": 0.02, "episodes_per_step": 2, "whitening": []}

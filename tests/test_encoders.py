@@ -15,10 +15,10 @@ from samples import QUICK, picture, write_classes, write_image
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.encoders import batches
 from shotgap.encoders.cache import open_cache
 from shotgap.encoders.encoder import Backbone
-from shotgap.storage.documents import read_tensors
 
 PHOTOS = [
     Image.fromarray(picture(kind, 0, size=400, noise=8)[:height, :width])

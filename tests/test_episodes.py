@@ -6,11 +6,11 @@ from hypothesis import given, strategies as st
 from samples import collection
 
 from shotgap import InputError
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis.intervals import Jackknife
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW, draw_without_replacement
-from shotgap.options.scoring import EpisodeOptions
 
 
 def test_every_ordered_draw_is_equally_likely():

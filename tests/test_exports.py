@@ -17,8 +17,8 @@ from samples import picture, read, write_tree
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.tables import read_entries
-from shotgap.options.reading import ReadOptions
 
 
 def write_export(root, images, files):

@@ -9,8 +9,8 @@ from samples import QUICK, picture
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.encoders import backbones
-from shotgap.storage.documents import read_tensors
 from shotgap.training import objectives
 
 LINEAR = """

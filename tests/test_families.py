@@ -13,6 +13,7 @@ from samples import picture
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.messages import collected_warnings
 from shotgap.data.images import Framing
 from shotgap.encoders import pretrained, transformers_loading
 from shotgap.encoders.dinov2 import Dinov2
@@ -21,7 +22,6 @@ from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.processor_check import matched_to
 from shotgap.encoders.transformers_models import PooledTransformer
-from shotgap.messages import collected_warnings
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

@@ -13,8 +13,8 @@ from samples import read, write_classes, write_image, write_tree
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.folder_classes import folder_classes
-from shotgap.options.reading import ReadOptions
 
 NFD = unicodedata.normalize("NFD", "café")
 

@@ -10,8 +10,8 @@ from pyarrow import parquet
 from samples import read, write_tree
 
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.load import load
-from shotgap.options.reading import ReadOptions
 
 
 def write_table(folder, labels, name="t.csv"):

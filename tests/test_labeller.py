@@ -18,10 +18,10 @@ from test_copies import EDITS, write_photos
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.messages import collected_warnings
 from shotgap.labelling import features, photos
 from shotgap.labelling.book import SKIPPED, Change
 from shotgap.labelling.table import LabelTable
-from shotgap.messages import collected_warnings
 
 NONE = "(none of these)"
 

@@ -8,6 +8,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
 
 import shotgap
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis import engine, episode_classifiers
 from shotgap.analysis.cells import Mistakes, decompose
 from shotgap.analysis.engine import Job
@@ -18,7 +19,6 @@ from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW
 from shotgap.learners.registry import LEARNERS
-from shotgap.options.scoring import EpisodeOptions
 
 
 @pytest.mark.parametrize("protocol", ["held-out", "paper"])

@@ -12,12 +12,12 @@ from test_copies import photo
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.messages import collected_warnings
+from shotgap._utils.options.selection import SelectionOptions
 from shotgap.data.collection import Collection
 from shotgap.data.copies.signatures import SIGNATURE_BYTES, is_near_copy, signatures_of
 from shotgap.data.leakage import History, select_scorable
 from shotgap.data.sources import EncodedImages
-from shotgap.messages import collected_warnings
-from shotgap.options.scoring import SelectionOptions
 
 
 def cropped(image, *margins):

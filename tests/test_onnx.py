@@ -22,10 +22,10 @@ from samples import clusters, picture, write_classes
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.storage.atomic import remove_drafts
 from shotgap.classifier import export, int8
 from shotgap.classifier.int8 import Yardstick
 from shotgap.serving.originals import Originals
-from shotgap.storage.atomic import remove_drafts
 
 STORED = Path(__file__).parent / "stored"
 NEW = [picture(kind, 70, noise=noise) for kind in range(6) for noise in (20, 120)]  # two kinds are of no class

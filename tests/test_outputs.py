@@ -11,7 +11,7 @@ from samples import write_classes
 
 import shotgap
 from shotgap import InputError
-from shotgap.storage.outputs import check_output
+from shotgap._utils.storage.outputs import check_output
 
 STORED = Path(__file__).parent / "stored"
 

@@ -15,7 +15,7 @@ from scipy.special import log_softmax, rel_entr, softmax
 
 import shotgap
 from shotgap import InputError
-from shotgap.storage.documents import read_tensors
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.training.averaging import RunningAverage
 from shotgap.training.blending import mixed_up, turned
 from shotgap.training.muon import Muon
@@ -92,7 +92,7 @@ def test_the_time_left_foresees_the_epochs_at_full_size(tmp_path, monkeypatch, c
         return forward(objective, pixels, targets)
 
     monkeypatch.setattr(Supervised, "forward", a_second_for_each_pixel)
-    monkeypatch.setattr("shotgap.messages.time", SimpleNamespace(monotonic=lambda: times[-1]))
+    monkeypatch.setattr("shotgap._utils.messages.time", SimpleNamespace(monotonic=lambda: times[-1]))
     config = QUICK | {"epochs": 3, "small_size": 16, "small_share": 0.6, "batch_size": 4, "steps": 0}
     data = write_classes(tmp_path / "data", 3, 6)
     with caplog.at_level(logging.INFO, "shotgap"):

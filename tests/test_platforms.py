@@ -15,10 +15,11 @@ from samples import QUICK, clusters, write_classes
 from sklearn.base import clone
 
 import shotgap
-from shotgap import InputError, messages
+from shotgap import InputError
+from shotgap._utils import messages
+from shotgap._utils.messages import command_line
 from shotgap.data import table_paths
 from shotgap.data.text import writing_csv
-from shotgap.messages import command_line
 
 RED = "\x1b[31m\x9b"
 

@@ -14,11 +14,11 @@ from labelling_jobs import request
 from samples import write_classes
 
 import shotgap
+from shotgap._utils.options.shared import SHARED
+from shotgap._utils.storage.cache import shelf
 from shotgap.cli import app
 from shotgap.data import download
 from shotgap.encoders import choose
-from shotgap.options.shared import SHARED
-from shotgap.storage.cache import shelf
 
 FUNCTIONS = {name: value for name in shotgap.__all__ if inspect.isfunction(value := getattr(shotgap, name))}
 FUNCTIONS |= {f"Model.{name}": getattr(shotgap.Model, name) for name in ("predict", "predict_proba", "save", "export")}

@@ -13,9 +13,9 @@ from samples import QUICK, picture, read
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.transformers_models import rebuild_transformers
-from shotgap.storage.documents import read_tensors
 
 STORED = Path(__file__).parent / "stored"
 IMAGES = [picture(kind, 99, noise=0) for kind in range(3)]

@@ -8,9 +8,9 @@ from hypothesis import given, settings, strategies as st
 from samples import read, write_tree
 
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.tables import read_entries
 from shotgap.data.text import read_text, writing_csv
-from shotgap.options.reading import ReadOptions
 
 EXPECTED = {"a.png": "007", "b c.png": "NA", "d.png": "café"}
 PLAIN = "path,label\na.png,007\nb c.png,NA\nsub/d.png,café\n"

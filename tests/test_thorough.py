@@ -15,13 +15,13 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.messages import collected_warnings
+from shotgap._utils.options.images import ImageOptions
 from shotgap.classifier import efforts, fitting, names
 from shotgap.classifier.mixes import Block
 from shotgap.data.descriptions import read_descriptions
 from shotgap.encoders import choose
 from shotgap.encoders.text import text_vectors
-from shotgap.messages import collected_warnings
-from shotgap.options.images import ImageOptions
 
 WORDS = ["<pad>", "a", "photo", "of", ".", "red", "green", "apple", "pear"]
 

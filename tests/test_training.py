@@ -13,13 +13,13 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.documents import read_tensors
 from shotgap.data.leakage import History
 from shotgap.data.load import load
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.learners.registry import LEARNERS
-from shotgap.options.reading import ReadOptions
-from shotgap.storage.documents import read_tensors
 from shotgap.training import keeping
 from shotgap.training.examples import shift_and_flip
 from shotgap.training.holdout import hold_out

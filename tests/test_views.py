@@ -3,10 +3,10 @@ import pytest
 import torch
 from samples import picture, read
 
+from shotgap._utils.options.images import ImageOptions
 from shotgap.encoders.choose import choose_encoder
 from shotgap.encoders.embedding import embed, embed_view
 from shotgap.encoders.views import View
-from shotgap.options.images import ImageOptions
 
 
 def spot_of(pixels):

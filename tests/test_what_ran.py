@@ -5,10 +5,10 @@ import pytest
 from samples import clusters, collection
 
 import shotgap
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.report.blocks import Table
 
 DATA = clusters([20] * 10, noise=2)

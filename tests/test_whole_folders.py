@@ -17,9 +17,9 @@ from samples import clusters, with_nuisance
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.storage.atomic import write_text
+from shotgap._utils.storage.folders import claimed
 from shotgap.classifier import model_folder
-from shotgap.storage.atomic import write_text
-from shotgap.storage.folders import claimed
 from shotgap.training import keeping
 
 STORED = Path(__file__).parent / "stored"
@@ -201,8 +201,8 @@ def test_a_refused_command_leaves_no_folder(tmp_path):
 
 WRITING = """
 import pathlib, sys
-from shotgap.storage.atomic import replacing
-from shotgap.storage.folders import claimed
+from shotgap._utils.storage.atomic import replacing
+from shotgap._utils.storage.folders import claimed
 folder = pathlib.Path(sys.argv[1])
 with claimed(folder), replacing(folder / "model.json") as draft:
     draft.write_text("half")

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import conv2d
 
+from shotgap._utils.hardware import seeded
 from shotgap.encoders import winograd
-from shotgap.hardware import seeded
 
 
 @pytest.mark.parametrize(

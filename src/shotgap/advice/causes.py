@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from shotgap._utils.messages import count
 from shotgap.analysis.intervals import Estimate
 from shotgap.analysis.verdict import Action
-from shotgap.messages import count
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shotgap._utils.messages import warn
 from shotgap.advice.causes import is_chance
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
@@ -23,7 +24,6 @@ from shotgap.classifier.efforts import thorough_minutes
 from shotgap.classifier.fitting import Fitted
 from shotgap.data.collection import Array, Collection
 from shotgap.episodes.folds import groups_per_class
-from shotgap.messages import warn
 
 
 @dataclass(frozen=True)

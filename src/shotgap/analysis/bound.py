@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import progress
 from shotgap.analysis.divergence import Sample, gaps, held_out_delta, pooled, search
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import EpisodeClassifiers, LearnerAtShot
@@ -19,7 +20,6 @@ from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.discriminant import discriminant
-from shotgap.messages import progress
 
 THEOREM_TERMS = (
     "base_floor",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from torch import Tensor
 
+from shotgap._utils.messages import option, require, warn
 from shotgap.analysis import crossfit
 from shotgap.analysis.cells import ERROR, FLOOR
 from shotgap.analysis.engine import Job
@@ -20,7 +21,6 @@ from shotgap.episodes.plan import Plan
 from shotgap.learners.base import Learner, unit_length
 from shotgap.learners.cross_validation import learner_candidate
 from shotgap.learners.registry import LEARNERS
-from shotgap.messages import option, require, warn
 
 RIVALS = ("pn", "rr", "lda")  # always measured, since they cost one solve each
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.hardware import affordable
 from shotgap.data.collection import Array
 from shotgap.episodes.sampler import Episodes, Sampler
-from shotgap.hardware import affordable
 from shotgap.learners.base import Learner, Linear, Support, join, unit_length
 from shotgap.learners.transductive import Refiner
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from shotgap._utils.messages import progress
 from shotgap.analysis.cells import DISCREPANCY, ERROR, FLOOR, LOST
 from shotgap.analysis.engine import Job, Scores, run_episodes
 from shotgap.analysis.episode_classifiers import LearnerAtShot
@@ -14,7 +15,6 @@ from shotgap.data.collection import Array
 from shotgap.episodes.plan import Plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import unit_length
-from shotgap.messages import progress
 
 LEAST_FLOOR_SHOTS = 5  # under it, h* is one more few-shot classifier
 

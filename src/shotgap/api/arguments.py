@@ -3,17 +3,12 @@
 import inspect
 import os
 import textwrap
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Union, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Union, cast
 
-from shotgap.messages import command, require, warn
-from shotgap.options.general import GeneralOptions
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import EpisodeOptions, SelectionOptions
-from shotgap.options.shared import SHARED
+from shotgap._utils.messages import command, require, warn
+from shotgap._utils.options.shared import SHARED
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.predictor import Device as Device, Predictor
 
@@ -27,33 +22,6 @@ PathLike = str | os.PathLike[str]
 ModelChoice = Union[PathLike, Predictor, "Fit"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Options:
-    """The shared options, checked, and sorted by the layer that needs them."""
-
-    reading: ReadOptions
-    images: ImageOptions
-    selection: SelectionOptions
-    episodes: EpisodeOptions
-    seed: int
-    device: "torch.device"
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """From a function's `locals()`, on its first line."""
-        from shotgap.hardware import choose_device
-
-        general = GeneralOptions.among(arguments)
-        return cls(
-            ReadOptions.among(arguments),
-            ImageOptions.among(arguments),
-            SelectionOptions.among(arguments),
-            EpisodeOptions.among(arguments),
-            general.seed,
-            choose_device(general.device),
-        )
 
 
 def documents_shared_options(function: Function) -> Function:

@@ -6,8 +6,11 @@ from typing import Any
 
 import torch
 
+from shotgap._utils.messages import collected_warnings, option, require, warn
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis.bound import measure_bound
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.preparing import Prepared, prepare
 from shotgap.data import leakage
 from shotgap.data.collection import Collection
@@ -17,8 +20,6 @@ from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.embedding import embed
 from shotgap.episodes.plan import Plan, make_plan
 from shotgap.learners.registry import LearnerChoice, find_learners
-from shotgap.messages import collected_warnings, option, require, warn
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Bound
 

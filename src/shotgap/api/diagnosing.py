@@ -8,6 +8,11 @@ from typing import Any
 
 import torch
 
+from shotgap._utils.messages import InputError, collected_warnings, option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.episodes import EpisodeOptions, whole_numbers
+from shotgap._utils.storage.atomic import write_text
+from shotgap._utils.storage.outputs import check_output
 from shotgap.advice.causes import chance, is_chance
 from shotgap.advice.findings import Subject, diagnose_model
 from shotgap.analysis.diagnosis import Findings, Questions, diagnose_learners, errors_by_class
@@ -15,7 +20,7 @@ from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Measurement
 from shotgap.analysis.verdict import Action
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
 from shotgap.api.preparing import prepare, settings_of
@@ -31,12 +36,8 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.episodes.plan import Plan, make_plan
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LearnerChoice, find_learners
-from shotgap.messages import InputError, collected_warnings, option, require
-from shotgap.options.scoring import EpisodeOptions, whole_numbers
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Diagnosis, Settings
-from shotgap.storage.atomic import write_text
-from shotgap.storage.outputs import check_output
 
 
 @documents_shared_options

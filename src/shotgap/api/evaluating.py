@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from shotgap._utils.messages import collected_warnings, option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.outputs import check_output
 from shotgap.analysis import diagnosis
 from shotgap.analysis.engine import Job, Scaling
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Measurement, paired_difference
-from shotgap.api.arguments import Device, ModelChoice, Options, PathLike, as_predictor, documents_shared_options
+from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, documents_shared_options
 from shotgap.api.fixed_episodes import check_can_save, check_none_drawn, own_episode, prepare_listed, save
 from shotgap.api.preparing import Prepared, base_mean, prepare
 from shotgap.classifier.assessment import assess
@@ -33,9 +38,6 @@ from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LEARNERS, UNSCALED_LEARNERS, LearnerChoice, find_learners
 from shotgap.learners.transductive import find_refiner
-from shotgap.messages import collected_warnings, option, require
-from shotgap.options.images import ImageOptions
-from shotgap.options.scoring import EpisodeOptions, TransductiveOptions
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.outcomes import model_accuracy_sentence
 from shotgap.results.base import DataSummary
@@ -45,7 +47,6 @@ from shotgap.serving.answers import AnswerBatch, check_false_alarms
 from shotgap.serving.inputs import check_takes
 from shotgap.serving.prediction import Rules, cases_in
 from shotgap.serving.predictor import Predictor
-from shotgap.storage.outputs import check_output
 
 
 @documents_shared_options

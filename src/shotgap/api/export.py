@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shotgap._utils.messages import collected_warnings, option, require
+from shotgap._utils.options.general import GeneralOptions
+from shotgap._utils.options.read import ReadOptions
 from shotgap.api.arguments import (
     Device,
     ModelChoice,
@@ -13,9 +16,6 @@ from shotgap.api.arguments import (
 )
 from shotgap.data import load as loading
 from shotgap.data.class_names import spelt_as
-from shotgap.messages import collected_warnings, option, require
-from shotgap.options.general import GeneralOptions
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.originals import Originals
 
 if TYPE_CHECKING:
@@ -52,9 +52,9 @@ def export(
         ['bolt', 'nut', 'washer']
     """
     GeneralOptions.among(locals())  # refuses bad values
+    from shotgap._utils.hardware import choose_device
     from shotgap.classifier.export import check_onnx_path, export_onnx
     from shotgap.classifier.int8 import Yardstick
-    from shotgap.hardware import choose_device
     from shotgap.results.outcomes import Export
 
     choose_device(device)

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.episodes import EpisodeOptions, as_range
+from shotgap._utils.storage.documents import Json
+from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.analysis.intervals import Jackknife
-from shotgap.api.arguments import Options
 from shotgap.api.preparing import Prepared, embedded_alike, warn_of_encoder
 from shotgap.data import leakage
 from shotgap.data.collection import Array, Collection
@@ -18,11 +22,7 @@ from shotgap.episodes.listing import Listing, drawn_episodes, listing_of
 from shotgap.episodes.names import short_names
 from shotgap.episodes.replay import ListedPlan, Replay, listed_plan
 from shotgap.episodes.sampler import Sampler
-from shotgap.messages import option, require
-from shotgap.options.scoring import EpisodeOptions, as_range
 from shotgap.results.base import DataSummary
-from shotgap.storage.documents import Json
-from shotgap.storage.outputs import check_output, keep_receipt
 
 _DRAWING = ("way", "query", "episodes", "reuse", "dirichlet", "distractors")
 _DECIMALS = 7  # all that float32 holds of a rate

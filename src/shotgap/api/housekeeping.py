@@ -3,15 +3,16 @@
 import os
 from pathlib import Path
 
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap._utils.messages import collected_warnings, command, count, note, warn
+from shotgap._utils.options.checked import Options
+from shotgap._utils.storage.atomic import check_unused, check_writable, naming_full_disk, write_text
+from shotgap._utils.storage.cache import cache_root, clear_shelves, shelf_sizes, size_limit
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.diagnosing import diagnose
 from shotgap.api.training import train
 from shotgap.data.download import download_benchmark
-from shotgap.messages import collected_warnings, command, count, note, warn
 from shotgap.results.measuring import Diagnosis
 from shotgap.results.outcomes import Cache, Download
-from shotgap.storage.atomic import check_unused, check_writable, naming_full_disk, write_text
-from shotgap.storage.cache import cache_root, clear_shelves, shelf_sizes, size_limit
 
 _DEMO_IMAGES = 40  # of each class
 _DEMO_NOTE = "DEMO.txt"

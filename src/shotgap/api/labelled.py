@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotgap.api.arguments import Options
+from shotgap._utils.messages import first_few, require, warn
+from shotgap._utils.options.checked import Options
 from shotgap.classifier.building import build_model
 from shotgap.classifier.efforts import Ingredients, announce_cost, ingredients_for
 from shotgap.classifier.fitting import LEAST_SCORED, Fitted
@@ -17,7 +18,6 @@ from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.embedding import embed
 from shotgap.learners.base import Learner
-from shotgap.messages import first_few, require, warn
 
 EncoderChoices = EncoderChoice | Sequence[EncoderChoice]
 

@@ -12,7 +12,9 @@ from threading import Thread
 
 import numpy as np
 
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap._utils.messages import collected_warnings, command_line, logger, option, require, silenced
+from shotgap._utils.options.checked import Options
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.fitting import fit
 from shotgap.api.spelling import as_word, flag_words
 from shotgap.classifier.efforts import check_effort, ingredients_for
@@ -26,7 +28,6 @@ from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.server import listen, serving
 from shotgap.labelling.table import LabelTable, claimed_table
-from shotgap.messages import collected_warnings, command_line, logger, option, require, silenced
 from shotgap.results.labelling import Labelling
 from shotgap.results.outcomes import Fit
 

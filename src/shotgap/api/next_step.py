@@ -7,16 +7,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import command_line
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.options.shared import SHARED
 from shotgap.analysis.verdict import Action, Verdict
 from shotgap.api.spelling import as_word, flag_words
 from shotgap.api.suggesting import MOST_SUGGESTIONS
 from shotgap.data.archives import is_archive
 from shotgap.data.load import as_paths, is_path
 from shotgap.encoders.choose import DEFAULT_ENCODER, EncoderChoice, Trained
-from shotgap.messages import command_line
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
-from shotgap.options.shared import SHARED
 
 _PLACEHOLDERS = {
     "DATA": "your labelled images, as files",

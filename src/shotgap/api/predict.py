@@ -8,6 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shotgap._utils.messages import collected_warnings, count, note, option, require, warn
+from shotgap._utils.options.episodes import TransductiveOptions
+from shotgap._utils.options.general import GeneralOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.cache import cache_root
+from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.api.arguments import (
     Device,
     ModelChoice,
@@ -22,10 +28,6 @@ from shotgap.data.collection import Collection, text_array
 from shotgap.data.photo_files import file_of
 from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
-from shotgap.messages import collected_warnings, count, note, option, require, warn
-from shotgap.options.general import GeneralOptions
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import TransductiveOptions
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.predictions import files_made
 from shotgap.results.predictions import Predictions, Sorted
@@ -35,8 +37,6 @@ from shotgap.serving.channels import in_rgb
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.predictor import Predictor
 from shotgap.serving.sorting import Sorter, check_destination
-from shotgap.storage.cache import cache_root
-from shotgap.storage.outputs import check_output, keep_receipt
 
 if TYPE_CHECKING:
     from torch import nn

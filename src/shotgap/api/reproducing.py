@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap._utils.messages import collected_warnings, first_few, option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.general import check_seed
+from shotgap._utils.storage.atomic import check_unused, check_writable, replacing, write_text
+from shotgap._utils.storage.documents import read_document, write_document
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.data.load import load
 from shotgap.data.store import without_unreadable
 from shotgap.encoders.backbones import trainable_names
-from shotgap.messages import collected_warnings, first_few, option, require
-from shotgap.options.general import check_seed
 from shotgap.paper.cells import RECIPE_OF, USUAL_VARIANTS, Cell, Finished, finished_cells, with_controls
 from shotgap.paper.claims import judge
 from shotgap.paper.collect import collect
@@ -20,8 +23,6 @@ from shotgap.paper.published import LEARNERS, benchmark_of
 from shotgap.report.blocks import as_latex, as_markdown
 from shotgap.report.reproduction import figure_one
 from shotgap.results.measuring import Reproduction
-from shotgap.storage.atomic import check_unused, check_writable, replacing, write_text
-from shotgap.storage.documents import read_document, write_document
 from shotgap.training.recipe import Recipe
 
 

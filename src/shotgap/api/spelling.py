@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shotgap.options.shared import SHARED
+from shotgap._utils.options.shared import SHARED
 
 
 def flag_words(arguments: Mapping[str, Any], names: Sequence[str]) -> list[str]:

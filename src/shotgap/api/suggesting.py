@@ -9,7 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.api.arguments import Device, ModelChoice, Options, PathLike, as_model, documents_shared_options
+from shotgap._utils.messages import collected_warnings, option, require, warn
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.outputs import check_output, keep_receipt
+from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
 from shotgap.classifier.inputs import embedded_blocks
 from shotgap.classifier.model import Model
 from shotgap.classifier.suggestion import most_informative
@@ -21,11 +26,7 @@ from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.probing import read_further
-from shotgap.messages import collected_warnings, option, require, warn
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
 from shotgap.results.outcomes import Suggestions
-from shotgap.storage.outputs import check_output, keep_receipt
 
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad")
 MOST_SUGGESTIONS = 5000

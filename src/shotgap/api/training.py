@@ -6,7 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotgap.api.arguments import Device, Options, PathLike, documents_shared_options
+from shotgap._utils.hardware import Workers
+from shotgap._utils.messages import collected_warnings, option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.storage.outputs import check_output
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.classifier.run_gain import gain_over_fit
 from shotgap.data import leakage
 from shotgap.data.features import write_features
@@ -16,12 +20,9 @@ from shotgap.encoders.embedding import adapted, backbone_features
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probing import read_further
 from shotgap.encoders.run_folder import run_name
-from shotgap.hardware import Workers
 from shotgap.learners.base import Learner
-from shotgap.messages import collected_warnings, option, require
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Embedding, Run
-from shotgap.storage.outputs import check_output
 from shotgap.training.keeping import check_run_folder
 from shotgap.training.losses import Discrepancy
 from shotgap.training.request import Config, RunRequest, TrainingOptions, make_request

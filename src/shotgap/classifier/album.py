@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from shotgap._utils.messages import count, note, option, warn
 from shotgap.classifier.model import Model
 from shotgap.data.collection import Array, Collection
 from shotgap.data.copies.signatures import SIGNATURE_BYTES, signatures_of
-from shotgap.messages import count, note, option, warn
 from shotgap.serving.originals import Originals
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotgap._utils.messages import count, first_few, require, warn
 from shotgap.analysis.crossfit import Confusion, confusions
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accuracy import balanced_accuracy
 from shotgap.data.collection import Array, Collection
-from shotgap.messages import count, first_few, require, warn
 from shotgap.serving.answers import AnswerBatch
 from shotgap.serving.predictor import Predictor
 

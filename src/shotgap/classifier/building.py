@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import count, note
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.efforts import Ingredients
 from shotgap.classifier.familiarity import Familiarity, small_folds
@@ -21,7 +22,6 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.registry import name_of
-from shotgap.messages import count, note
 from shotgap.serving.answers import USUAL_FALSE_ALARMS
 
 _EXEMPLARS = 32  # for each class

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import torch
 
+from shotgap._utils.messages import count, note, option, require, warn
+from shotgap._utils.options.images import ImageOptions
 from shotgap.classifier.augmentation import Augmentation, augmentation_for
 from shotgap.data.collection import Collection
 from shotgap.encoders.arithmetic import embedding_arithmetic
@@ -15,8 +17,6 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probing import at_half_size, read_further
 from shotgap.encoders.text import reads_text
 from shotgap.encoders.trials import trial_image
-from shotgap.messages import count, note, option, require, warn
-from shotgap.options.images import ImageOptions
 
 EFFORTS = ("quick", "normal", "thorough")
 SECOND_ENCODER = "google/siglip-base-patch16-224"

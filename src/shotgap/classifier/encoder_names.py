@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from shotgap._utils.messages import InputError
+from shotgap._utils.storage.atomic import write_text
+from shotgap._utils.storage.cache import private_folder
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.stored import StoredEncoder
 from shotgap.encoders.text import reads_text
-from shotgap.messages import InputError
-from shotgap.storage.atomic import write_text
-from shotgap.storage.cache import private_folder
 
 _ON_THE_HUB = re.compile(r"\w[\w.-]*/[\w.@-]+")
 _REMARKS = re.compile(r"(?: \(tuned\)|, trained|:[\w-]+=[^:/\\]*)*\Z")  # what may follow a path in a name

@@ -10,12 +10,12 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from shotgap._utils.messages import require
 from shotgap.classifier.fitting import fit_classifier
 from shotgap.classifier.mixes import Block
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.learners.base import Learner
-from shotgap.messages import require
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

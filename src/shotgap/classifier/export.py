@@ -13,12 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shotgap._utils.messages import InputError, count, note, option, percent, quiet_loggers, require, warn
+from shotgap._utils.storage.atomic import draft_beside, link_followed, put_in_place
+from shotgap._utils.storage.outputs import check_output
 from shotgap.classifier.encoder_names import public_name
 from shotgap.classifier.inputs import framing_of
 from shotgap.classifier.int8 import Int8Cost, Yardstick
 from shotgap.classifier.quantising import with_int8_arithmetic, with_int8_weights
 from shotgap.data.images import Framing
-from shotgap.messages import InputError, count, note, option, percent, quiet_loggers, require, warn
 from shotgap.serving.album import Picture
 from shotgap.serving.checksum import CHECKSUM, append_checksum
 from shotgap.serving.description import (
@@ -32,8 +34,6 @@ from shotgap.serving.description import (
 from shotgap.serving.exported import ExportedModel
 from shotgap.serving.originals import Originals
 from shotgap.serving.session import require_libraries, weights_beside
-from shotgap.storage.atomic import draft_beside, link_followed, put_in_place
-from shotgap.storage.outputs import check_output
 
 if TYPE_CHECKING:
     from shotgap.classifier.model import Model

@@ -19,12 +19,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.storage.documents import under_prefix, with_prefix
 from shotgap.classifier.mixes import shares_of_all
 from shotgap.data.collection import Array, Collection
 from shotgap.episodes.folds import FOLDS, partition
 from shotgap.learners.base import unit_length
 from shotgap.serving.answers import Alarm
-from shotgap.storage.documents import under_prefix, with_prefix
 
 WEIGHTS = (1.0, 0.5, 0.5)  # of the terms, once they have the same spread on held-out images
 

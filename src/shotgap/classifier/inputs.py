@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import note
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection
 from shotgap.data.images import Framing
 from shotgap.encoders.batches import DecodedInputs, embed_batches
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder
-from shotgap.messages import note
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.inputs import batch_rows, check_takes, read_inputs
 
 

@@ -9,10 +9,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from shotgap._utils.storage.documents import Stored
 from shotgap.data.collection import Array, Collection
 from shotgap.data.sources import digest
 from shotgap.serving.album import Picture
-from shotgap.storage.documents import Stored
 
 _REMEMBERED = "remembered group "
 

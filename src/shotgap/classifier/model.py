@@ -11,6 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.hardware import choose_device
+from shotgap._utils.messages import printable
+from shotgap._utils.options.read import ReadOptions
 from shotgap.classifier.familiarity import Familiarity
 from shotgap.classifier.forks import on_one_thread_if_forked
 from shotgap.classifier.inputs import InputBatch, framing_of, input_batches
@@ -21,10 +24,7 @@ from shotgap.data.copies.signatures import no_signatures
 from shotgap.data.images import Framing
 from shotgap.data.leakage import History
 from shotgap.encoders.encoder import Encoder
-from shotgap.hardware import choose_device
 from shotgap.learners.base import Linear, unit_length
-from shotgap.messages import printable
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import Picture
 from shotgap.serving.answers import NEIGHBOURS, Alarm, AnswerBatch
 from shotgap.serving.originals import Originals

@@ -11,17 +11,9 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import nn
 
-from shotgap.classifier.encoder_names import recall_text_folders, remember_text_folders, without_paths
-from shotgap.classifier.familiarity import Familiarity
-from shotgap.classifier.forks import one_thread_if_forked
-from shotgap.classifier.memory import Memory
-from shotgap.data.copies.signatures import no_signatures
-from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
-from shotgap.learners.base import Linear
-from shotgap.messages import command, note, option, require
-from shotgap.serving.originals import Originals
-from shotgap.storage.atomic import check_unused, check_writable
-from shotgap.storage.documents import (
+from shotgap._utils.messages import command, note, option, require
+from shotgap._utils.storage.atomic import check_unused, check_writable
+from shotgap._utils.storage.documents import (
     FOLDER_FORMAT,
     Json,
     Sha256,
@@ -31,8 +23,16 @@ from shotgap.storage.documents import (
     under_prefix,
     with_prefix,
 )
-from shotgap.storage.folders import claimed, read_steadily, replace_files
-from shotgap.storage.weights import damaged, read_weights
+from shotgap._utils.storage.folders import claimed, read_steadily, replace_files
+from shotgap._utils.storage.weights import damaged, read_weights
+from shotgap.classifier.encoder_names import recall_text_folders, remember_text_folders, without_paths
+from shotgap.classifier.familiarity import Familiarity
+from shotgap.classifier.forks import one_thread_if_forked
+from shotgap.classifier.memory import Memory
+from shotgap.data.copies.signatures import no_signatures
+from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
+from shotgap.learners.base import Linear
+from shotgap.serving.originals import Originals
 
 if TYPE_CHECKING:
     from shotgap.classifier.model import Model

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import note
 from shotgap.analysis.crossfit import calibrated_scale, doubting_losses
 from shotgap.classifier.accuracy import effective_draws, row_weights
 from shotgap.classifier.mixes import Block
@@ -14,7 +15,6 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
 from shotgap.learners.base import Linear, Support
-from shotgap.messages import note
 
 # Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
 LEAST_EVIDENCE = 2.0

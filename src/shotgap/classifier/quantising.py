@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import option, quiet_loggers, require
 from shotgap.data.collection import Array
-from shotgap.messages import option, quiet_loggers, require
 from shotgap.serving.session import weights_beside
 
 _PHOTOS_FOR_RANGES = 32

@@ -6,17 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shotgap._utils.hardware import choose_device
+from shotgap._utils.options.read import ReadOptions
 from shotgap.classifier.fitting import head_for
 from shotgap.classifier.inputs import input_batches
 from shotgap.classifier.mixes import Block, Space, mixes_of
 from shotgap.classifier.model import Model
 from shotgap.encoders.read_outs import OUTPUT
-from shotgap.hardware import choose_device
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.prototypes import prototypes
 from shotgap.learners.registry import is_built_in
 from shotgap.learners.transductive import METHODS, refine, shares_of
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.answers import AnswerBatch
 from shotgap.serving.predictor import Device
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from shotgap._utils.messages import note
 from shotgap.classifier.model import Model
 from shotgap.data.collection import Collection
-from shotgap.messages import note
 
 
 def renamed_as_in(model: Model, data: Collection) -> Collection:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from shotgap._utils.messages import note
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accuracy import paired_gain, row_weights
 from shotgap.classifier.building import build_model
@@ -18,7 +19,6 @@ from shotgap.data.store import without_unreadable
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder
 from shotgap.episodes.folds import partition
-from shotgap.messages import note
 
 _SHOTS, _DRAWS, _MOST_CLASSES = 5, 3, 20  # on held-out classes
 _MOST_POOLED, _MOST_SCORED = 10, 40  # of each class

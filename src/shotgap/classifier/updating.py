@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import InputError, cause_of, command, count, first_few, note, option, require, warn
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.options.selection import SelectionOptions
 from shotgap.classifier.album import with_album
 from shotgap.classifier.augmentation import VIEWS, Augmentation
 from shotgap.classifier.building import labelled_blocks, model_of
@@ -23,9 +26,6 @@ from shotgap.data.collection import Array, Collection, concatenate
 from shotgap.data.copies.grouping import group_near_copies
 from shotgap.learners.base import Learner, unit_length
 from shotgap.learners.registry import is_built_in, name_of
-from shotgap.messages import InputError, cause_of, command, count, first_few, note, option, require, warn
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import SelectionOptions
 
 _SAME_IMAGE = 1e-4  # a cosine distance, where a format 1 model has only its features to know an image by
 

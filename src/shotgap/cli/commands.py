@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.options.selection import SelectionOptions
 from shotgap.cli.shell import command
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import EpisodeOptions, SelectionOptions, TransductiveOptions
 
 Data = Annotated[str, Argument(help="A folder of images, an archive, a label table, a feature file or a benchmark.")]
 Model = Annotated[str, Argument(help="A folder that `fit` made.")]

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from shotgap.options.declaring import OptionGroup
-from shotgap.options.shared import SHARED
+from shotgap._utils.options.option_group import OptionGroup
+from shotgap._utils.options.shared import SHARED
 
 
 def flag(name: str, kind: Any, default: Any, help: str, panel: str) -> Parameter:

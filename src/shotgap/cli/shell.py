@@ -13,12 +13,12 @@ import typer
 from rich.console import Console
 
 import shotgap
+from shotgap._utils.messages import InputError, logger, printable, spelling_flags
+from shotgap._utils.options.episodes import as_range
+from shotgap._utils.options.general import GeneralOptions
+from shotgap._utils.options.option_group import OptionGroup
+from shotgap._utils.storage.atomic import naming_full_disk
 from shotgap.cli.flags import flag, shared_flags
-from shotgap.messages import InputError, logger, printable, spelling_flags
-from shotgap.options.declaring import OptionGroup
-from shotgap.options.general import GeneralOptions
-from shotgap.options.scoring import as_range
-from shotgap.storage.atomic import naming_full_disk
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
+from shotgap._utils.messages import InputError, count, first_few, option, require, warn
+from shotgap._utils.storage.atomic import is_disk_full
+from shotgap._utils.storage.cache import Entry, file_key
 from shotgap.data import images
 from shotgap.data.text import EncodingError, is_western
-from shotgap.messages import InputError, count, first_few, option, require, warn
-from shotgap.storage.atomic import is_disk_full
-from shotgap.storage.cache import Entry, file_key
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_BYTES = 500 * 10**9

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shotgap.messages import require, warn
+from shotgap._utils.messages import require, warn
 
 _CHANNELS = (1, 3, 4)
 _MOST_BANDS = 13  # of a satellite's image

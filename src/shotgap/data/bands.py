@@ -6,7 +6,7 @@ GDAL and tifffile mark any fourth band as alpha unless they are told otherwise, 
 from PIL import Image
 from PIL.TiffImagePlugin import EXTRASAMPLES
 
-from shotgap.messages import warn
+from shotgap._utils.messages import warn
 
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42112}  # pixel scale, tie points, transformation, keys, GDAL's metadata
 _PREMULTIPLIED = (1,)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from shotgap._utils.messages import count, first_few, note, warn
 from shotgap.data.collection import UNLABELLED, Collection
 from shotgap.data.splits import PARTS
-from shotgap.messages import count, first_few, note, warn
 
 NO_CLASS = "(none of these)"  # the label of an image that was looked at, and belongs to no class
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shotgap._utils.messages import count, first_few, require
 from shotgap.data.depth import ValueRange
 from shotgap.data.sources import ChainedImages, ImageSource, digest
-from shotgap.messages import count, first_few, require
 
 Array = NDArray[Any]
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
-from shotgap.messages import warn
+from shotgap._utils.messages import warn
 
 _SPACES = {"RGB": "RGB ", "L": "GRAY", "CMYK": "CMYK"}  # by Pillow's mode
 _ROUNDING = 1  # grey level, by which the many profiles of sRGB differ

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, command, count, first_few, note, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import features, folders, tables
 from shotgap.data.class_names import with_numbers_joined
 from shotgap.data.collection import UNLABELLED, Array, Collection, chained, concatenate, text_array
@@ -20,8 +22,6 @@ from shotgap.data.layouts.place import Labels
 from shotgap.data.layouts.recognise import read_path
 from shotgap.data.sources import EncodedImages
 from shotgap.data.table_paths import comparable_paths
-from shotgap.messages import InputError, command, count, first_few, note, require, warn
-from shotgap.options.reading import ReadOptions
 
 Part = tuple[Path, Collection]
 

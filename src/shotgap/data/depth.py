@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shotgap.messages import warn
+from shotgap._utils.messages import warn
 
 ValueRange = tuple[float, float]  # the values that become black and white
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, first_few, note, option, quiet_loggers, require
+from shotgap._utils.storage.atomic import check_unused, check_writable, is_disk_full, replacing
+from shotgap._utils.storage.cache import shelf, writing_cache
 from shotgap.data.archives import extract
 from shotgap.data.splits import BENCHMARKS, published_split
-from shotgap.messages import InputError, first_few, note, option, quiet_loggers, require
-from shotgap.storage.atomic import check_unused, check_writable, is_disk_full, replacing
-from shotgap.storage.cache import shelf, writing_cache
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
+from shotgap._utils.messages import InputError, cause_of, count, first_few, require
+from shotgap._utils.storage.atomic import replacing
+from shotgap._utils.storage.documents import FORMAT, check_format
 from shotgap.data import parquet
 from shotgap.data.arrays import is_torch
 from shotgap.data.collection import Array, Collection
 from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.splits import standard_parts
-from shotgap.messages import InputError, cause_of, count, first_few, require
-from shotgap.storage.atomic import replacing
-from shotgap.storage.documents import FORMAT, check_format
 
 SUFFIXES = (".npz", ".npy", ".safetensors", ".pt", ".pth")
 MAX_WIDTH = 65_536

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from shotgap._utils.messages import InputError, first_few, note, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import UNLABELLED
 from shotgap.data.folder_names import (
     holds_the_classes,
@@ -15,8 +17,6 @@ from shotgap.data.folder_names import (
     says_unlabelled,
 )
 from shotgap.data.splits import part_named
-from shotgap.messages import InputError, first_few, note, option, require
-from shotgap.options.reading import ReadOptions
 
 Steps = tuple[str, ...]  # the folder names from the root down to an image
 

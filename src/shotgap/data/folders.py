@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, count, first_few, warn
 from shotgap.data import images, raw
-from shotgap.messages import InputError, count, first_few, warn
 
 MAX_DEPTH = 64
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from shotgap._utils.messages import first_few, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import tables
 from shotgap.data.collection import Collection
 from shotgap.data.features import from_arrays
@@ -21,8 +23,6 @@ from shotgap.data.label_files.records import as_cell
 from shotgap.data.parquet import class_names_in, with_class_names
 from shotgap.data.sources import source_of
 from shotgap.data.splits import standard_parts
-from shotgap.messages import first_few, option, require
-from shotgap.options.reading import ReadOptions
 
 Columns = Mapping[str, Sequence[Any]]
 

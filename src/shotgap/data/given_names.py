@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import require
 from shotgap.data.arrays import is_torch
 from shotgap.data.collection import UNLABELLED, Array, text_array
-from shotgap.messages import require
 
 
 def as_names(values: Any, what: str) -> list[str] | None:

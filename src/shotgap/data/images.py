@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from shotgap._utils.messages import InputError
+from shotgap._utils.options.images import ImageOptions
 from shotgap.data import raw, tiff
 from shotgap.data.bands import has_extra_band, without_measured_band
 from shotgap.data.colour import in_srgb, transform_of
 from shotgap.data.depth import ValueRange, overshoots, to_eight_bits, warn_if_darkened
 from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
-from shotgap.messages import InputError
-from shotgap.options.images import ImageOptions
 
 SUFFIXES = {f".{name}" for name in ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff")}
 SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}

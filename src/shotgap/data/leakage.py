@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from shotgap._utils.messages import count, first_few, note, option, require, warn
+from shotgap._utils.options.selection import SelectionOptions
 from shotgap.data.collection import Array, Collection
 from shotgap.data.copies.signatures import is_near_copy, no_signatures
 from shotgap.data.omniglot import is_any_turn_among
 from shotgap.data.splits import PARTS, part_named
-from shotgap.messages import count, first_few, note, option, require, warn
-from shotgap.options.scoring import SelectionOptions
 
 
 def _no_digests() -> Array:

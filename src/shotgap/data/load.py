@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, count, first_few, note, option, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import omniglot, splits, survey
 from shotgap.data.class_names import (
     NO_CLASS,
@@ -22,8 +24,6 @@ from shotgap.data.combining import read_paths
 from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.layouts.place import Labels
 from shotgap.data.memory import from_memory
-from shotgap.messages import InputError, count, first_few, note, option, require, warn
-from shotgap.options.reading import ReadOptions
 
 
 def is_path(value: object) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from shotgap._utils.messages import require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.arrays import as_array, is_one_image, is_torch, unnested
 from shotgap.data.collection import Collection, chained
 from shotgap.data.features import from_arrays
@@ -17,8 +19,6 @@ from shotgap.data.images import SUFFIXES
 from shotgap.data.sources import is_file, source_of
 from shotgap.data.splits import standard_parts
 from shotgap.data.torch_datasets import Inputs, labels_of
-from shotgap.messages import require
-from shotgap.options.reading import ReadOptions
 
 
 def from_memory(data: Any, reading: ReadOptions) -> Collection:

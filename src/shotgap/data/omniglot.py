@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shotgap._utils.messages import command, option, require
 from shotgap.data.collection import UNLABELLED, Array, Collection
 from shotgap.data.depth import ValueRange
 from shotgap.data.sources import ImageSource
 from shotgap.data.splits import ROTATED_OMNIGLOT, apply_class_split, published_split
-from shotgap.messages import command, option, require
 
 SIZE = 28
 

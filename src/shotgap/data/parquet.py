@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import InputError, cause_of
 from shotgap.data.stand_ins import refuse_stand_in
-from shotgap.messages import InputError, cause_of
 
 
 def is_parquet(path: Path) -> bool:

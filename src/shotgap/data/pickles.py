@@ -4,9 +4,9 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import InputError, cause_of, require
 from shotgap.data.features import is_feature_file
 from shotgap.data.stand_ins import refuse_stand_in
-from shotgap.messages import InputError, cause_of, require
 
 _ADMITTED = {
     "builtins": {"list", "dict", "set", "frozenset", "tuple", "bytearray"},

@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.storage.cache import keep_for
 from shotgap.data.arrays import image_values
 from shotgap.data.depth import ValueRange, is_eight_bit, overshoots, to_eight_bits, warn_if_darkened
 from shotgap.data.images import (
@@ -31,8 +33,6 @@ from shotgap.data.images import (
     range_for,
     to_rgb,
 )
-from shotgap.messages import option, require
-from shotgap.storage.cache import keep_for
 
 _FEW_LEVELS = 16
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import count, first_few, option, require, warn
 from shotgap.data.collection import UNLABELLED, Collection, text_array
 from shotgap.data.text import read_text
-from shotgap.messages import count, first_few, option, require, warn
 
 PARTS = ("train", "val", "test")
 BENCHMARKS = ("cifar-fs", "fc100", "mini-imagenet", "omniglot", "tiered-imagenet")

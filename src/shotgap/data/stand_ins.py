@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from shotgap.messages import require
+from shotgap._utils.messages import require
 
 _HTML = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*<(?:!doctype html|html|head|body)\b", re.I | re.S

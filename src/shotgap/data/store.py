@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, collected_warnings, count, first_few, option, progress, require, warn
+from shotgap._utils.storage.cache import Entry
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import DECODING, Decoding, Framing, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
 from shotgap.data.sources import MappedArray, corrections_of, digest, open_for
-from shotgap.messages import InputError, collected_warnings, count, first_few, option, progress, require, warn
-from shotgap.storage.cache import Entry
 
 _BATCH_BYTES = 2**26  # of decoded pixels
 

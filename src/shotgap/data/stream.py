@@ -6,14 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import count, note, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import archives, folders, tables
 from shotgap.data.collection import Collection
 from shotgap.data.load import as_paths, load
 from shotgap.data.sources import EncodedImages
 from shotgap.data.stand_ins import refuse_stand_in
 from shotgap.data.survey import warn_of_unused_pages
-from shotgap.messages import count, note, require
-from shotgap.options.reading import ReadOptions
 
 _FILES_AT_A_TIME = 512
 

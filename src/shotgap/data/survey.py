@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from shotgap._utils.messages import count, first_few, option, progress, warn
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.atomic import replacing
+from shotgap._utils.storage.cache import cache_root, private_folder, trim_cache
 from shotgap.data.collection import Array, Collection
 from shotgap.data.depth import ValueRange, shared_range
 from shotgap.data.images import DECODING, Framing, UnreadableImageError
 from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource
 from shotgap.data.store import decode_batches, pixels_key
-from shotgap.messages import count, first_few, option, progress, warn
-from shotgap.options.reading import ReadOptions
-from shotgap.storage.atomic import replacing
-from shotgap.storage.cache import cache_root, private_folder, trim_cache
 
 MAX_SURVEYED = 10_000
 THUMBNAIL_SIZE = 96

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, count, first_few, note, option, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import parquet
 from shotgap.data.class_names import without_decimals
 from shotgap.data.folder_names import part_of_file
@@ -12,8 +14,6 @@ from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
 from shotgap.data.label_files.locating import locate
 from shotgap.data.splits import part_named, standard_parts
-from shotgap.messages import InputError, count, first_few, note, option, require, warn
-from shotgap.options.reading import ReadOptions
 
 _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {
     **dict.fromkeys(delimited.SUFFIXES, delimited.read_delimited),

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shotgap.messages import InputError, option, printable, warn
-from shotgap.storage.atomic import naming_full_disk, replacing
+from shotgap._utils.messages import InputError, option, printable, warn
+from shotgap._utils.storage.atomic import naming_full_disk, replacing
 
 # The letters beyond ASCII of French, German, Spanish, Portuguese, Italian and Catalan, and the Nordic languages.
 _WESTERN_ALPHABETS = ("àâæçéèêëîïôœùûüÿ", "äéöüß", "áéíñóúü", "àáâãçéêíóôõú", "àçèéïòóùü", "ì", "åäæéöø")

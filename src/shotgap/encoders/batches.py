@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shotgap._utils.hardware import affordable, free_memory
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import Framing
 from shotgap.data.sources import MappedArray
@@ -16,7 +17,6 @@ from shotgap.data.store import decode_batches
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.encoders.views import View
-from shotgap.hardware import affordable, free_memory
 
 _FEATURE_ROWS = 4096
 _CPU_PIXELS, _GPU_PIXELS = 200_000, 6_000_000  # in a batch

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import note, warn
+from shotgap._utils.storage.cache import Entry, cache_root, trim_cache
 from shotgap.data.collection import Array
 from shotgap.encoders.read_outs import OUTPUT
-from shotgap.messages import note, warn
-from shotgap.storage.cache import Entry, cache_root, trim_cache
 
 Vectors = dict[str, dict[int, bytes]]  # by read-out, and then by digest
 

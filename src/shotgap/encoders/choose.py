@@ -11,6 +11,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from torch import nn
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import command, note, option, require, warn
+from shotgap._utils.options.images import ImageOptions
 from shotgap.data.collection import Collection
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import DECODING, Framing, UnreadableImageError
@@ -23,9 +26,6 @@ from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.run_folder import RUN_FILE, load_run
 from shotgap.encoders.trials import require_size
-from shotgap.hardware import seeded
-from shotgap.messages import command, note, option, require, warn
-from shotgap.options.images import ImageOptions
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 

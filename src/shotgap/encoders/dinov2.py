@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.transformers_layouts import as_in_checkpoints
-from shotgap.storage.documents import Json
 
 # Any other variant is left to transformers.
 _PLAIN = {

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from shotgap._utils.hardware import Workers
+from shotgap._utils.messages import count, note, progress, require, warn
 from shotgap.data.collection import Array, Collection
 from shotgap.data.features import checked_matrix, fingerprints_in
 from shotgap.data.store import find_unreadable, pixel_digests, report_unreadable
@@ -14,8 +16,6 @@ from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.encoders.sharing import fill_together
 from shotgap.encoders.views import View
-from shotgap.hardware import Workers
-from shotgap.messages import count, note, progress, require, warn
 
 
 def embed(data: Collection, encoder: Encoder, device: torch.device, skip_bad: bool = False) -> Collection:

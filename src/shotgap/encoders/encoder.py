@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from shotgap._utils.hardware import image_layout
+from shotgap._utils.messages import require
+from shotgap._utils.storage.documents import Json
 from shotgap.data.features import fingerprints_in
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import trainable_names
@@ -16,10 +19,7 @@ from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.read_outs import OUTPUT, pool, with_layers
 from shotgap.encoders.transformers_layouts import in_both_orders
 from shotgap.encoders.transformers_models import Checkpointed
-from shotgap.hardware import image_layout
 from shotgap.learners.base import unit_length
-from shotgap.messages import require
-from shotgap.storage.documents import Json
 
 
 class Backbone(Deferring):

@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shotgap._utils.messages import InputError
+from shotgap._utils.storage.atomic import write_text
+from shotgap._utils.storage.cache import private_folder
 from shotgap.encoders.fingerprints import fingerprint
-from shotgap.messages import InputError
-from shotgap.storage.atomic import write_text
-from shotgap.storage.cache import private_folder
 
 _RULES = 1  # raise it when a change to the code would change an answer
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from shotgap.messages import InputError, cause_of, note, option, quiet_loggers, require, warn
-from shotgap.storage.documents import Json
+from shotgap._utils.messages import InputError, cause_of, note, option, quiet_loggers, require, warn
+from shotgap._utils.storage.documents import Json
 
 CONFIG, SAFETENSORS = "config.json", "model.safetensors"
 

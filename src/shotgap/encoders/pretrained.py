@@ -10,6 +10,9 @@ from functools import partial
 
 from torch import nn
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import InputError, cause_of, option, require, warn
+from shotgap._utils.storage.documents import Json, Stored
 from shotgap.data.pillow_state import raised_limits
 from shotgap.encoders.deferring import Network
 from shotgap.encoders.encoder import Backbone
@@ -20,9 +23,6 @@ from shotgap.encoders.processor_check import matched_to
 from shotgap.encoders.timm_models import build_timm, examine_timm, repository_of, resized_timm
 from shotgap.encoders.transformers_loading import build_transformers, examine_transformers, image_config
 from shotgap.encoders.trials import require_repeatable, require_size
-from shotgap.hardware import seeded
-from shotgap.messages import InputError, cause_of, option, require, warn
-from shotgap.storage.documents import Json, Stored
 
 
 class Examination(Stored):

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
+from shotgap._utils.options.images import ImageOptions
 from shotgap.data.collection import Collection
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.read_outs import OUTPUT, usual_read_outs, varied_few, with_layers
 from shotgap.encoders.trials import WrongSizeError, trial_image
-from shotgap.options.images import ImageOptions
 
 # The default encoder's take 40 kB an image. Past so many images there are fewer read-outs, so the total stays the same.
 IMAGES_WITH_EVERY_READ_OUT = 10_000

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shotgap.messages import InputError
+from shotgap._utils.messages import InputError
 
 OUTPUT = "output"
 

@@ -6,13 +6,13 @@ from typing import Literal
 from pydantic import Field
 from torch import nn
 
+from shotgap._utils.messages import InputError, command
+from shotgap._utils.storage.documents import FOLDER_FORMAT, Json, Sha256, Stored, read_document
+from shotgap._utils.storage.folders import read_steadily
+from shotgap._utils.storage.weights import read_weights
 from shotgap.encoders.backbones import built_in_names
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, unpack
-from shotgap.messages import InputError, command
-from shotgap.storage.documents import FOLDER_FORMAT, Json, Sha256, Stored, read_document
-from shotgap.storage.folders import read_steadily
-from shotgap.storage.weights import read_weights
 
 RUN_FILE = "run.json"
 

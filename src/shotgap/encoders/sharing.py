@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from shotgap._utils.hardware import Workers
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.cache import FeatureCache
-from shotgap.hardware import Workers
 
 _IMAGES_PER_ROUND = 4096  # for each process; an interruption loses one round at most
 

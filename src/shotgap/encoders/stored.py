@@ -11,6 +11,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import InputError, cause_of
+from shotgap._utils.storage.documents import Json, Stored, under_prefix, with_prefix
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.checkpoints.network import build_checkpoint_network
@@ -20,9 +23,6 @@ from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.read_outs import NAME_PATTERN
 from shotgap.encoders.timm_models import rebuild_timm
 from shotgap.encoders.transformers_models import Checkpointed, rebuild_transformers
-from shotgap.hardware import seeded
-from shotgap.messages import InputError, cause_of
-from shotgap.storage.documents import Json, Stored, under_prefix, with_prefix
 
 WEIGHTS_FILE = "weights.safetensors"
 

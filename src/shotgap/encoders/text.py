@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import require
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.model_files import ModelFiles
 from shotgap.encoders.pretrained import loading
 from shotgap.encoders.transformers_models import quietly
 from shotgap.learners.base import unit_length
-from shotgap.messages import require
 
 _FAMILIES = ("transformers/siglip_vision_model", "transformers/clip_vision_model")
 _VOCABULARIES = ("tokenizer.json", "spiece.model", "tokenizer.model", "merges.txt")

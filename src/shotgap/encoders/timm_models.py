@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import nn
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.storage.documents import Json
 from shotgap.data.images import Framing
 from shotgap.encoders.model_files import WORKS_OFFLINE, ModelFiles, on_disk, split_revision
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.processor_check import Processor
-from shotgap.messages import option, require
-from shotgap.storage.documents import Json
 
 
 def repository_of(name: str) -> str | None:

@@ -11,6 +11,8 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import nn
 
+from shotgap._utils.messages import first_few, require
+from shotgap._utils.storage.documents import Json
 from shotgap.data.collection import Array
 from shotgap.data.images import Framing
 from shotgap.encoders.dinov2 import Dinov2, is_plain_dinov2
@@ -18,8 +20,6 @@ from shotgap.encoders.model_files import SAFETENSORS, ModelFiles
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.processor_check import Processor
 from shotgap.encoders.transformers_models import PooledTransformer, Pooling, from_pretrained, model_class, quietly
-from shotgap.messages import first_few, require
-from shotgap.storage.documents import Json
 
 _RESAMPLING = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}  # Pillow's numbers
 _NOT_ARCHITECTURE = ("id2label", "label2id", "_name_or_path", "auto_map")

@@ -12,10 +12,10 @@ from packaging.version import Version
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from shotgap._utils.messages import quiet_loggers, require, warn
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.dinov2 import Dinov2, is_plain_dinov2
 from shotgap.encoders.transformers_layouts import as_in_checkpoints
-from shotgap.messages import quiet_loggers, require, warn
-from shotgap.storage.documents import Json
 
 _NOT_LEARNED = ("num_batches_tracked", "mask_token", "relative_position_index")  # so a checkpoint may lack them
 

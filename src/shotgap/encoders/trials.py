@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import InputError, cause_of, option, require
 from shotgap.encoders.encoder import Backbone
-from shotgap.hardware import seeded
-from shotgap.messages import InputError, cause_of, option, require
 
 
 class WrongSizeError(InputError):

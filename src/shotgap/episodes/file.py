@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
-from shotgap.messages import InputError, cause_of, require
-from shotgap.options.scoring import MAX_WAY
-from shotgap.storage.atomic import replacing
-from shotgap.storage.documents import Json, check_format
+from shotgap._utils.messages import InputError, cause_of, require
+from shotgap._utils.options.episodes import MAX_WAY
+from shotgap._utils.storage.atomic import replacing
+from shotgap._utils.storage.documents import Json, check_format
 
 EPISODES_FORMAT = 1
 ROLES = ("support", "query", "unlabelled", "spare")

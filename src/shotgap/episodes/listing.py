@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, count, first_few, note, option, require, warn
 from shotgap.data.collection import Array, Collection
 from shotgap.episodes.file import ROLES, Drawn, EpisodeFile
 from shotgap.episodes.names import find_rows, short_names
 from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW
-from shotgap.messages import InputError, count, first_few, note, option, require, warn
 
 _ROLE_NAMES = {"support": "a shot", "query": "a query", "unlabelled": "unlabelled", "spare": "a spare"}
 

@@ -4,9 +4,9 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from shotgap._utils.messages import InputError, count, first_few, require
 from shotgap.data.collection import Collection
 from shotgap.data.table_paths import comparable_paths
-from shotgap.messages import InputError, count, first_few, require
 
 
 def short_names(data: Collection) -> list[str]:

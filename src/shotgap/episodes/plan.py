@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, command, count, first_few, option, require
+from shotgap._utils.options.episodes import MAX_WAY, EpisodeOptions, as_range
 from shotgap.data.collection import Array, Collection
 from shotgap.episodes.folds import cross_fit_folds, fold_sizes, most_shots
-from shotgap.messages import InputError, command, count, first_few, option, require
-from shotgap.options.scoring import MAX_WAY, EpisodeOptions, as_range
 
 _DEFAULT_SHOTS = (1, 5)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from shotgap._utils.messages import silenced
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Array
 from shotgap.data.copies.grouping import group_copies, group_near_copies
 from shotgap.data.survey import MAX_SURVEYED, Thumbnails, thumbnails_of
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.messages import silenced
-from shotgap.options.reading import ReadOptions
 
 
 class Copies:

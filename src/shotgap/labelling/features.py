@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import InputError
 from shotgap.data.collection import Array, Collection
 from shotgap.data.store import find_unreadable
 from shotgap.encoders.embedding import embed, has_cached
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.learners.base import unit_length
-from shotgap.messages import InputError
 
 _CACHED_AT_ONCE = 256
 _EMBEDDED_AT_ONCE = 16  # about two seconds on two cores

@@ -9,6 +9,7 @@ from threading import Event, Lock, RLock
 import numpy as np
 import torch
 
+from shotgap._utils.messages import cause_of, require
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.model_folder import MODEL_FILE
 from shotgap.data.class_names import NO_CLASS
@@ -23,7 +24,6 @@ from shotgap.labelling.photos import Photos
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import Standing, standing_of, trials_of
 from shotgap.labelling.table import LabelTable
-from shotgap.messages import cause_of, require
 from shotgap.results.outcomes import Fit
 
 _READY_TO_START = 48  # photos, for the first batch to be chosen from

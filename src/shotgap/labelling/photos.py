@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import count, first_few, note, require, warn
 from shotgap.data.collection import UNLABELLED, Array, Collection, chained
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages
 from shotgap.labelling.table import LabelTable, Row
-from shotgap.messages import count, first_few, note, require, warn
 
 MOST_IN_POOL = 50_000  # their features take 17 kB each, and a larger random sample would give no better picks
 

@@ -12,11 +12,11 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
+from shotgap._utils.messages import InputError, cause_of
 from shotgap.data.images import UnreadableImageError
 from shotgap.labelling.book import Change
 from shotgap.labelling.guard import Guard
 from shotgap.labelling.labeller import Labeller
-from shotgap.messages import InputError, cause_of
 from shotgap.results.base import plain
 
 Answer = dict[str, Any]

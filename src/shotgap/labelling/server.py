@@ -9,9 +9,9 @@ from threading import Thread
 
 import uvicorn
 
+from shotgap._utils.messages import InputError, option, require
 from shotgap.labelling.labeller import Labeller
 from shotgap.labelling.routes import application
-from shotgap.messages import InputError, option, require
 
 _LOOPBACK = "127.0.0.1"
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shotgap._utils.messages import count
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import Outlook
 from shotgap.advice.pilot import Pilot, heaviest_logits
@@ -15,7 +16,6 @@ from shotgap.classifier.blending import Trials
 from shotgap.classifier.fitting import LEAST_SCORED, fit_classifier
 from shotgap.data.collection import Array
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.messages import count
 
 STEP = 5  # labels a class: what the advice weighs adding, and the fewest that a class should have
 LEAST_FOR_STOPPING = 30  # photos behind the accuracy

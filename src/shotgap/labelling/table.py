@@ -9,16 +9,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, first_few, option, require
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.atomic import check_writable
+from shotgap._utils.storage.locks import locked
+from shotgap._utils.storage.signals import unwinding_when_terminated
 from shotgap.data import tables
 from shotgap.data.label_files.answers import HEADER, WAITING, encoding_of
 from shotgap.data.label_files.entries import entry
 from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import read_text, writing_csv
-from shotgap.messages import InputError, first_few, option, require
-from shotgap.options.reading import ReadOptions
-from shotgap.storage.atomic import check_writable
-from shotgap.storage.locks import locked
-from shotgap.storage.signals import unwinding_when_terminated
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from shotgap._utils.messages import InputError, command, first_few, option, require
 from shotgap.learners.automatic import automatic
 from shotgap.learners.base import Learner, Linear, Support
 from shotgap.learners.discriminant import discriminant
 from shotgap.learners.logistic import logistic
 from shotgap.learners.prototypes import euclidean_prototypes, prototypes
 from shotgap.learners.ridge import ridge
-from shotgap.messages import InputError, command, first_few, option, require
 
 LEARNERS: dict[str, Learner] = {"pn": prototypes, "rr": ridge, "lr": logistic, "lda": discriminant, "auto": automatic}
 # These take features as the encoder gives them. Models, training and h* work at unit length, and so do without.

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import first_few, option, require
 from shotgap.learners.base import Learner, Linear, Support, unit_length
 from shotgap.learners.prototypes import prototypes
-from shotgap.messages import first_few, option, require
 
 Refiner = Callable[[Learner, Support, Tensor, Tensor], Linear]  # (learner, support, batch, which rows are present)
 

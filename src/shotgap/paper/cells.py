@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from shotgap.storage.documents import Json, read_tensors
+from shotgap._utils.storage.documents import Json, read_tensors
 
 LOSSES = ("mse", "kl")
 CONTROLS = {loss: f"{loss}-control" for loss in LOSSES}  # the loss's own recipe, seed and episodes, at beta = 0

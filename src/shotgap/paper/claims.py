@@ -6,11 +6,11 @@ their phase 1, so they are counted, and never pooled into a narrower interval.
 
 from collections.abc import Sequence
 
+from shotgap._utils.storage.documents import Json
 from shotgap.paper.cells import CONTROLS
 from shotgap.paper.lookup import NARROWER, Results
 from shotgap.paper.published import LEARNERS
 from shotgap.results.measuring import Claim
-from shotgap.storage.documents import Json
 
 CONFIRMED, NOT_CONFIRMED, NOT_TESTED = "confirmed", "not confirmed", "not tested"
 

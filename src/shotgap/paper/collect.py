@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shotgap._utils.storage.documents import Json
 from shotgap.analysis.intervals import Estimate, Jackknife, Series
 from shotgap.data.collection import Array
 from shotgap.episodes.sampler import Sampler
@@ -13,7 +14,6 @@ from shotgap.paper.cells import Cell, Finished, baselines_of, finished_cells
 from shotgap.paper.grid import BOUND_STATISTICS, SHOTS, STATISTICS, Grid
 from shotgap.paper.lookup import NARROWER
 from shotgap.results.base import plain
-from shotgap.storage.documents import Json
 
 Pairs = Sequence[tuple[Finished, Finished]]  # a cell and its baseline, for each seed
 

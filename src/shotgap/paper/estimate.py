@@ -6,12 +6,12 @@ from pathlib import Path
 
 import torch
 
+from shotgap._utils.hardware import mixed_precision, seeded
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.choose import choose_encoder
-from shotgap.hardware import mixed_precision, seeded
-from shotgap.options.images import ImageOptions
 from shotgap.paper.cells import Cell
 from shotgap.paper.grid import Grid, is_finished
-from shotgap.storage.documents import Json
 from shotgap.training.keeping import progress_in
 from shotgap.training.optimizers import optimizer_named
 from shotgap.training.recipe import Recipe

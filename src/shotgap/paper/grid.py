@@ -8,6 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from shotgap._utils.hardware import Workers
+from shotgap._utils.messages import note, option, require
+from shotgap._utils.options.episodes import EpisodeOptions
+from shotgap._utils.storage.documents import Json, read_document, write_tensors
 from shotgap.analysis.bound import THEOREM_TERMS, terms_by_episode
 from shotgap.analysis.cells import DISCREPANCY, ERROR, FLOOR
 from shotgap.analysis.engine import Job
@@ -19,14 +23,10 @@ from shotgap.data.omniglot import are_characters
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.run_folder import RUN_FILE, load_run, read_run
 from shotgap.episodes.plan import Plan, make_plan
-from shotgap.hardware import Workers
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
-from shotgap.messages import note, option, require
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.paper.cells import CONTROLS, RECIPE_OF, USUAL_VARIANTS, Cell
 from shotgap.results.base import plain
-from shotgap.storage.documents import Json, read_document, write_tensors
 from shotgap.training.recipe import RECIPES, Recipe, read_recipe
 from shotgap.training.request import TrainingOptions, make_request
 from shotgap.training.run import train_run

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotgap._utils.storage.documents import Json
 from shotgap.analysis.intervals import Estimate
 from shotgap.paper.cells import CONTROLS, LOSSES
 from shotgap.paper.published import published
-from shotgap.storage.documents import Json
 
 NARROWER = "the narrower backbone"  # the baseline of the wider one's phase 1
 

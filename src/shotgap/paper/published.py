@@ -1,8 +1,8 @@
 """The figures in "Towards Understanding the Cause of Error in Few-Shot Learning", in %."""
 
+from shotgap._utils.messages import warn
 from shotgap.data.collection import Collection
 from shotgap.data.splits import BENCHMARKS, published_split
-from shotgap.messages import warn
 
 LEARNERS = ("pn", "lr", "rr")
 _COLUMNS = ("phase1", "mse", "kl")

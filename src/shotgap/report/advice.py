@@ -1,8 +1,8 @@
 """The verdict and the forecast, in plain words."""
 
+from shotgap._utils.messages import count, first_few, percent
 from shotgap.analysis.forecast import Target
 from shotgap.analysis.verdict import Verdict
-from shotgap.messages import count, first_few, percent
 from shotgap.report.blocks import Table, with_interval
 
 _NAMES = {"labels": "more labels", "learner": "another learner", "features": "better features"}

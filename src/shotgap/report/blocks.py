@@ -10,8 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from shotgap._utils.messages import MISSING, printable
 from shotgap.analysis.intervals import Estimate
-from shotgap.messages import MISSING, printable
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
+from shotgap._utils.messages import printable
 from shotgap.analysis.forecast import CurvePoint
 from shotgap.analysis.intervals import Estimate
 from shotgap.data.collection import Array
-from shotgap.messages import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 FLOOR_COLOUR, RECOVERABLE_COLOUR = "#0072B2", "#E69F00"

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import command, count, option, percent, printable, require, warn
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.atomic import write_text
+from shotgap._utils.storage.outputs import keep_receipt
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
-from shotgap.messages import command, count, option, percent, printable, require, warn
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import thumbnail_of
 from shotgap.serving.originals import Originals
 from shotgap.serving.prediction import Case, Rules
 from shotgap.serving.predictor import Predictor
-from shotgap.storage.atomic import write_text
-from shotgap.storage.outputs import keep_receipt
 
 MOST_SHOWN = 200  # in each section
 

@@ -1,6 +1,6 @@
 """What `label` prints when it ends."""
 
-from shotgap.messages import count
+from shotgap._utils.messages import count
 from shotgap.report.blocks import Block, Command, Lines
 from shotgap.results.labelling import Labelling
 

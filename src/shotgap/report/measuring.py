@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from shotgap._utils.messages import MISSING, count, percent
 from shotgap.advice.findings import ModelSummary
 from shotgap.analysis.bound import THEOREM_TERMS, BoundResult
 from shotgap.analysis.crossfit import Confusion
 from shotgap.analysis.measurement import Difference, Score
 from shotgap.analysis.suspects import Suspect
 from shotgap.classifier.accounting import Step
-from shotgap.messages import MISSING, count, percent
 from shotgap.report import advice
 from shotgap.report.blocks import Block, Command, Lines, Table, with_interval
 from shotgap.report.plan import plan_blocks

@@ -1,11 +1,11 @@
 """What the commands say that make something: a run, a model, a file."""
 
+from shotgap._utils.messages import command, count, first_few, option, percent
 from shotgap.classifier.accounting import describe_blend
 from shotgap.classifier.int8 import Int8Cost
 from shotgap.classifier.run_gain import GainOverFit
 from shotgap.classifier.updating import Update
 from shotgap.data.class_names import NO_CLASS
-from shotgap.messages import command, count, first_few, option, percent
 from shotgap.report.blocks import Block, Lines, Table, with_interval
 from shotgap.report.measuring import confusion_blocks, step_blocks
 from shotgap.report.predictions import gallery_sentences

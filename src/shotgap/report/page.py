@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.preprocessing import normalize
 
+from shotgap._utils.messages import percent
 from shotgap.advice.findings import ModelSummary
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import Framing
 from shotgap.data.store import decode_batches
-from shotgap.messages import percent
 from shotgap.report import advice, figures, plan
 from shotgap.report.blocks import Block, as_html, naming_part
 from shotgap.report.measuring import (

@@ -1,13 +1,13 @@
 """Tables 1 to 4, and those that the paper lacks."""
 
+from shotgap._utils.messages import percent
+from shotgap._utils.storage.documents import Json
 from shotgap.analysis.intervals import Estimate
-from shotgap.messages import percent
 from shotgap.paper.cells import NO_LOSS, RECIPE_OF
 from shotgap.paper.grid import SHOTS
 from shotgap.paper.lookup import Results
 from shotgap.paper.published import LEARNERS
 from shotgap.report.blocks import Block, Table, with_interval
-from shotgap.storage.documents import Json
 
 NAMES = {
     "phase1": "phase 1",

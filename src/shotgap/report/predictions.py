@@ -1,6 +1,6 @@
 """What `predict` says."""
 
-from shotgap.messages import count, percent
+from shotgap._utils.messages import count, percent
 from shotgap.report.blocks import Block, Table
 from shotgap.results.predictions import Predictions, Sorted
 from shotgap.serving.sorting import DOUBTFUL, UNFAMILIAR

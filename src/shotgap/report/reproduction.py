@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from shotgap._utils.storage.documents import Json
 from shotgap.paper.cells import USUAL_VARIANTS, finished_cells
 from shotgap.paper.claims import judge
 from shotgap.paper.grid import Grid
@@ -11,7 +12,6 @@ from shotgap.paper.lookup import Results
 from shotgap.report.blocks import Block, Table
 from shotgap.report.paper_tables import NAMES, tables
 from shotgap.results.measuring import Reproduction
-from shotgap.storage.documents import Json
 
 _FIGURE_IMAGES = 100  # of each class
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields, is_dataclass
 from types import ModuleType
 from typing import Any
 
+from shotgap._utils.storage.documents import FORMAT, Json
 from shotgap.analysis.intervals import Estimate
 from shotgap.data.collection import Collection
-from shotgap.storage.documents import FORMAT, Json
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

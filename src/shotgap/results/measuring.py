@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from shotgap._utils.storage.documents import Json
 from shotgap.advice.causes import Cause
 from shotgap.advice.findings import ModelSummary
 from shotgap.analysis.bound import BoundResult
@@ -9,7 +10,6 @@ from shotgap.analysis.diagnosis import Findings
 from shotgap.analysis.measurement import Decomposition, Difference, Score
 from shotgap.data.collection import Array
 from shotgap.results.base import DataSummary, Result
-from shotgap.storage.documents import Json
 
 
 @dataclass(frozen=True)

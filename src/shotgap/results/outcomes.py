@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from shotgap._utils.messages import InputError, option
+from shotgap._utils.storage.documents import Json
 from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accounting import Step, Tried
 from shotgap.classifier.assessment import Assessment
@@ -11,9 +13,7 @@ from shotgap.classifier.run_gain import GainOverFit
 from shotgap.classifier.updating import Update
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.encoder import Encoder
-from shotgap.messages import InputError, option
 from shotgap.results.base import DataSummary, Result
-from shotgap.storage.documents import Json
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

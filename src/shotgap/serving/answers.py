@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotgap._utils.messages import command, count, option, require, warn
 from shotgap.data.collection import Array, Collection
-from shotgap.messages import command, count, option, require, warn
 
 USUAL_FALSE_ALARMS = 0.025
 NEIGHBOURS = 3  # labelled images to name for each answer

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import chained
 from shotgap.data.images import Framing
 from shotgap.data.sources import ChainedImages, DecodedImages, ImageSource
-from shotgap.messages import option, require
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.inputs import read_inputs
 
 

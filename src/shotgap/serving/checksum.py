@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from shotgap.messages import InputError
+from shotgap._utils.messages import InputError
+from shotgap._utils.storage.documents import Stored
 from shotgap.serving import protobuf
-from shotgap.storage.documents import Stored
 
 CHECKSUM = "checksum"  # its key in the metadata
 

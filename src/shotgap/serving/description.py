@@ -9,12 +9,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, field_validator
 
+from shotgap._utils.messages import InputError, command, require
+from shotgap._utils.storage.documents import FORMAT, Json, Stored, check_format
 from shotgap.data.collection import Array
 from shotgap.data.copies.signatures import SIGNATURE_BYTES
 from shotgap.data.images import PAD_COLOUR, Framing
-from shotgap.messages import InputError, command, require
 from shotgap.serving.album import Picture
-from shotgap.storage.documents import FORMAT, Json, Stored, check_format
 
 PROBABILITIES = "probabilities"
 FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits")

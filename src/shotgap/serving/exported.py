@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import count, option, printable, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Array, Collection
 from shotgap.data.features import fingerprints_in
 from shotgap.data.images import Framing
 from shotgap.data.leakage import History
 from shotgap.data.store import decode_batches
-from shotgap.messages import count, option, printable, require, warn
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import Picture
 from shotgap.serving.answers import Alarm, AnswerBatch
 from shotgap.serving.description import PROBABILITIES, Description, digests_in, numbered, signatures_in

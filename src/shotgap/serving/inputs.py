@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import command, count, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.arrays import as_array, is_torch, unnested
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import Framing
 from shotgap.data.stream import stream
-from shotgap.messages import command, count, require
-from shotgap.options.reading import ReadOptions
 
 # How many are answered at a time.
 _FEATURE_ROWS = 1024

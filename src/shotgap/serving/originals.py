@@ -11,13 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
+from shotgap._utils.messages import InputError
+from shotgap._utils.storage.cache import Entry, cache_root
 from shotgap.data.collection import Collection
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages, digest
-from shotgap.messages import InputError
 from shotgap.serving.album import Picture, thumbnail_of
 from shotgap.serving.predictor import Predictor
-from shotgap.storage.cache import Entry, cache_root
 
 _THUMBNAIL = 112  # pixels on the longer side
 

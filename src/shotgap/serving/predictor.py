@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, Union, overload
 
 import numpy as np
 
+from shotgap._utils.messages import command, count, first_few, option, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Array
 from shotgap.data.images import Framing
 from shotgap.data.leakage import History
-from shotgap.messages import command, count, first_few, option, require, warn
-from shotgap.options.reading import ReadOptions
 from shotgap.serving.album import Picture
 from shotgap.serving.answers import AnswerBatch
 from shotgap.serving.channels import in_rgb

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import InputError, cause_of, command, require
 from shotgap.data.stand_ins import refuse_stand_in
-from shotgap.messages import InputError, cause_of, command, require
 from shotgap.serving import protobuf
 from shotgap.serving.checksum import verify_checksum
 from shotgap.serving.description import FURTHER_OUTPUTS

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.storage.atomic import check_writable, draft_beside, naming_full_disk
 from shotgap.data.collection import Collection
 from shotgap.data.depth import ValueRange
 from shotgap.data.photo_files import file_of
-from shotgap.messages import option, require
 from shotgap.serving.prediction import Case
-from shotgap.storage.atomic import check_writable, draft_beside, naming_full_disk
 
 DOUBTFUL, UNFAMILIAR = "_doubtful", "_unfamiliar"
 

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, option, warn
 from shotgap.data.collection import Collection
 from shotgap.data.omniglot import has_turns
 from shotgap.encoders.run_folder import read_run
-from shotgap.messages import InputError, option, warn
 from shotgap.training.keeping import workplace_in
 from shotgap.training.recipe import Recipe
 

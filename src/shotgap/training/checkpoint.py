@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import nn
 
+from shotgap._utils.storage.documents import Json, under_prefix
 from shotgap.encoders.stored import Weights
-from shotgap.storage.documents import Json, under_prefix
 
 
 @dataclass

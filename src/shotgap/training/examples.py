@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shotgap._utils.hardware import Workers
 from shotgap.data.collection import Array
 from shotgap.encoders.batches import StoredInputs, outputs_of
 from shotgap.encoders.views import View
-from shotgap.hardware import Workers
 from shotgap.learners.base import unit_length
 
 _CENTRE_IMAGES = 1000

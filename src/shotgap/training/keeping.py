@@ -9,12 +9,9 @@ from pathlib import Path
 from pydantic import Field
 from torch import nn
 
-from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.run_folder import RUN_FILE, StoredRun, read_finished, read_run
-from shotgap.encoders.stored import WEIGHTS_FILE, Weights, from_stored, pack, to_stored
-from shotgap.messages import InputError, first_few, note, option, require
-from shotgap.storage.atomic import check_unused, check_writable, remove, write_text
-from shotgap.storage.documents import (
+from shotgap._utils.messages import InputError, first_few, note, option, require
+from shotgap._utils.storage.atomic import check_unused, check_writable, remove, write_text
+from shotgap._utils.storage.documents import (
     FOLDER_FORMAT,
     Json,
     Stored,
@@ -24,8 +21,11 @@ from shotgap.storage.documents import (
     with_prefix,
     write_tensors,
 )
-from shotgap.storage.folders import replace_files
-from shotgap.storage.weights import require_numbers
+from shotgap._utils.storage.folders import replace_files
+from shotgap._utils.storage.weights import require_numbers
+from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.run_folder import RUN_FILE, StoredRun, read_finished, read_run
+from shotgap.encoders.stored import WEIGHTS_FILE, Weights, from_stored, pack, to_stored
 from shotgap.training.checkpoint import Checkpoint
 from shotgap.training.recipe import Recipe
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import InputError, note, option, progress
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.encoder import Adapter
-from shotgap.hardware import seeded
-from shotgap.messages import InputError, note, option, progress
-from shotgap.storage.documents import Json
 from shotgap.training.checkpoint import Checkpoint, optimizer_tensors, restore_optimizer, snapshot, stop_requests
 from shotgap.training.objectives import Objective, Setup
 from shotgap.training.optimizers import optimizer_for

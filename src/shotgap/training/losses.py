@@ -6,9 +6,9 @@ from typing import Protocol
 
 from torch import Tensor
 
+from shotgap._utils.messages import option, require
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import import_plugin
-from shotgap.messages import option, require
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from torch import Tensor, nn
 
+from shotgap._utils.hardware import seeded
+from shotgap._utils.messages import require
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.winograd import Convolution3x3
-from shotgap.hardware import seeded
 from shotgap.learners.base import unit_length
-from shotgap.messages import require
 
 _CONVOLUTIONS = (nn.Conv2d, Convolution3x3)
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from shotgap.messages import option, require
+from shotgap._utils.messages import option, require
 from shotgap.training.examples import Examples
 from shotgap.training.recipe import Recipe
 

@@ -8,7 +8,7 @@ import timm.optim
 import torch
 from torch.overrides import TorchFunctionMode
 
-from shotgap.hardware import has_bfloat16
+from shotgap._utils.hardware import has_bfloat16
 
 
 class Muon(timm.optim.Muon):  # type: ignore[misc]

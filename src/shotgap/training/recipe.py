@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 from pydantic.dataclasses import dataclass
 
+from shotgap._utils.messages import InputError, first_few, option, require
+from shotgap._utils.storage.documents import Json
 from shotgap.data.text import read_text
-from shotgap.messages import InputError, first_few, option, require
-from shotgap.storage.documents import Json
 
 RECIPES = Path(__file__).parent / "recipes"
 

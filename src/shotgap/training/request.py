@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.documents import Json
 from shotgap.data.collection import Collection
 from shotgap.data.omniglot import are_characters
 from shotgap.encoders.backbones import trainable_names
@@ -15,9 +18,6 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.run_folder import RUN_FILE, read_run
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner, name_of
-from shotgap.messages import option, require
-from shotgap.options.images import ImageOptions
-from shotgap.storage.documents import Json
 from shotgap.training.characters import announce_mirroring, began_with_mirrors
 from shotgap.training.losses import Discrepancy, find_discrepancy
 from shotgap.training.objectives import Method, find_objective

@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from shotgap._utils.hardware import Workers
+from shotgap._utils.messages import option, require, warn
+from shotgap._utils.storage.folders import claimed
 from shotgap.data.collection import Collection
 from shotgap.data.store import pixel_store
 from shotgap.encoders.batches import StoredInputs
@@ -16,9 +19,6 @@ from shotgap.encoders.embedding import backbone_features
 from shotgap.encoders.encoder import Adapter
 from shotgap.encoders.probing import read_further
 from shotgap.encoders.run_folder import RUN_FILE, StoredData, StoredRun, StoredStart, read_run
-from shotgap.hardware import Workers
-from shotgap.messages import option, require, warn
-from shotgap.storage.folders import claimed
 from shotgap.training import keeping
 from shotgap.training.checkpoint import Checkpoint
 from shotgap.training.examples import Examples

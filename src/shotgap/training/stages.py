@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shotgap.storage.documents import Json
+from shotgap._utils.storage.documents import Json
 from shotgap.training.objectives import Objective, Setup, find_objective
 from shotgap.training.objectives.episodic import Episodic
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 from torch import nn
 
+from shotgap._utils.messages import require
+from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.analysis.cells import ERROR
 from shotgap.analysis.engine import Job, run_episodes
 from shotgap.analysis.episode_classifiers import LearnerAtShot
@@ -14,8 +16,6 @@ from shotgap.episodes.folds import groups_per_class
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import Learner, unit_length
-from shotgap.messages import require
-from shotgap.options.scoring import EpisodeOptions
 from shotgap.training.examples import Examples
 from shotgap.training.holdout import Holdout
 from shotgap.training.recipe import Recipe

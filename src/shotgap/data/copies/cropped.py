@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from shotgap._utils.messages import progress
 from shotgap.data.collection import Array, rows_by
 from shotgap.data.copies.detail import detail_of
 from shotgap.data.copies.grain import Match
-from shotgap.messages import progress
 
 _SIZE = 32
 _ZOOMS, _DEGREES = (1, 1.07, 1.15, 1.23), (0, -5, 5, -10, 10, -15, 15)

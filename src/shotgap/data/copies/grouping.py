@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 from scipy import sparse
 
+from shotgap._utils.messages import count, first_few, note, option, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import UNLABELLED, Array, Collection, rows_by, text_array
 from shotgap.data.copies.cropped import cropped_matches
 from shotgap.data.copies.grain import confirmed_pairs
 from shotgap.data.copies.turned import turned_matches
 from shotgap.data.survey import Thumbnails
-from shotgap.messages import count, first_few, note, option, warn
-from shotgap.options.reading import ReadOptions
 
 # Any group deals the folds afresh, and so moves every figure a little. A few copies move them less than that.
 _LEAST_CERTAIN = 0.01  # of the images, for copies by content or name

@@ -11,10 +11,10 @@ from itertools import product
 
 import numpy as np
 
+from shotgap._utils.messages import progress
 from shotgap.data.collection import Array, Collection
 from shotgap.data.copies.spots import SIZE, Spots, turns_of
 from shotgap.data.images import Framing, UnreadableImageError
-from shotgap.messages import progress
 
 _COSINES = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(SIZE) + 0.5) / SIZE)
 _HASH_BITS = len(_COSINES) ** 2

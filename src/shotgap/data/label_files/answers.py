@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from shotgap.options.reading import ReadOptions
+from shotgap._utils.options.read import ReadOptions
 
 HEADER = ("path", "label", "was")
 WAITING = "(waiting)"  # under `was`: the row came blank, so it is no photo that was skipped

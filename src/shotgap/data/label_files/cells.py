@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from shotgap._utils.messages import first_few, note, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.class_names import NO_CLASS, without_decimals
 from shotgap.data.label_files.entries import Entry, MarksRegionsError, NoLabelColumnError, entry
-from shotgap.messages import first_few, note, option, require
-from shotgap.options.reading import ReadOptions
 
 _SPREADSHEET_ERROR = r"#[^\W\d][\w/ ]*[!?]|#[¡¿].+|#\w/\w|#NV|Err:\d+"  # in any language: #REF!, #NOM?, #N/A
 _NO_VALUE = re.compile(

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from shotgap._utils.messages import first_few, note, warn
 from shotgap.data.class_names import NO_CLASS, without_decimals
 from shotgap.data.label_files.columns import LABEL_NAMES, plain
 from shotgap.data.label_files.entries import as_text, is_image_name
 from shotgap.data.text import EncodingError, read_text
-from shotgap.messages import first_few, note, warn
 
 _LIST_NAME = re.compile(r"[^.]*(?:label|class|categor|synset).*\.(?:txt|csv|tsv|json)|.*\.names", re.IGNORECASE)
 _NUMBERED = (r"(?P<number>\d+)[\s,;:]+(?P<name>.+)", r"(?P<name>.+?)[\s,;:]+(?P<number>\d+)")

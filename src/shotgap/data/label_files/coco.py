@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.columns import SEQUENCE_NAMES, plain
 from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, entry
-from shotgap.options.reading import ReadOptions
 
 
 def read(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:

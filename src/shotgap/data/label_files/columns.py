@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from shotgap._utils.messages import first_few, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.answers import HEADER
 from shotgap.data.label_files.cells import structure_in
 from shotgap.data.label_files.entries import (
@@ -21,8 +23,6 @@ from shotgap.data.label_files.entries import (
     is_image_name,
 )
 from shotgap.data.label_files.one_hot import one_hot_labels
-from shotgap.messages import first_few, option, require
-from shotgap.options.reading import ReadOptions
 
 Row = tuple[int, list[str]]  # the line number, and the cells
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import images
 from shotgap.data.label_files.columns import Row, find_header, label_column, no_header, read_columns
 from shotgap.data.label_files.entries import Entry, LabelFile, NotALabelFileError, as_text, entry
 from shotgap.data.splits import part_named
 from shotgap.data.text import read_text, unguard_cell
-from shotgap.options.reading import ReadOptions
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".lst", ".list")
 

@@ -3,11 +3,11 @@
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from shotgap._utils.messages import option
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders
 from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry
 from shotgap.data.splits import part_named
-from shotgap.messages import option
-from shotgap.options.reading import ReadOptions
 
 
 def read_file_list(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:

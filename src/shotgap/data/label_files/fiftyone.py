@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.entries import LabelFile, as_text, entry
-from shotgap.options.reading import ReadOptions
 
 
 def read(document: Any, file: Path, reading: ReadOptions) -> LabelFile | None:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import InputError, cause_of
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files import coco, few_shot_specs, fiftyone, label_studio
 from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry, is_image_name
 from shotgap.data.label_files.records import read_records
 from shotgap.data.text import read_text
-from shotgap.messages import InputError, cause_of
-from shotgap.options.reading import ReadOptions
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.messages import first_few, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.cells import OF_A_REGION
 from shotgap.data.label_files.columns import path_column, plain
 from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, NotALabelFileError, entry
-from shotgap.messages import first_few, option, require
-from shotgap.options.reading import ReadOptions
 
 
 def read(tasks: Any, file: Path, reading: ReadOptions) -> LabelFile | None:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from shotgap._utils.messages import InputError, first_few, option, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders
 from shotgap.data.folder_names import is_filler, part_of_folder
 from shotgap.data.label_files.answers import options_for
 from shotgap.data.label_files.entries import Entry, NotALabelFileError
-from shotgap.messages import InputError, first_few, option, require
-from shotgap.options.reading import ReadOptions
 
 Steps = tuple[str, ...]
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.columns import read_columns
 from shotgap.data.label_files.entries import LabelFile, as_text
 from shotgap.data.parquet import class_names_in, read_parquet, with_class_names
-from shotgap.options.reading import ReadOptions
 
 
 def read_records(file: Path, records: Sequence[Mapping[str, Any]], reading: ReadOptions) -> LabelFile:

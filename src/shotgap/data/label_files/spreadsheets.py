@@ -6,12 +6,12 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from shotgap._utils.messages import cause_of, first_few, note, require
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.columns import find_header, no_header, read_columns
 from shotgap.data.label_files.entries import MAX_BYTES, LabelFile, NotALabelFileError, as_text
 from shotgap.data.splits import part_named
 from shotgap.data.text import unguard_cell
-from shotgap.messages import cause_of, first_few, note, require
-from shotgap.options.reading import ReadOptions
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 

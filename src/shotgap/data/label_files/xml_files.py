@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, parse
 
+from shotgap._utils.messages import cause_of
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.entries import (
     Entry,
     LabelFile,
@@ -14,8 +16,6 @@ from shotgap.data.label_files.entries import (
 )
 from shotgap.data.label_files.records import read_records
 from shotgap.data.splits import part_named
-from shotgap.messages import cause_of
-from shotgap.options.reading import ReadOptions
 
 SUFFIXES = (".xml",)
 

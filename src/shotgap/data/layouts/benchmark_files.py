@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from shotgap._utils.messages import InputError, first_few, require
 from shotgap.data.archives import check_room, unpacked
 from shotgap.data.collection import Array, Collection, chained, text_array
 from shotgap.data.folder_names import part_of_file
@@ -17,7 +18,6 @@ from shotgap.data.layouts.place import Place
 from shotgap.data.pickles import is_pickle, read_pickle
 from shotgap.data.sources import DecodedImages, EncodedImages, ImageSource, MappedArray
 from shotgap.data.splits import PARTS
-from shotgap.messages import InputError, first_few, require
 
 Labelled = tuple[ImageSource, Any]
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from shotgap._utils.messages import InputError, first_few, option, warn
 from shotgap.data import folders, splits
 from shotgap.data.collection import Collection
 from shotgap.data.folder_classes import FolderClasses, UnclearFoldersError, folder_classes
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import EncodedImages
-from shotgap.messages import InputError, first_few, option, warn
 
 
 def read(place: Place) -> Collection | None:

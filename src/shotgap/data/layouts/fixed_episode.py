@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from shotgap._utils.messages import first_few, require
 from shotgap.data.collection import Collection
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import EncodedImages
 from shotgap.data.text import read_text
-from shotgap.messages import first_few, require
 
 _PAIRS = "class_labels.txt"
 

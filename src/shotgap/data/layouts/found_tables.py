@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, first_few, note, option, warn
 from shotgap.data import tables
 from shotgap.data.folder_classes import Meaning
 from shotgap.data.folder_names import part_of_file
@@ -17,7 +18,6 @@ from shotgap.data.label_files.mentions import mentions, mentions_in, words_for
 from shotgap.data.layouts import keywords
 from shotgap.data.layouts.place import Meanings, Place
 from shotgap.data.text import EncodingError
-from shotgap.messages import InputError, first_few, note, option, warn
 
 _DEEPEST = 4  # as in splits/mine/fold1/train.csv
 _SIDECARS = 100  # files of one kind in one folder: so many describe one image each

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 from PIL import IptcImagePlugin
 
+from shotgap._utils.messages import first_few, option, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders, tables
 from shotgap.data.collection import UNLABELLED, Collection
 from shotgap.data.label_files.columns import plain
@@ -16,8 +18,6 @@ from shotgap.data.label_files.entries import entry
 from shotgap.data.layouts.place import Place
 from shotgap.data.pillow_state import open_image
 from shotgap.data.sources import EncodedImages
-from shotgap.messages import first_few, option, warn
-from shotgap.options.reading import ReadOptions
 
 LAYOUT = "photos with keywords"
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shotgap._utils.messages import InputError, count, first_few, warn
 from shotgap.data import folders
 from shotgap.data.class_names import without_decimals
 from shotgap.data.collection import Collection
@@ -14,7 +15,6 @@ from shotgap.data.layouts.outranking import beside_class_folders, numbered_folde
 from shotgap.data.layouts.place import Meanings, Place
 from shotgap.data.sources import EncodedImages
 from shotgap.data.splits import PARTS
-from shotgap.messages import InputError, count, first_few, warn
 
 
 def read(place: Place) -> Collection | None:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shotgap._utils.messages import InputError, count, first_few, note, option, warn
 from shotgap.data.class_names import NO_CLASS
 from shotgap.data.collection import UNLABELLED
 from shotgap.data.folder_classes import Meaning
 from shotgap.data.layouts.found_tables import Table
 from shotgap.data.layouts.place import Meanings, Place
-from shotgap.messages import InputError, count, first_few, note, option, warn
 
 
 def beside_class_folders(named: Meanings, label_files: Sequence[Table], place: Place) -> Meanings:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.messages import count, warn
 from shotgap.data.collection import Collection, chained
 from shotgap.data.folder_names import part_of_file, part_of_folder
 from shotgap.data.frames import from_arrow
 from shotgap.data.layouts.place import Place
 from shotgap.data.parquet import holds_images, is_parquet, read_parquet
-from shotgap.messages import count, warn
 
 _PICTURES_PER_FILE = 5  # a data set may come with a few for its page; more of them are the data
 

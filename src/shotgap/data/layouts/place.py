@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from shotgap._utils.messages import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders
 from shotgap.data.folder_classes import FolderClasses, Meaning, Steps, folder_classes
 from shotgap.data.folder_names import part_of_folder
 from shotgap.data.label_files.entries import as_text
-from shotgap.messages import InputError
-from shotgap.options.reading import ReadOptions
 
 # "required" leaves out the rows that have no label, and "optional" keeps them.
 Labels = Literal["required", "optional", "ignored"]

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from shotgap._utils.messages import InputError, require
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.cache import keep_for
 from shotgap.data import archives
 from shotgap.data.collection import Collection
 from shotgap.data.layouts import (
@@ -16,9 +19,6 @@ from shotgap.data.layouts import (
 )
 from shotgap.data.layouts.place import Labels, Place
 from shotgap.data.stand_ins import refuse_stand_in
-from shotgap.messages import InputError, require
-from shotgap.options.reading import ReadOptions
-from shotgap.storage.cache import keep_for
 
 # The first that recognises a place reads it, so the more particular come first.
 LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from shotgap import registry
-from shotgap.messages import option, require
-from shotgap.options.images import MAX_SIZE
+from shotgap._utils import registry
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.images import MAX_SIZE
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from shotgap._utils.messages import first_few, option, require
 from shotgap.encoders.checkpoints.network import POOLINGS
-from shotgap.messages import first_few, option, require
 
 _SUFFIXES = (".pth", ".pt", ".pth.tar", ".ckpt")
 _KNOWN = ("trained-on", "pooling", "mean", "std")

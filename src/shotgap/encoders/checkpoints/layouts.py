@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import InputError, first_few, require
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.checkpoints.reading import READABLE, SavedWeights
-from shotgap.messages import InputError, first_few, require
-from shotgap.storage.documents import Json
 
 FEAT, RFS, METAOPTNET = "FEAT", "rfs", "MetaOptNet"
 

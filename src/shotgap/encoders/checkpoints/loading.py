@@ -7,6 +7,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from shotgap._utils.messages import first_few, note, option, require, warn
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.checkpoints import habits
 from shotgap.encoders.checkpoints.choice import CheckpointChoice
 from shotgap.encoders.checkpoints.layouts import Recognised, recognise
@@ -14,9 +17,6 @@ from shotgap.encoders.checkpoints.network import LEAST_SIZE, build_checkpoint_ne
 from shotgap.encoders.checkpoints.reading import READABLE, read_saved_weights
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing, reframed
-from shotgap.messages import first_few, note, option, require, warn
-from shotgap.options.images import ImageOptions
-from shotgap.storage.documents import Json
 
 _TITLES = {"conv4": "Conv-4", "resnet12": "ResNet-12"}
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from torch import nn
 
+from shotgap._utils.storage.documents import Json
 from shotgap.encoders.backbones.convnet64 import convolution_blocks
 from shotgap.encoders.backbones.resnet12 import residual_blocks
-from shotgap.storage.documents import Json
 
 LEAST_SIZE = 16  # both halve the image four times
 

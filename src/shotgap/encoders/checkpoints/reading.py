@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shotgap._utils.messages import InputError, cause_of, first_few, require
 from shotgap.data.stand_ins import refuse_stand_in
-from shotgap.messages import InputError, cause_of, first_few, require
 
 READABLE = "shotgap reads the checkpoints of Conv-4 and ResNet-12 from FEAT, rfs and MetaOptNet."
 

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shotgap import registry
-from shotgap.hardware import mixed_precision
+from shotgap._utils import registry
+from shotgap._utils.hardware import mixed_precision
+from shotgap._utils.messages import first_few, require
 from shotgap.learners.base import Learner
-from shotgap.messages import first_few, require
 from shotgap.training.examples import Examples
 from shotgap.training.losses import Discrepancy
 from shotgap.training.memory import check_step_fits

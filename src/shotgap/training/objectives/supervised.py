@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from shotgap.messages import require
+from shotgap._utils.messages import require
 from shotgap.training.averaging import RunningAverage
 from shotgap.training.blending import TURNS, mixed_up, turned
 from shotgap.training.examples import shrink

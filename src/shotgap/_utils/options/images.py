@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from shotgap.messages import option, require
-from shotgap.options.declaring import OptionGroup, declare
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.option_group import OptionGroup, declare
 
 MAX_SIZE = 2048
 RESIZE_RULES = ("crop", "pad", "squash")

@@ -16,9 +16,9 @@ from typing import Literal, Self, get_args
 import platformdirs
 from filelock import FileLock, Timeout
 
-from shotgap.messages import InputError, note, require
-from shotgap.storage.atomic import naming_full_disk, remove, remove_drafts, write_text
-from shotgap.storage.signals import unwinding_when_terminated
+from shotgap._utils.messages import InputError, note, require
+from shotgap._utils.storage.atomic import naming_full_disk, remove, remove_drafts, write_text
+from shotgap._utils.storage.signals import unwinding_when_terminated
 
 Shelf = Literal["features", "pixels", "archives", "tunings"]  # 0.1.0 filled the last, which is only cleared now
 

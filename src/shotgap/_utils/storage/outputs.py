@@ -12,9 +12,9 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from shotgap.messages import option, require
-from shotgap.storage.atomic import check_writable, write_text
-from shotgap.storage.cache import file_key, private_folder
+from shotgap._utils.messages import option, require
+from shotgap._utils.storage.atomic import check_writable, write_text
+from shotgap._utils.storage.cache import file_key, private_folder
 
 _REPORT = rb'<title>shotgap: |<meta name="generator" content="shotgap gallery">'
 _MARKS = {

@@ -3,10 +3,11 @@
 from dataclasses import Field, dataclass, fields
 from typing import Any
 
-from shotgap.options.general import GeneralOptions
-from shotgap.options.images import ImageOptions
-from shotgap.options.reading import ReadOptions
-from shotgap.options.scoring import EpisodeOptions, SelectionOptions, TransductiveOptions
+from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
+from shotgap._utils.options.general import GeneralOptions
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.options.selection import SelectionOptions
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from shotgap.messages import InputError, option
-from shotgap.storage.atomic import STAGED, naming_full_disk, put_in_place, remove_drafts, replacing
-from shotgap.storage.locks import locked
-from shotgap.storage.signals import unwinding_when_terminated
+from shotgap._utils.messages import InputError, option
+from shotgap._utils.storage.atomic import STAGED, naming_full_disk, put_in_place, remove_drafts, replacing
+from shotgap._utils.storage.locks import locked
+from shotgap._utils.storage.signals import unwinding_when_terminated
 
 LOCK_FILE = ".shotgap.lock"
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shotgap.messages import option, require
-from shotgap.options.declaring import OptionGroup, declare
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.option_group import OptionGroup, declare
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from shotgap.messages import InputError, require
-from shotgap.storage.atomic import replacing, write_text
+from shotgap._utils.messages import InputError, require
+from shotgap._utils.storage.atomic import replacing, write_text
 
 if TYPE_CHECKING:  # predicting from an ONNX file reads documents, and must not wait for torch
     from torch import Tensor

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from shotgap.messages import InputError, option, printable, require
-from shotgap.storage.signals import unwinding_when_terminated
+from shotgap._utils.messages import InputError, option, printable, require
+from shotgap._utils.storage.signals import unwinding_when_terminated
 
 DRAFT = re.compile(r"\.[0-9a-f]{12}\.draft(\.[^.]+)?")
 STAGED = re.compile(r".+\.[0-9a-f]{16}\.staged")  # see `storage/folders.py`

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from shotgap.messages import InputError
+from shotgap._utils.messages import InputError
 
 
 @contextmanager

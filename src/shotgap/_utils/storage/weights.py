@@ -5,9 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from shotgap.messages import InputError, warn
-from shotgap.storage.documents import Json, read_tensors
-from shotgap.storage.folders import current_file
+from shotgap._utils.messages import InputError, warn
+from shotgap._utils.storage.documents import Json, read_tensors
+from shotgap._utils.storage.folders import current_file
 
 _SECTOR = 128  # values of float32 in the least that a disk can lose
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from shotgap.messages import InputError, count, option, require
+from shotgap._utils.messages import InputError, count, option, require
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from shotgap.messages import InputError, option, require
-from shotgap.options.declaring import OptionGroup, declare
+from shotgap._utils.messages import InputError, option, require
+from shotgap._utils.options.option_group import OptionGroup, declare
 
 
 @dataclass(frozen=True)

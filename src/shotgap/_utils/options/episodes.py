@@ -1,27 +1,17 @@
-"""Which images are scored, and in what episodes."""
+"""The episodes that are drawn, and the unlabelled images that they may use."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shotgap.messages import option, require
-from shotgap.options.declaring import OptionGroup, declare
-from shotgap.options.general import GeneralOptions
+from shotgap._utils.messages import option, require
+from shotgap._utils.options.general import GeneralOptions
+from shotgap._utils.options.option_group import OptionGroup, declare
 
 MAX_EPISODES = 10_000_000
 MAX_WAY = 10_000
 PROTOCOLS = ("held-out", "paper")
-
-
-@dataclass(frozen=True)
-class SelectionOptions(OptionGroup):
-    title = "Reading the data"
-
-    split: str | None = declare(None, "Use only this part: train, val, test or all.")
-    include_learned: bool = declare(
-        False, "Also score images that were learned from, or that chose a checkpoint. The result is marked."
-    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of images: messages, shared options, files and devices."""
