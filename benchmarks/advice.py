@@ -17,7 +17,7 @@ from shotgap.advice import experience, plan
 from shotgap.advice.experience import Curves, Experience, Spread
 from shotgap.advice.outlook import Outlook, expected_error, forecast_scale
 from shotgap.advice.pilot import Pilot
-from shotgap.analysis.intervals import Estimate
+from shotgap.metrics.intervals import Estimate
 from shotgap.report.blocks import Table
 
 DEVIATIONS = 2.0  # of the other sets' misses, on each side of a range

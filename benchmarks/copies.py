@@ -11,7 +11,8 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import shotgap
 from shotgap._utils.messages import percent
-from shotgap.report.blocks import Table, with_interval
+from shotgap.metrics.intervals import with_interval
+from shotgap.report.blocks import Table
 from shotgap.results.outcomes import Fit
 
 # Of each class, in the order of their numbers. The searches were tuned on copies of the other ten photos of the pool.

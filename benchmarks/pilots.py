@@ -15,8 +15,8 @@ from sklearn.metrics import balanced_accuracy_score
 import shotgap
 from shotgap._utils.options.checked import Options
 from shotgap.advice.findings import measured_gain
+from shotgap.advice.label_issues import find_suspects
 from shotgap.advice.pilot import pilot_of
-from shotgap.analysis.suspects import find_suspects
 from shotgap.api.labelled import prepare_labelled
 from shotgap.classifier import blending
 from shotgap.classifier.inputs import embedded_blocks

@@ -7,7 +7,7 @@ from samples import collection
 
 from shotgap import InputError
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.analysis.intervals import Jackknife
+from shotgap.analysis.jackknife import Jackknife
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW, draw_without_replacement

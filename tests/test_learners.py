@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import shotgap
 from shotgap.learners.base import Support, unit_length
-from shotgap.learners.cross_validation import cross_validate, learner_candidate, take
+from shotgap.learners.out_of_fold import cross_validate, learner_candidate, take
 from shotgap.learners.registry import LEARNERS, find_learner
 from shotgap.learners.span import _substituted
 

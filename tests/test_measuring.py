@@ -13,7 +13,7 @@ from shotgap.analysis import engine, episode_classifiers
 from shotgap.analysis.cells import Mistakes, decompose
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.intervals import Jackknife, Series
+from shotgap.analysis.jackknife import Jackknife, Series
 from shotgap.analysis.measurement import Measurement
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler

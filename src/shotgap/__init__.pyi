@@ -1,7 +1,6 @@
 # The public surface. lazy_loader reads this file too.
 
 from ._utils.messages import InputError as InputError
-from .analysis.intervals import Estimate as Estimate
 from .api.bounding import bound as bound
 from .api.diagnosing import diagnose as diagnose
 from .api.evaluating import compare as compare, evaluate as evaluate
@@ -16,6 +15,7 @@ from .api.training import embed as embed, train as train
 from .classifier.estimator import FewShotClassifier as FewShotClassifier
 from .classifier.model import Model as Model
 from .learners.base import Learner as Learner, Linear as Linear, Support as Support
+from .metrics.intervals import Estimate as Estimate
 from .results.labelling import Labelling as Labelling
 from .results.measuring import (
     Bound as Bound,

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from shotgap._utils.messages import count
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.verdict import Action
+from shotgap.advice.actions import Action
+from shotgap.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,6 @@ class Cause:
     evidence: str
     examples: list[str]  # the paths of photos that show it
     action: Action
-
-
-def is_chance(accuracy: Estimate, classes: int) -> bool:
-    """The accuracy is a mean over the classes, so always naming the largest one scores the same as guessing."""
-    return accuracy.low <= 1 / classes
 
 
 def chance(accuracy: Estimate, classes: int, action: Action) -> Cause:

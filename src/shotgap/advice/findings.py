@@ -6,24 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shotgap._utils.messages import warn
-from shotgap.advice.causes import is_chance
+from shotgap.advice.actions import WORTH_ACTING_ON, Action
 from shotgap.advice.experience import shipped_experience
+from shotgap.advice.forecast import CurvePoint, Target
+from shotgap.advice.label_issues import find_suspects
 from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
 from shotgap.advice.pilot import error_with_fewer, pilot_of
 from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
-from shotgap.analysis.crossfit import confusions
 from shotgap.analysis.diagnosis import Findings, Questions
-from shotgap.analysis.forecast import CurvePoint, Target
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.measurement import effective_shots
-from shotgap.analysis.suspects import find_suspects
-from shotgap.analysis.verdict import WORTH_ACTING_ON, Action, Verdict
+from shotgap.analysis.verdict import Verdict
 from shotgap.classifier.accounting import Step
-from shotgap.classifier.accuracy import paired_gain
 from shotgap.classifier.efforts import thorough_minutes
 from shotgap.classifier.fitting import Fitted
 from shotgap.data.collection import Array, Collection
-from shotgap.episodes.folds import groups_per_class
+from shotgap.metrics.accuracy import is_chance, paired_gain
+from shotgap.metrics.confusions import confusions
+from shotgap.metrics.folds import effective_shots, groups_per_class
+from shotgap.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import expit
 
 from shotgap.advice.experience import Curves, Experience
+from shotgap.advice.forecast import Target
 from shotgap.advice.pilot import Pilot
-from shotgap.analysis.forecast import Target
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.measurement import effective_shots
+from shotgap.metrics.folds import effective_shots
+from shotgap.metrics.intervals import Estimate
 
 HORIZON = 8  # times the labels held; no pilot that the constants come from was followed much further
 LEARNER = "auto"  # what the points of the model's curve are filed under

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shotgap._utils.messages import count, first_few
+from shotgap.advice.actions import WORTH_ACTING_ON, Action
 from shotgap.advice.outlook import Outlook
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.verdict import WORTH_ACTING_ON, Action
+from shotgap.metrics.intervals import Estimate
 
 _CHEAPEST_FIRST = ("check", "features", "labels")  # a look at some photos, the computer's time, and then the user's
 _CHEAPEST_FROM_FEATURES = ("check", "labels", "features")  # whose photos may not be at hand

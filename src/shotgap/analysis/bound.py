@@ -11,7 +11,6 @@ from shotgap._utils.messages import progress
 from shotgap.analysis.divergence import Sample, gaps, held_out_delta, pooled, search
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import EpisodeClassifiers, LearnerAtShot
-from shotgap.analysis.intervals import Estimate
 from shotgap.analysis.measurement import Measurement
 from shotgap.analysis.transport import find_transport
 from shotgap.data.collection import Array
@@ -20,6 +19,7 @@ from shotgap.episodes.sampler import Sampler
 from shotgap.episodes.shuffling import NO_ROW
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.discriminant import discriminant
+from shotgap.metrics.intervals import Estimate
 
 THEOREM_TERMS = (
     "base_floor",

@@ -7,20 +7,21 @@ import numpy as np
 from torch import Tensor
 
 from shotgap._utils.messages import option, require, warn
-from shotgap.analysis import crossfit
+from shotgap.advice.forecast import CurvePoint, Target
+from shotgap.advice.label_issues import Suspect, find_suspects
 from shotgap.analysis.cells import ERROR, FLOOR
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.forecast import Curve, CurvePoint, Target
+from shotgap.analysis.forecast import Curve
 from shotgap.analysis.measurement import LEAST_FLOOR_SHOTS, Decomposition, Measurement
-from shotgap.analysis.suspects import Suspect, find_suspects
 from shotgap.analysis.verdict import Verdict, reach_verdict
 from shotgap.data.collection import Collection
-from shotgap.episodes.folds import most_shots
 from shotgap.episodes.plan import Plan
 from shotgap.learners.base import Learner, unit_length
-from shotgap.learners.cross_validation import learner_candidate
+from shotgap.learners.out_of_fold import learner_candidate, out_of_fold_logits, support_of
 from shotgap.learners.registry import LEARNERS
+from shotgap.metrics.confusions import Confusion, confusions
+from shotgap.metrics.folds import most_shots
 
 RIVALS = ("pn", "rr", "lda")  # always measured, since they cost one solve each
 
@@ -62,7 +63,7 @@ class ClassError:
 class Findings:
     results: list[Decomposition]
     classes: list[ClassError]
-    confusions: list[crossfit.Confusion]
+    confusions: list[Confusion]
     suspects: list[Suspect]
     verdict: Verdict | None = None
     curve: list[CurvePoint] = field(default_factory=list)
@@ -83,13 +84,13 @@ def diagnose_learners(
     warn_of_missing_floors(measurement)
 
     best = min(everyone, key=lambda name: np.nanmean(measurement.floor(name).episodes))
-    labelled = crossfit.support_of(unit_length(features), data, plan.folds)
-    (logits,) = crossfit.out_of_fold_logits([learner_candidate(everyone[best])], labelled, plan.folds)
+    labelled = support_of(unit_length(features), data, plan.folds)
+    (logits,) = out_of_fold_logits([learner_candidate(everyone[best])], labelled, plan.folds)
     suspects = find_suspects(logits, data.labels, data.classes, data.paths) if measurement.has_floor(0) else []
     findings = Findings(
         results=[measurement.decomposition(contender) for contender in asked],
         classes=errors_by_class(measurement, asked[0], data),
-        confusions=crossfit.confusions(data.labels, np.array(data.classes)[logits.argmax(dim=1).numpy()], data.paths),
+        confusions=confusions(data.labels, np.array(data.classes)[logits.argmax(dim=1).numpy()], data.paths),
         suspects=suspects[: questions.suspects],
     )
     if not held_out:

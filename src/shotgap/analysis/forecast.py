@@ -1,38 +1,20 @@
 """Error against shots: measured as far as the data goes, and error(K) = e + a / (K + K0) past it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.measurement import Measurement, effective_shots
+from shotgap.analysis.measurement import Measurement
 from shotgap.data.collection import Array
+from shotgap.metrics.folds import effective_shots
+from shotgap.metrics.intervals import Estimate
 
 _OFFSETS = np.geomspace(0.05, 300, 400) - 1  # the values of K0 that are tried
 _NOISE = 0.01  # a rise smaller than this is not held against a curve
 _MOST_SHOTS = 100_000
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    learner: str
-    shot: int
-    error: Estimate | None
-    measured: bool
-
-
-@dataclass(frozen=True)
-class Target:
-    """The labels per class that reach an accuracy. `reachable` is None where there is no forecast."""
-
-    learner: str
-    accuracy: float
-    reachable: bool | None
-    shots: int | None = None
-    low: int | None = None
-    high: int | None = None
 
 
 def fit_hyperbola(shots: Array, errors: Array) -> tuple[Array, Array, Array]:

@@ -10,11 +10,13 @@ from shotgap._utils.messages import progress
 from shotgap.analysis.cells import DISCREPANCY, ERROR, FLOOR, LOST
 from shotgap.analysis.engine import Job, Scores, run_episodes
 from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.intervals import Estimate, Jackknife, Series
+from shotgap.analysis.jackknife import Jackknife, Series
 from shotgap.data.collection import Array
 from shotgap.episodes.plan import Plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import unit_length
+from shotgap.metrics.folds import effective_shots
+from shotgap.metrics.intervals import Estimate
 
 LEAST_FLOOR_SHOTS = 5  # under it, h* is one more few-shot classifier
 
@@ -42,11 +44,6 @@ class Decomposition(Score):
     recoverable: Estimate | None = None
     lost: Estimate | None = None
     lucky: Estimate | None = None
-
-
-def effective_shots(per_class: Array) -> float:
-    """The harmonic mean: a classifier's variance goes with the mean of 1/K over its classes."""
-    return float(1 / np.mean(1 / per_class))
 
 
 class Measurement:

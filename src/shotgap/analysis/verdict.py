@@ -5,29 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from shotgap.advice.actions import WORTH_ACTING_ON, Action
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.forecast import Curve
-from shotgap.analysis.intervals import Estimate
 from shotgap.analysis.measurement import Measurement
-
-WORTH_ACTING_ON = 0.01
-
-
-@dataclass(frozen=True)
-class Action:
-    """One thing to do. `command` is its `commands` on one line for a shell."""
-
-    kind: str  # "labels", "features", "check" or "stop"
-    title: str
-    gain: Estimate | None  # in accuracy
-    measured: bool  # on the user's data; or else it comes from experience on other data sets
-    cost: str
-    photos: int | None = None  # to label, or to look at
-    classes: list[str] = field(default_factory=list)  # those that need labels most
-    command: str = ""
-    commands: list[str] = field(default_factory=list)
-    placeholders: dict[str, str] = field(default_factory=dict)  # the words in them that the user must replace
-    in_browser: str | None = None  # the one command that does the same on the labelling page
+from shotgap.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions, whole_numbers
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import check_output
-from shotgap.advice.causes import chance, is_chance
+from shotgap.advice.actions import Action
+from shotgap.advice.causes import chance
 from shotgap.advice.findings import Subject, diagnose_model
 from shotgap.analysis.diagnosis import Findings, Questions, diagnose_learners, errors_by_class
 from shotgap.analysis.engine import Job
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.analysis.measurement import Measurement
-from shotgap.analysis.verdict import Action
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
@@ -36,6 +36,7 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.episodes.plan import Plan, make_plan
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LearnerChoice, find_learners
+from shotgap.metrics.accuracy import is_chance
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Diagnosis, Settings
 

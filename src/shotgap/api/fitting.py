@@ -9,7 +9,6 @@ from typing import Any, cast
 from shotgap._utils.messages import collected_warnings, command, first_few, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
-from shotgap.advice.causes import is_chance
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.api.labelled import EncoderChoices, prepare_labelled
 from shotgap.classifier.album import with_album
@@ -26,6 +25,7 @@ from shotgap.encoders.embedding import embed
 from shotgap.encoders.stored import WEIGHTS_FILE
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
+from shotgap.metrics.accuracy import is_chance
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Fit
 from shotgap.serving.inputs import check_takes

@@ -11,7 +11,7 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions, as_range
 from shotgap._utils.storage.documents import Json
 from shotgap._utils.storage.outputs import check_output, keep_receipt
-from shotgap.analysis.intervals import Jackknife
+from shotgap.analysis.jackknife import Jackknife
 from shotgap.api.preparing import Prepared, embedded_alike, warn_of_encoder
 from shotgap.data import leakage
 from shotgap.data.collection import Array, Collection

@@ -11,7 +11,8 @@ from shotgap._utils.messages import command_line
 from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.shared import SHARED
-from shotgap.analysis.verdict import Action, Verdict
+from shotgap.advice.actions import Action
+from shotgap.analysis.verdict import Verdict
 from shotgap.api.spelling import as_word, flag_words
 from shotgap.api.suggesting import MOST_SUGGESTIONS
 from shotgap.data.archives import is_archive

@@ -10,7 +10,7 @@ from torch import Tensor
 from shotgap._utils.messages import InputError, command, count, note, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.measurement import LEAST_FLOOR_SHOTS, effective_shots
+from shotgap.analysis.measurement import LEAST_FLOOR_SHOTS
 from shotgap.data import leakage
 from shotgap.data.collection import Array, Collection
 from shotgap.data.copies.grouping import group_near_copies
@@ -20,6 +20,7 @@ from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probing import read_further
 from shotgap.episodes.plan import Plan, make_plan
+from shotgap.metrics.folds import effective_shots
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Settings
 

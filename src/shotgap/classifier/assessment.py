@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, require, warn
-from shotgap.analysis.crossfit import Confusion, confusions
-from shotgap.analysis.intervals import Estimate
-from shotgap.classifier.accuracy import balanced_accuracy
 from shotgap.data.collection import Array, Collection
+from shotgap.metrics.accuracy import balanced_accuracy
+from shotgap.metrics.confusions import Confusion, confusions
+from shotgap.metrics.intervals import Estimate
 from shotgap.serving.answers import AnswerBatch
 from shotgap.serving.predictor import Predictor
 

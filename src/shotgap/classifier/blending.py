@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.analysis.intervals import Estimate
-from shotgap.classifier.accuracy import cross_validated_accuracy, effective_draws
 from shotgap.classifier.candidates import Candidate, Workbench
 from shotgap.classifier.evidence import Evidence, Filter
 from shotgap.data.collection import Array
 from shotgap.learners.base import Linear
+from shotgap.metrics.accuracy import cross_validated_accuracy, effective_draws
+from shotgap.metrics.intervals import Estimate
 
 # Past it, choosing among a few dozen candidates flatters by a fraction of a point. So ever fewer folds are nested, and
 # none at twice as many.

@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.analysis.crossfit import out_of_fold_logits, support_of
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.mixes import Block, Mix, Space
 from shotgap.data.collection import Array, Collection, rows_by
 from shotgap.encoders.views import View
 from shotgap.learners.base import Learner, Linear, Support
-from shotgap.learners.cross_validation import Fold
+from shotgap.learners.out_of_fold import Fold, out_of_fold_logits, support_of
 
 NAMES = "class names"  # the learner that goes by them
 SIMPLEST_HEADS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light

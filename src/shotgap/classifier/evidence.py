@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from shotgap.analysis.crossfit import calibrated_scale, doubting_losses
-from shotgap.classifier.accuracy import draws_by_row
 from shotgap.classifier.candidates import Candidate
 from shotgap.data.collection import Array, Collection
+from shotgap.learners.calibration import calibrated_scale, doubting_losses
+from shotgap.metrics.accuracy import draws_by_row
 
 # A candidate's weight is its held-out likelihood to this power. At 1, the luck of a few images picks one winner.
 TRUST = 0.3

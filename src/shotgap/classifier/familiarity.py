@@ -22,8 +22,8 @@ from torch import Tensor
 from shotgap._utils.storage.documents import under_prefix, with_prefix
 from shotgap.classifier.mixes import shares_of_all
 from shotgap.data.collection import Array, Collection
-from shotgap.episodes.folds import FOLDS, partition
 from shotgap.learners.base import unit_length
+from shotgap.metrics.folds import FOLDS, partition
 from shotgap.serving.answers import Alarm
 
 WEIGHTS = (1.0, 0.5, 0.5)  # of the terms, once they have the same spread on held-out images

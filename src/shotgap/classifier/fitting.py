@@ -8,10 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.analysis.crossfit import confidence_scale
-from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accounting import Step, Tried, share_of, steps_of, tried_in
-from shotgap.classifier.accuracy import cross_validated_accuracy, draws_by_row
 from shotgap.classifier.augmentation import Augmentation
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.candidates import NAMES, Candidate, Workbench
@@ -20,9 +17,12 @@ from shotgap.classifier.mixes import Block, Mix, mixes_of
 from shotgap.classifier.names import Names
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.views import View
-from shotgap.episodes.folds import cross_fit_folds, most_shots
 from shotgap.learners.base import Learner, Linear
+from shotgap.learners.calibration import confidence_scale
 from shotgap.learners.registry import find_learner, name_of
+from shotgap.metrics.accuracy import cross_validated_accuracy, draws_by_row
+from shotgap.metrics.folds import cross_fit_folds, most_shots
+from shotgap.metrics.intervals import Estimate
 
 LEAST_SCORED = 10  # images, for a choice or a calibration to mean something
 HEADS = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # what `auto` blends

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.special import softmax
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
-from shotgap.analysis.intervals import Estimate
-from shotgap.classifier.accuracy import paired_gain, row_weights
 from shotgap.data.collection import Array, Collection
 from shotgap.data.images import Framing
+from shotgap.metrics.accuracy import paired_gain, row_weights
+from shotgap.metrics.intervals import Estimate
 from shotgap.serving.description import PROBABILITIES
 from shotgap.serving.exported import ExportedModel, feed_of
 from shotgap.serving.inputs import batch_rows

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import note
-from shotgap.analysis.crossfit import calibrated_scale, doubting_losses
-from shotgap.classifier.accuracy import effective_draws, row_weights
 from shotgap.classifier.mixes import Block
 from shotgap.data.collection import Collection
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
 from shotgap.learners.base import Linear, Support
+from shotgap.learners.calibration import calibrated_scale, doubting_losses
+from shotgap.metrics.accuracy import effective_draws, row_weights
 
 # Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
 LEAST_EVIDENCE = 2.0

@@ -8,8 +8,6 @@ import numpy as np
 import torch
 
 from shotgap._utils.messages import note
-from shotgap.analysis.intervals import Estimate
-from shotgap.classifier.accuracy import paired_gain, row_weights
 from shotgap.classifier.building import build_model
 from shotgap.classifier.efforts import Ingredients
 from shotgap.classifier.inputs import embedded_blocks
@@ -18,7 +16,9 @@ from shotgap.data.leakage import History
 from shotgap.data.store import without_unreadable
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.encoder import Encoder
-from shotgap.episodes.folds import partition
+from shotgap.metrics.accuracy import paired_gain, row_weights
+from shotgap.metrics.folds import partition
+from shotgap.metrics.intervals import Estimate
 
 _SHOTS, _DRAWS, _MOST_CLASSES = 5, 3, 20  # on held-out classes
 _MOST_POOLED, _MOST_SCORED = 10, 40  # of each class

@@ -8,7 +8,7 @@ import numpy as np
 from shotgap._utils.messages import InputError, command, count, first_few, option, require
 from shotgap._utils.options.episodes import MAX_WAY, EpisodeOptions, as_range
 from shotgap.data.collection import Array, Collection
-from shotgap.episodes.folds import cross_fit_folds, fold_sizes, most_shots
+from shotgap.metrics.folds import cross_fit_folds, fold_sizes, most_shots
 
 _DEFAULT_SHOTS = (1, 5)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shotgap.data.collection import Array, rows_by
-from shotgap.episodes.folds import cross_fit_folds
 from shotgap.episodes.listing import EpisodeRows, Listing
 from shotgap.episodes.plan import Plan, interval_over
 from shotgap.episodes.sampler import NO_CLASS, Episodes, Sampler
 from shotgap.episodes.shuffling import NO_ROW
+from shotgap.metrics.folds import cross_fit_folds
 
 _SPARES = 8  # the random stream, after the sampler's
 _LEAST_SPARES = 4  # a deletion takes a tenth of the images, so it hardly ever takes a shot and all of these

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shotgap.data.collection import Array, rows_by
-from shotgap.episodes.folds import fold_sizes
 from shotgap.episodes.plan import Plan
 from shotgap.episodes.shuffling import NO_ROW, draw_without_replacement
+from shotgap.metrics.folds import fold_sizes
 
 _BLOCK_CELLS = 1 << 22  # bounds the scratch space of one block's shuffles
 # Separate random streams. The folds have 0, and the jackknife has 5.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from shotgap.analysis.crossfit import confusions
-from shotgap.analysis.suspects import find_suspects
+from shotgap.advice.label_issues import find_suspects
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.familiarity import Familiarity
 from shotgap.classifier.suggestion import points_of
 from shotgap.data.collection import Array
 from shotgap.labelling.snapshot import Snapshot
+from shotgap.metrics.confusions import confusions
 
 _NEIGHBOURS = 3
 _MOST_SUSPECTS, _MOST_PAIRS, _MOST_UNFAMILIAR = 24, 6, 8

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shotgap._utils.messages import count
+from shotgap.advice.actions import WORTH_ACTING_ON
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import Outlook
 from shotgap.advice.pilot import Pilot, heaviest_logits
-from shotgap.analysis.crossfit import calibrated_scale, label_margins
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.verdict import WORTH_ACTING_ON
-from shotgap.classifier.accuracy import sampled_accuracy
 from shotgap.classifier.blending import Trials
 from shotgap.classifier.fitting import LEAST_SCORED, fit_classifier
 from shotgap.data.collection import Array
 from shotgap.labelling.snapshot import Snapshot
+from shotgap.learners.calibration import calibrated_scale, label_margins
+from shotgap.metrics.accuracy import sampled_accuracy
+from shotgap.metrics.intervals import Estimate
 
 STEP = 5  # labels a class: what the advice weighs adding, and the fewest that a class should have
 LEAST_FOR_STOPPING = 30  # photos behind the accuracy

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from shotgap.learners.base import Learner, Linear, Support
-from shotgap.learners.cross_validation import Fold, cross_validate, learner_candidate
 from shotgap.learners.discriminant import discriminant
 from shotgap.learners.logistic import logistic
+from shotgap.learners.out_of_fold import Fold, cross_validate, learner_candidate
 from shotgap.learners.prototypes import prototypes
 from shotgap.learners.ridge import ridge
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap._utils.storage.documents import Json
-from shotgap.analysis.intervals import Estimate, Jackknife, Series
+from shotgap.analysis.jackknife import Jackknife, Series
 from shotgap.data.collection import Array
 from shotgap.episodes.sampler import Sampler
+from shotgap.metrics.intervals import Estimate
 from shotgap.paper.cells import Cell, Finished, baselines_of, finished_cells
 from shotgap.paper.grid import BOUND_STATISTICS, SHOTS, STATISTICS, Grid
 from shotgap.paper.lookup import NARROWER

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotgap._utils.storage.documents import Json
-from shotgap.analysis.intervals import Estimate
+from shotgap.metrics.intervals import Estimate
 from shotgap.paper.cells import CONTROLS, LOSSES
 from shotgap.paper.published import published
 

@@ -1,9 +1,10 @@
 """The verdict and the forecast, in plain words."""
 
 from shotgap._utils.messages import count, first_few, percent
-from shotgap.analysis.forecast import Target
+from shotgap.advice.forecast import Target
 from shotgap.analysis.verdict import Verdict
-from shotgap.report.blocks import Table, with_interval
+from shotgap.metrics.intervals import with_interval
+from shotgap.report.blocks import Table
 
 _NAMES = {"labels": "more labels", "learner": "another learner", "features": "better features"}
 

@@ -10,8 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from shotgap._utils.messages import MISSING, printable
-from shotgap.analysis.intervals import Estimate
+from shotgap._utils.messages import printable
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,6 @@ def naming_part(blocks: Sequence[Block], split: str | None) -> list[Block]:
         return list(blocks)
     part = "all parts" if split == "all" else f"{split} part"
     return [replace(block, title=f"{block.title} ({part})") if isinstance(block, Table) else block for block in blocks]
-
-
-def with_interval(estimate: Estimate | None, *, signed: bool = False) -> str:
-    if estimate is None:
-        return MISSING
-    mean, low, high = (round(100 * rate, 1) + 0.0 for rate in (estimate.mean, estimate.low, estimate.high))  # no "-0.0"
-    return f"{mean:{'+' if signed else ''}.1f} ({low:.1f} to {high:.1f})"
 
 
 def for_terminal(blocks: Sequence[Block]) -> RenderableType:

@@ -13,9 +13,9 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
 
 from shotgap._utils.messages import printable
-from shotgap.analysis.forecast import CurvePoint
-from shotgap.analysis.intervals import Estimate
+from shotgap.advice.forecast import CurvePoint
 from shotgap.data.collection import Array
+from shotgap.metrics.intervals import Estimate
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 FLOOR_COLOUR, RECOVERABLE_COLOUR = "#0072B2", "#E69F00"

@@ -6,7 +6,8 @@ from shotgap.classifier.int8 import Int8Cost
 from shotgap.classifier.run_gain import GainOverFit
 from shotgap.classifier.updating import Update
 from shotgap.data.class_names import NO_CLASS
-from shotgap.report.blocks import Block, Lines, Table, with_interval
+from shotgap.metrics.intervals import with_interval
+from shotgap.report.blocks import Block, Lines, Table
 from shotgap.report.measuring import confusion_blocks, step_blocks
 from shotgap.report.predictions import gallery_sentences
 from shotgap.results.outcomes import (

@@ -2,12 +2,12 @@
 
 from shotgap._utils.messages import percent
 from shotgap._utils.storage.documents import Json
-from shotgap.analysis.intervals import Estimate
+from shotgap.metrics.intervals import Estimate, with_interval
 from shotgap.paper.cells import NO_LOSS, RECIPE_OF
 from shotgap.paper.grid import SHOTS
 from shotgap.paper.lookup import Results
 from shotgap.paper.published import LEARNERS
-from shotgap.report.blocks import Block, Table, with_interval
+from shotgap.report.blocks import Block, Table
 
 NAMES = {
     "phase1": "phase 1",

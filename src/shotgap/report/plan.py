@@ -1,9 +1,9 @@
 """The diagnosis of a model, in plain words and on one screen."""
 
 from shotgap._utils.messages import count, first_few, option
+from shotgap.advice.actions import Action
 from shotgap.advice.findings import ModelSummary
-from shotgap.analysis.intervals import Estimate
-from shotgap.analysis.verdict import Action
+from shotgap.metrics.intervals import Estimate
 from shotgap.report.blocks import Block, Command, Lines
 from shotgap.results.measuring import Diagnosis
 

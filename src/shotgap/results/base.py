@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 from shotgap._utils.storage.documents import FORMAT, Json
-from shotgap.analysis.intervals import Estimate
 from shotgap.data.collection import Collection
+from shotgap.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

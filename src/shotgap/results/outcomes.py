@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from shotgap._utils.messages import InputError, option
 from shotgap._utils.storage.documents import Json
-from shotgap.analysis.intervals import Estimate
 from shotgap.classifier.accounting import Step, Tried
 from shotgap.classifier.assessment import Assessment
 from shotgap.classifier.int8 import Int8Cost
@@ -13,6 +12,7 @@ from shotgap.classifier.run_gain import GainOverFit
 from shotgap.classifier.updating import Update
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.encoder import Encoder
+from shotgap.metrics.intervals import Estimate
 from shotgap.results.base import DataSummary, Result
 
 

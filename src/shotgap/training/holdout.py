@@ -9,7 +9,7 @@ from shotgap.data.collection import Array, Collection
 from shotgap.data.leakage import History, warn_of_shared_groups, with_earlier_split, without_learned_holdouts
 from shotgap.data.omniglot import character_of
 from shotgap.data.splits import PARTS, seeded_class_split
-from shotgap.episodes.folds import cross_fit_folds, groups_per_class
+from shotgap.metrics.folds import cross_fit_folds, groups_per_class
 
 _CLASSES_FOR_A_SPLIT = 20  # gives 12, 3 and 5
 _GROUPS_FOR_A_TEST_PART = 10

@@ -12,10 +12,10 @@ from shotgap.analysis.engine import Job, run_episodes
 from shotgap.analysis.episode_classifiers import LearnerAtShot
 from shotgap.data.collection import rows_by
 from shotgap.encoders.batches import outputs_of
-from shotgap.episodes.folds import groups_per_class
 from shotgap.episodes.plan import make_plan
 from shotgap.episodes.sampler import Sampler
 from shotgap.learners.base import Learner, unit_length
+from shotgap.metrics.folds import groups_per_class
 from shotgap.training.examples import Examples
 from shotgap.training.holdout import Holdout
 from shotgap.training.recipe import Recipe

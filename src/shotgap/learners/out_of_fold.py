@@ -1,4 +1,4 @@
-"""The one cross-validation: any candidates, on shared folds, for a batch of episodes at once."""
+"""Out-of-fold answers: of any candidates, on shared folds, for a batch of episodes at once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from shotgap.data.collection import Array, Collection
 from shotgap.learners.base import Learner, Support
 
 
@@ -96,3 +97,15 @@ def _rows_where(chosen: Tensor) -> tuple[Tensor, Tensor]:
     most = max(1, int(chosen.sum(dim=1).max()))
     rows = (~chosen).to(torch.uint8).argsort(dim=1, stable=True)[:, :most]
     return rows, take(chosen, rows)
+
+
+def support_of(features: Tensor, data: Collection, folds: Array) -> Support:
+    """All the labels as one episode. Where there are groups, any cross-validation inside must keep to the folds."""
+    labels = torch.from_numpy(data.targets).to(features.device)[None]
+    inner_folds = None if data.group_ids is None else torch.from_numpy(folds).to(labels)[None]
+    return Support.balanced(features[None], labels, len(data.classes), folds=inner_folds)
+
+
+def out_of_fold_logits(candidates: Sequence[Candidate], labelled: Support, folds: Array) -> Tensor:
+    """For one episode, on the CPU: (candidates, rows, classes)."""
+    return cross_validate(candidates, labelled, torch.from_numpy(folds).to(labelled.labels)[None]).answers[:, 0].cpu()

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from shotgap.analysis.intervals import Estimate, wilson
 from shotgap.data.collection import Array, Collection
-from shotgap.episodes.folds import FOLDS, groups_per_class
-
-_Z = 1.96
+from shotgap.metrics.folds import FOLDS, groups_per_class
+from shotgap.metrics.intervals import Estimate, Z, wilson
 
 
 def row_weights(data: Collection) -> Array:
@@ -42,7 +40,7 @@ def cross_validated_accuracy(is_right: Array, data: Collection) -> Estimate:
     # Wilson takes every class to be as hard as the mean. The tiny ones are the hardest, and decide the variance.
     recalls = np.bincount(data.targets, is_right) / np.bincount(data.targets)
     recalls = (recalls * sizes + 0.5) / (sizes + 1)  # Jeffreys's, since 0 of 2 is not certain failure
-    half_width = _Z * float(np.sqrt((recalls * (1 - recalls) / comparisons).sum())) / len(sizes)
+    half_width = Z * float(np.sqrt((recalls * (1 - recalls) / comparisons).sum())) / len(sizes)
     low, high = max(0.0, min(low, mean - half_width)), min(1.0, max(high, mean + half_width))
 
     # A fold's classifier lacks some labels. With them, the error can fall by as much as their root.
@@ -61,5 +59,10 @@ def paired_gain(change: Array, data: Collection) -> Estimate:
     weights, draws = row_weights(data), effective_draws(data)
     gain = float(weights @ change)
     # One more image's worth of doubt, so that two models that agree on a few images are not called equal.
-    half_width = _Z * float(np.sqrt((weights @ (change - gain) ** 2 + 1 / draws) / draws))
+    half_width = Z * float(np.sqrt((weights @ (change - gain) ** 2 + 1 / draws) / draws))
     return Estimate(gain, max(-1.0, gain - half_width), min(1.0, gain + half_width), "images")
+
+
+def is_chance(accuracy: Estimate, classes: int) -> bool:
+    """The accuracy is a mean over the classes, so always naming the largest one scores the same as guessing."""
+    return accuracy.low <= 1 / classes

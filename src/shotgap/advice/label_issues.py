@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.analysis.crossfit import calibrated_scale, label_margins
 from shotgap.data.collection import Array
+from shotgap.learners.calibration import calibrated_scale, label_margins
 
 # Nats by which "some labels are random" must explain the answers better than "the classifier is unsure".
 LEAST_EVIDENCE = 2.0

@@ -53,3 +53,8 @@ def most_shots(targets: Array, folds: Array) -> Array:
     """The shots that each class can give, whichever fold holds the queries."""
     sizes = fold_sizes(targets, folds)
     return np.asarray(sizes.sum(axis=0) - sizes.max(axis=0))
+
+
+def effective_shots(per_class: Array) -> float:
+    """The harmonic mean: a classifier's variance goes with the mean of 1/K over its classes."""
+    return float(1 / np.mean(1 / per_class))

@@ -5,34 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotgap.data.collection import Array
-from shotgap.episodes.folds import partition
 from shotgap.episodes.sampler import NO_CLASS, Sampler
+from shotgap.metrics.folds import partition
+from shotgap.metrics.intervals import Estimate, Z, wilson
 
 _DELETIONS = 10
 _DELETIONS_WHEN_WIDE = 5  # past 200 ways, where each costs seconds
-_Z = 1.96
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """`interval` says what `low` and `high` range over.
-
-    That is new "classes" like these, new "images" of these classes, or new "queries" for these very shots.
-    """
-
-    mean: float
-    low: float
-    high: float
-    interval: str
-    episode_ci95: float | None = None  # the customary half-width, which measures only the sampler's noise
-
-    @property
-    def excludes_zero(self) -> bool:
-        return self.low > 0 or self.high < 0
-
-    def complement(self) -> "Estimate":
-        """An error from an accuracy, or the reverse."""
-        return Estimate(1 - self.mean, 1 - self.high, 1 - self.low, self.interval, self.episode_ci95)
 
 
 @dataclass(frozen=True)
@@ -95,7 +73,7 @@ class Jackknife:
             estimate = self.derived(self.replicates(series))
             half_width = estimate.high - estimate.mean
             if self.plan.has_unlike_episodes:  # every replicate has the same ones, so none of them shows that luck
-                luck = self._episode_ci95(series) / _Z * _quantile(self.plan.episodes)
+                luck = self._episode_ci95(series) / Z * _quantile(self.plan.episodes)
                 half_width = float(np.hypot(half_width, luck))
             return estimate.mean, half_width
         # The replicates differ partly because each drops other tasks. That is sampler's noise: count it only once.
@@ -125,14 +103,7 @@ class Jackknife:
     def _episode_ci95(self, series: Series) -> float:
         # Episodes that share a set of classes are not independent, so their task counts as the episode.
         values = series.episodes[~np.isnan(series.episodes)] if self.plan.uses_every_class else self._task_means(series)
-        return float(_Z * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
-
-
-def wilson(mean: float, draws: float) -> tuple[float, float]:
-    """The 95% interval of a share of so many independent draws."""
-    centre = (mean + _Z**2 / (2 * draws)) / (1 + _Z**2 / draws)
-    half_width = _Z * (mean * (1 - mean) / draws + _Z**2 / (4 * draws**2)) ** 0.5 / (1 + _Z**2 / draws)
-    return max(0.0, min(mean, centre - half_width)), min(1.0, max(mean, centre + half_width))
+        return float(Z * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
 def _quantile(replicates: int) -> float:

@@ -1,7 +1,4 @@
-"""Out-of-fold predictions over all classes at once, and their calibration and confusions."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""Temperature scaling: the factor on a classifier's logits that makes their softmax a probability."""
 
 import numpy as np
 import torch
@@ -9,33 +6,9 @@ from scipy.optimize import brentq, minimize_scalar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shotgap.data.collection import Array, Collection
-from shotgap.learners.base import Support
-from shotgap.learners.cross_validation import Candidate, cross_validate
+from shotgap.data.collection import Array
 
 _CALIBRATION_CELLS = 5_000_000  # logits used to fit one number
-_EXAMPLES = 4
-
-
-@dataclass(frozen=True)
-class Confusion:
-    label: str
-    predicted: str
-    images: int
-    rate: float  # of the images of `label`
-    examples: list[str]  # the paths of the first few
-
-
-def support_of(features: Tensor, data: Collection, folds: Array) -> Support:
-    """All the labels as one episode. Where there are groups, any cross-validation inside must keep to the folds."""
-    labels = torch.from_numpy(data.targets).to(features.device)[None]
-    inner_folds = None if data.group_ids is None else torch.from_numpy(folds).to(labels)[None]
-    return Support.balanced(features[None], labels, len(data.classes), folds=inner_folds)
-
-
-def out_of_fold_logits(candidates: Sequence[Candidate], labelled: Support, folds: Array) -> Tensor:
-    """For one episode, on the CPU: (candidates, rows, classes)."""
-    return cross_validate(candidates, labelled, torch.from_numpy(folds).to(labelled.labels)[None]).answers[:, 0].cpu()
 
 
 def label_margins(logits: Tensor, targets: Array) -> Tensor:
@@ -74,23 +47,3 @@ def confidence_scale(logits: Tensor, targets: Array) -> float:
         return float((share * scale * logits).softmax(dim=1).amax(dim=1).mean()) - most
 
     return scale if excess(1) <= 0 else scale * float(brentq(excess, 0, 1, xtol=1e-5))
-
-
-def confusions(labels: Array, predicted: Array, paths: Array, limit: int = 20) -> list[Confusion]:
-    """The commonest mistakes, from the names of the true and predicted classes."""
-    wrong = labels != predicted
-    if not wrong.any():
-        return []
-    pairs, counts = np.unique(np.stack([labels[wrong], predicted[wrong]], axis=1), axis=0, return_counts=True)
-    sizes = dict(zip(*np.unique(labels, return_counts=True), strict=True))
-    commonest = np.lexsort((-counts / [sizes[label] for label in pairs[:, 0]], -counts))[:limit]
-    return [
-        Confusion(
-            label,
-            other,
-            count,
-            float(count / sizes[label]),
-            paths[(labels == label) & (predicted == other)][:_EXAMPLES].tolist(),
-        )
-        for (label, other), count in zip(pairs[commonest].tolist(), counts[commonest].tolist(), strict=True)
-    ]

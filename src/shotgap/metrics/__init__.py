@@ -1,0 +1,1 @@
+"""Accuracy, confidence intervals, folds and confusions. Nothing here imports torch."""
