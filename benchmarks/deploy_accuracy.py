@@ -17,14 +17,14 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
-from shotgap.classifier.familiarity import Familiarity, small_folds
-from shotgap.classifier.model import nearest_distance
 from shotgap.data.collection import Collection, rows_by
 from shotgap.data.images import Framing
 from shotgap.data.load import load
+from shotgap.inference.exported import feed_of
 from shotgap.learners.base import unit_length
+from shotgap.model.mahalanobis import Familiarity, small_folds
+from shotgap.model.model import nearest_distance
 from shotgap.report.blocks import Table
-from shotgap.serving.exported import feed_of
 
 SHOT, DRAWS = 10, 3
 SCORED_IN_INT8 = 30  # of each class

@@ -23,12 +23,12 @@ from sklearn.svm import SVC
 
 import shotgap
 from shotgap._utils.messages import percent
-from shotgap.classifier.efforts import SECOND_ENCODER as SIGLIP
-from shotgap.classifier.inputs import embedded_blocks
 from shotgap.data.collection import Collection
 from shotgap.learners.base import unit_length
 from shotgap.learners.out_of_fold import support_of
 from shotgap.learners.registry import LEARNERS
+from shotgap.model.inputs import embedded_blocks
+from shotgap.pipeline.efforts import SECOND_ENCODER as SIGLIP
 from shotgap.report.blocks import Table
 from shotgap.report.figures import render
 

@@ -15,13 +15,13 @@ from sklearn.metrics import balanced_accuracy_score
 
 from shotgap._utils.messages import percent
 from shotgap._utils.options.images import ImageOptions
-from shotgap.classifier import blending, evidence, fitting, mixes
-from shotgap.classifier.augmentation import Augmentation
-from shotgap.classifier.building import labelled_blocks
 from shotgap.encoders.choose import choose_encoder
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.probing import read_further
 from shotgap.encoders.read_outs import POOLINGS
+from shotgap.pipeline import blending, evidence, fitting, mixes
+from shotgap.pipeline.augmentation import Augmentation
+from shotgap.pipeline.building import labelled_blocks
 from shotgap.report.blocks import Table
 
 SHOTS, DRAWS = (5, 10), 2

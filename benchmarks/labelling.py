@@ -21,15 +21,14 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 
 from shotgap._utils.messages import percent
-from shotgap.classifier import suggestion
-from shotgap.classifier.fitting import Fitted, fit_classifier
-from shotgap.classifier.suggestion import doubt_of
 from shotgap.data.collection import Collection, rows_by
-from shotgap.labelling import batches
+from shotgap.labelling import active_learning, batches
+from shotgap.labelling.active_learning import doubt_of
 from shotgap.labelling.batches import next_batch
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import standing_of
 from shotgap.learners.base import unit_length
+from shotgap.pipeline.fitting import Fitted, fit_classifier
 from shotgap.report.blocks import Table
 
 DRAWS, POOL_SHARE, GOAL = 10, 0.7, 20
@@ -50,13 +49,18 @@ def k_means(blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | No
 
 @contextmanager
 def coverage(doubt_power: float, answers_weight: float) -> Iterator[None]:
-    with patch.object(batches, "DOUBT_POWER", doubt_power), patch.object(suggestion, "ANSWERS_WEIGHT", answers_weight):
+    with (
+        patch.object(batches, "DOUBT_POWER", doubt_power),
+        patch.object(active_learning, "ANSWERS_WEIGHT", answers_weight),
+    ):
         yield
 
 
 STRATEGIES: dict[str, Callable[[], AbstractContextManager]] = {
     SHIPPED: nullcontext,
-    "the same, with some doubt (suggest)": lambda: coverage(suggestion.DOUBT_POWER, suggestion.ANSWERS_WEIGHT),
+    "the same, with some doubt (suggest)": lambda: coverage(
+        active_learning.DOUBT_POWER, active_learning.ANSWERS_WEIGHT
+    ),
     "coverage of features (MaxHerding)": lambda: coverage(doubt_power=0, answers_weight=0),
     "the same, by doubt (Uncertainty Herding)": lambda: coverage(doubt_power=1, answers_weight=0),
     "k-means": lambda: patch.object(batches, "most_informative", k_means),
@@ -130,7 +134,7 @@ def measured(sets: Iterable[tuple[str, Collection]], strategies: Iterable[str], 
         for strategy in (one for one in strategies if one not in own):
             # Nesting changes only the accuracy that a fit claims, which the others are not asked for.
             unnested = (
-                nullcontext() if strategy == SHIPPED else patch("shotgap.classifier.blending._MOST_DRAWS_TO_NEST", 0)
+                nullcontext() if strategy == SHIPPED else patch("shotgap.pipeline.blending._MOST_DRAWS_TO_NEST", 0)
             )
             with STRATEGIES[strategy](), unnested:
                 own[strategy] = [job.follow(strategy == SHIPPED) for job in jobs]

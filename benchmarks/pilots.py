@@ -18,9 +18,9 @@ from shotgap.advice.findings import measured_gain
 from shotgap.advice.label_issues import find_suspects
 from shotgap.advice.pilot import pilot_of
 from shotgap.api.labelled import prepare_labelled
-from shotgap.classifier import blending
-from shotgap.classifier.inputs import embedded_blocks
 from shotgap.data.collection import Collection, rows_by
+from shotgap.model.inputs import embedded_blocks
+from shotgap.pipeline import blending
 
 PILOT_SHOTS, FAR = (5, 10), 30
 NOISY_DRAWS, NOISE = 2, 0.1

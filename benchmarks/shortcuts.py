@@ -18,9 +18,9 @@ from sklearn.preprocessing import normalize
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
-from shotgap.classifier.inputs import embedded_blocks
 from shotgap.data.collection import Collection, rows_by
 from shotgap.data.load import load
+from shotgap.model.inputs import embedded_blocks
 from shotgap.report.blocks import Table
 
 DRAWS = 5

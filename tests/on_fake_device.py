@@ -16,7 +16,6 @@ from typer.testing import CliRunner
 
 import shotgap
 from shotgap.api import housekeeping, labelling
-from shotgap.classifier import augmentation, efforts, fitting, updating
 from shotgap.cli import app
 from shotgap.data import glyphs
 from shotgap.data.collection import UNLABELLED
@@ -24,6 +23,7 @@ from shotgap.encoders import choose, probing
 from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
+from shotgap.pipeline import augmentation, efforts, fitting, updating
 
 # To cover a new command or flag, add a line. They run in order, so one may use what an earlier one wrote.
 COMMANDS = [

@@ -9,10 +9,10 @@ import test_encoders
 from samples import collection, picture, write_classes
 
 import shotgap
-from shotgap.classifier import augmentation
-from shotgap.classifier.augmentation import augmentation_for
 from shotgap.encoders import probing
 from shotgap.encoders.read_outs import POOLINGS, varied_few
+from shotgap.pipeline import augmentation
+from shotgap.pipeline.augmentation import augmentation_for
 
 
 def distinct(sizes):

@@ -14,15 +14,15 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier.augmentation import VIEWS, Augmentation
-from shotgap.classifier.candidates import Candidate
-from shotgap.classifier.evidence import Evidence
-from shotgap.classifier.fitting import fit_classifier
-from shotgap.classifier.mixes import Block, Space, mixes_of
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.trials import trial_image
 from shotgap.learners.base import Support
 from shotgap.learners.registry import LEARNERS
+from shotgap.pipeline.augmentation import VIEWS, Augmentation
+from shotgap.pipeline.candidates import Candidate
+from shotgap.pipeline.evidence import Evidence
+from shotgap.pipeline.fitting import fit_classifier
+from shotgap.pipeline.mixes import Block, Space, mixes_of
 
 
 def blocks_of(**matrices):

@@ -23,9 +23,9 @@ from samples import clusters, picture, write_classes
 import shotgap
 from shotgap import InputError
 from shotgap._utils.storage.atomic import remove_drafts
-from shotgap.classifier import export, int8
-from shotgap.classifier.int8 import Yardstick
-from shotgap.serving.originals import Originals
+from shotgap.inference.originals import Originals
+from shotgap.model import export, quantization_cost
+from shotgap.model.quantization_cost import Yardstick
 
 STORED = Path(__file__).parent / "stored"
 NEW = [picture(kind, 70, noise=noise) for kind in range(6) for noise in (20, 120)]  # two kinds are of no class
@@ -222,7 +222,7 @@ def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "QuantizeLinear"])
 def test_int8_says_what_it_costs_on_new_photos(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(int8.Int8Cost, "is_acceptable", True)
+    monkeypatch.setattr(quantization_cost.Int8Cost, "is_acceptable", True)
     torch.manual_seed(0)
     layers = [torch.nn.Flatten(), torch.nn.Linear(768, 256)] if kind == "MatMulInteger" else [torch.nn.Conv2d(3, 32, 5)]
     photos, new = (write_classes(tmp_path / str(first), 4, 10, first=first, noise=300) for first in (0, 50))
@@ -268,7 +268,7 @@ def test_int8_keeps_the_accuracy_or_writes_nothing(tmp_path, monkeypatch):
     stored = onnx.load(result.path).graph.initializer
     assert {one.data_type for one in stored if tuple(one.dims) == (64, 16, 4, 4)} == {onnx.TensorProto.INT8}
 
-    monkeypatch.setattr(int8, "_MOST_LOSS", -1)
+    monkeypatch.setattr(quantization_cost, "_MOST_LOSS", -1)
     with pytest.raises(InputError, match="nothing was written"):
         shotgap.export(model, out=tmp_path / "refused" / "small.onnx", int8=True)
     assert not any((tmp_path / "refused").iterdir())

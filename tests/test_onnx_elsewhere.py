@@ -18,7 +18,7 @@ from shotgap import InputError
 from shotgap.data.collection import Collection
 from shotgap.data.images import PAD_COLOUR, Framing
 from shotgap.data.sources import EncodedImages
-from shotgap.serving.exported import feed_of
+from shotgap.inference.exported import feed_of
 
 DOCS = (Path(__file__).parent.parent / "docs" / "models.md").read_text(encoding="utf-8")
 PROGRAM = re.search(r"```python\n(import io.*?)```", DOCS, re.DOTALL)[1]

@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 from samples import clusters
 
 import shotgap
-from shotgap.classifier.suggestion import herd, points_of
+from shotgap.labelling.active_learning import herd, points_of
 
 
 @given(st.integers(0, 1000), st.integers(1, 12))

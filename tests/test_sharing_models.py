@@ -12,9 +12,9 @@ from samples import picture, write_image
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier import encoder_names
-from shotgap.classifier.encoder_names import public_name
-from shotgap.serving.originals import Originals
+from shotgap.inference.originals import Originals
+from shotgap.model import encoder_names
+from shotgap.model.encoder_names import public_name
 
 JPEG = b"/9j/4AAQ"  # how one starts, in base64
 

@@ -17,11 +17,11 @@ import shotgap
 from shotgap import InputError
 from shotgap._utils.messages import collected_warnings
 from shotgap._utils.options.images import ImageOptions
-from shotgap.classifier import efforts, fitting, names
-from shotgap.classifier.mixes import Block
 from shotgap.data.descriptions import read_descriptions
 from shotgap.encoders import choose
 from shotgap.encoders.text import text_vectors
+from shotgap.pipeline import efforts, fitting, names
+from shotgap.pipeline.mixes import Block
 
 WORDS = ["<pad>", "a", "photo", "of", ".", "red", "green", "apple", "pear"]
 
@@ -118,7 +118,7 @@ def test_descriptions_that_cannot_be_used_say_why(tiny_defaults):
 
 
 def test_a_thorough_model_is_one_offline_folder(tiny_defaults, monkeypatch, cli):
-    monkeypatch.setattr("shotgap.classifier.evidence._unless_it_wins", lambda _, losses: losses)
+    monkeypatch.setattr("shotgap.pipeline.evidence._unless_it_wins", lambda _, losses: losses)
     monkeypatch.setattr(names, "LEAST_EVIDENCE", -np.inf)
     fitted = shotgap.fit(*LABELLED, effort="thorough", names={"kind00": "red apple", "kind01": "pear"}, out="model")
     assert fitted.encoder == "dinov2 + siglip"

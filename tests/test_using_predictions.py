@@ -19,9 +19,9 @@ from test_report import NAMES
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier import familiarity
+from shotgap.inference.sorter import class_folders
+from shotgap.model import mahalanobis
 from shotgap.report import gallery
-from shotgap.serving.sorting import class_folders
 
 OLD_MODEL = Path(__file__).parent / "stored" / "format-1" / "model"
 
@@ -32,9 +32,9 @@ def test_the_distance_is_mahalanobiss(width):
     targets, new = np.unique(labels, return_inverse=True)[1], clusters([5], width, seed=1)[0]
     means = np.stack([features[targets == kind].mean(axis=0) for kind in range(3)])
     scatter = np.cov((features - means[targets]).T.astype(float))
-    floor = familiarity._SHRINKAGE * np.trace(scatter)
+    floor = mahalanobis._SHRINKAGE * np.trace(scatter)
     expected = cdist(new, means, "mahalanobis", VI=floor * np.linalg.inv(scatter + floor * np.eye(width))).min(axis=1)
-    space = familiarity.Whitening.of([torch.from_numpy(features)], torch.from_numpy(targets))
+    space = mahalanobis.Whitening.of([torch.from_numpy(features)], torch.from_numpy(targets))
     ours = space.distances_to_nearest(torch.from_numpy(new))[0] / space.scales[0]
     np.testing.assert_allclose(ours, expected, rtol=1e-3)
 

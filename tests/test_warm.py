@@ -22,12 +22,12 @@ from test_thorough import save_captioned
 
 import shotgap
 from shotgap import InputError
-from shotgap.classifier.efforts import SECOND_ENCODER
 from shotgap.encoders import encoder as encoder_module, model_files, pretrained, stored, text
 from shotgap.encoders.choose import DEFAULT_ENCODER
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.text import reads_text, text_vectors
+from shotgap.pipeline.efforts import SECOND_ENCODER
 from shotgap.training.low_rank import LowRank
 
 MAIN, EARLIER = "a" * 40, "b" * 40  # commits

@@ -19,7 +19,7 @@ import shotgap
 from shotgap import InputError
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.folders import claimed
-from shotgap.classifier import model_folder
+from shotgap.model import folder as model_folder
 from shotgap.training import keeping
 
 STORED = Path(__file__).parent / "stored"

@@ -12,10 +12,12 @@ from .api.predict import load as load, predict as predict
 from .api.reproducing import reproduce as reproduce
 from .api.suggesting import suggest as suggest
 from .api.training import embed as embed, train as train
-from .classifier.estimator import FewShotClassifier as FewShotClassifier
-from .classifier.model import Model as Model
+from .inference.exported import ExportedModel as ExportedModel
+from .inference.prediction import Prediction as Prediction
 from .learners.base import Learner as Learner, Linear as Linear, Support as Support
 from .metrics.intervals import Estimate as Estimate
+from .model.model import Model as Model
+from .pipeline.estimator import FewShotClassifier as FewShotClassifier
 from .results.labelling import Labelling as Labelling
 from .results.measuring import (
     Bound as Bound,
@@ -35,8 +37,6 @@ from .results.outcomes import (
     Suggestions as Suggestions,
 )
 from .results.predictions import Predictions as Predictions
-from .serving.exported import ExportedModel as ExportedModel
-from .serving.prediction import Prediction as Prediction
 from .training.losses import Answers as Answers, Discrepancy as Discrepancy
 
 __version__: str

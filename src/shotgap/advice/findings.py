@@ -15,14 +15,14 @@ from shotgap.advice.pilot import error_with_fewer, pilot_of
 from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
 from shotgap.analysis.diagnosis import Findings, Questions
 from shotgap.analysis.verdict import Verdict
-from shotgap.classifier.accounting import Step
-from shotgap.classifier.efforts import thorough_minutes
-from shotgap.classifier.fitting import Fitted
 from shotgap.data.collection import Array, Collection
 from shotgap.metrics.accuracy import is_chance, paired_gain
 from shotgap.metrics.confusions import confusions
 from shotgap.metrics.folds import effective_shots, groups_per_class
 from shotgap.metrics.intervals import Estimate
+from shotgap.pipeline.accounting import Step
+from shotgap.pipeline.efforts import thorough_minutes
+from shotgap.pipeline.fitting import Fitted
 
 
 @dataclass(frozen=True)

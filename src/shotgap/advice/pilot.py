@@ -8,13 +8,13 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
-from shotgap.classifier.blending import Trials
-from shotgap.classifier.fitting import Fitted
 from shotgap.data.collection import Collection
 from shotgap.learners.calibration import calibrated_scale, label_margins
 from shotgap.metrics.accuracy import effective_draws, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
 from shotgap.metrics.intervals import Estimate
+from shotgap.pipeline.blending import Trials
+from shotgap.pipeline.fitting import Fitted
 
 _HEAVIEST = 3  # candidates that stand in for the blend when it is fitted again on fewer labels
 _IMAGES_SCORED = 300  # by all the draws of fewer labels together

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, Union, cast
 
 from shotgap._utils.messages import command, require, warn
 from shotgap._utils.options.shared import SHARED
-from shotgap.serving.exported import ExportedModel
-from shotgap.serving.predictor import Device as Device, Predictor
+from shotgap.inference.exported import ExportedModel
+from shotgap.inference.predictor import Device as Device, Predictor
 
 if TYPE_CHECKING:
     import torch
 
-    from shotgap.classifier.model import Model
+    from shotgap.model.model import Model
     from shotgap.results.outcomes import Fit
 
 PathLike = str | os.PathLike[str]
@@ -42,8 +42,8 @@ def is_onnx(choice: object) -> bool:
 
 
 def as_model(choice: ModelChoice, module: "torch.nn.Module | None" = None) -> "Model":
-    from shotgap.classifier.model import Model
-    from shotgap.classifier.model_folder import read_model
+    from shotgap.model.folder import read_model
+    from shotgap.model.model import Model
 
     require(
         not is_onnx(choice), "An ONNX file can only predict and be evaluated. Give the MODEL folder that it came from."

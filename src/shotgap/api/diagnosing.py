@@ -24,10 +24,6 @@ from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
 from shotgap.api.preparing import prepare, settings_of
-from shotgap.classifier.accounting import describe_blend
-from shotgap.classifier.album import with_album
-from shotgap.classifier.efforts import Ingredients, as_list, check_effort
-from shotgap.classifier.model_folder import claimed_model_folder, write_model
 from shotgap.data.collection import Collection
 from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import load
@@ -37,6 +33,10 @@ from shotgap.episodes.plan import Plan, make_plan
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.metrics.accuracy import is_chance
+from shotgap.model.folder import claimed_model_folder, write_model
+from shotgap.pipeline.accounting import describe_blend
+from shotgap.pipeline.album import with_album
+from shotgap.pipeline.efforts import Ingredients, as_list, check_effort
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Diagnosis, Settings
 

@@ -22,10 +22,6 @@ from shotgap.analysis.measurement import Measurement, paired_difference
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, documents_shared_options
 from shotgap.api.fixed_episodes import check_can_save, check_none_drawn, own_episode, prepare_listed, save
 from shotgap.api.preparing import Prepared, base_mean, prepare
-from shotgap.classifier.assessment import assess
-from shotgap.classifier.inputs import embedded_blocks, in_batches
-from shotgap.classifier.model import Model
-from shotgap.classifier.renaming import renamed_as_in
 from shotgap.data import leakage
 from shotgap.data.class_names import spelt_as
 from shotgap.data.collection import Collection
@@ -35,18 +31,22 @@ from shotgap.encoders.choose import EncoderChoice
 from shotgap.episodes.file import EpisodeFile, read_episodes
 from shotgap.episodes.names import names_for_saving
 from shotgap.episodes.sampler import Sampler
+from shotgap.inference.answers import AnswerBatch, check_false_alarms
+from shotgap.inference.assessment import assess
+from shotgap.inference.inputs import check_takes
+from shotgap.inference.prediction import Rules, cases_in
+from shotgap.inference.predictor import Predictor
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LEARNERS, UNSCALED_LEARNERS, LearnerChoice, find_learners
 from shotgap.learners.transductive import find_refiner
+from shotgap.model.inputs import embedded_blocks, in_batches
+from shotgap.model.model import Model
+from shotgap.model.renamed_classes import renamed_as_in
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.outcomes import model_accuracy_sentence
 from shotgap.results.base import DataSummary
 from shotgap.results.measuring import Comparison, Evaluation
 from shotgap.results.outcomes import ModelEvaluation
-from shotgap.serving.answers import AnswerBatch, check_false_alarms
-from shotgap.serving.inputs import check_takes
-from shotgap.serving.prediction import Rules, cases_in
-from shotgap.serving.predictor import Predictor
 
 
 @documents_shared_options

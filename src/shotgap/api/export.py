@@ -16,7 +16,7 @@ from shotgap.api.arguments import (
 )
 from shotgap.data import load as loading
 from shotgap.data.class_names import spelt_as
-from shotgap.serving.originals import Originals
+from shotgap.inference.originals import Originals
 
 if TYPE_CHECKING:
     from shotgap.results.outcomes import Export
@@ -53,8 +53,8 @@ def export(
     """
     GeneralOptions.among(locals())  # refuses bad values
     from shotgap._utils.hardware import choose_device
-    from shotgap.classifier.export import check_onnx_path, export_onnx
-    from shotgap.classifier.int8 import Yardstick
+    from shotgap.model.export import check_onnx_path, export_onnx
+    from shotgap.model.quantization_cost import Yardstick
     from shotgap.results.outcomes import Export
 
     choose_device(device)

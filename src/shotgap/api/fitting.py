@@ -11,11 +11,6 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.api.labelled import EncoderChoices, prepare_labelled
-from shotgap.classifier.album import with_album
-from shotgap.classifier.efforts import check_effort
-from shotgap.classifier.model import Model
-from shotgap.classifier.model_folder import MODEL_FILE, claimed_model_folder, write_model
-from shotgap.classifier.updating import Updated, update_model, without_unlearned_outsiders
 from shotgap.data import leakage
 from shotgap.data.class_names import NO_CLASS, spelt_as
 from shotgap.data.descriptions import Descriptions, read_descriptions
@@ -23,12 +18,17 @@ from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.embedding import embed
 from shotgap.encoders.stored import WEIGHTS_FILE
+from shotgap.inference.inputs import check_takes
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
 from shotgap.metrics.accuracy import is_chance
+from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
+from shotgap.model.model import Model
+from shotgap.pipeline.album import with_album
+from shotgap.pipeline.efforts import check_effort
+from shotgap.pipeline.updating import Updated, update_model, without_unlearned_outsiders
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Fit
-from shotgap.serving.inputs import check_takes
 
 
 @documents_shared_options

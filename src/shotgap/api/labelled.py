@@ -7,10 +7,6 @@ import numpy as np
 
 from shotgap._utils.messages import first_few, require, warn
 from shotgap._utils.options.checked import Options
-from shotgap.classifier.building import build_model
-from shotgap.classifier.efforts import Ingredients, announce_cost, ingredients_for
-from shotgap.classifier.fitting import LEAST_SCORED, Fitted
-from shotgap.classifier.model import Model
 from shotgap.data import leakage
 from shotgap.data.collection import Array, Collection
 from shotgap.data.copies.grouping import group_near_copies
@@ -18,6 +14,10 @@ from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.embedding import embed
 from shotgap.learners.base import Learner
+from shotgap.model.model import Model
+from shotgap.pipeline.building import build_model
+from shotgap.pipeline.efforts import Ingredients, announce_cost, ingredients_for
+from shotgap.pipeline.fitting import LEAST_SCORED, Fitted
 
 EncoderChoices = EncoderChoice | Sequence[EncoderChoice]
 

@@ -17,8 +17,6 @@ from shotgap._utils.options.checked import Options
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.fitting import fit
 from shotgap.api.spelling import as_word, flag_words
-from shotgap.classifier.efforts import check_effort, ingredients_for
-from shotgap.classifier.model_folder import check_model_folder
 from shotgap.data import archives, leakage
 from shotgap.data.collection import UNLABELLED, Array, Collection
 from shotgap.data.combining import read_paths
@@ -28,6 +26,8 @@ from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.server import listen, serving
 from shotgap.labelling.table import LabelTable, claimed_table
+from shotgap.model.folder import check_model_folder
+from shotgap.pipeline.efforts import check_effort, ingredients_for
 from shotgap.results.labelling import Labelling
 from shotgap.results.outcomes import Fit
 

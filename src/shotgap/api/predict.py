@@ -28,21 +28,21 @@ from shotgap.data.collection import Collection, text_array
 from shotgap.data.photo_files import file_of
 from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
+from shotgap.inference import prediction
+from shotgap.inference.answers import AnswerBatch, check_false_alarms
+from shotgap.inference.channels import in_rgb
+from shotgap.inference.exported import ExportedModel
+from shotgap.inference.predictor import Predictor
+from shotgap.inference.sorter import Sorter, check_destination
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.predictions import files_made
 from shotgap.results.predictions import Predictions, Sorted
-from shotgap.serving import prediction
-from shotgap.serving.answers import AnswerBatch, check_false_alarms
-from shotgap.serving.channels import in_rgb
-from shotgap.serving.exported import ExportedModel
-from shotgap.serving.predictor import Predictor
-from shotgap.serving.sorting import Sorter, check_destination
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from shotgap.classifier.model import Model
     from shotgap.encoders.encoder import Encoder
+    from shotgap.model.model import Model
 
 
 def load(path: PathLike, *, module: "nn.Module | None" = None) -> "Model | ExportedModel | Encoder":
@@ -200,9 +200,9 @@ def _answers(
         f"{option('transductive')} and {option('method')} refit the classifier, which an ONNX file cannot. "
         "Give the MODEL folder.",
     )
-    from shotgap.classifier.forks import on_one_thread_if_forked
-    from shotgap.classifier.refining import refined_answers
     from shotgap.learners.transductive import find_refiner
+    from shotgap.model.forks import on_one_thread_if_forked
+    from shotgap.model.transductive import refined_answers
 
     find_refiner(method)  # refuses an unknown one
     if not transductive:

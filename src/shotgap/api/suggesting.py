@@ -15,9 +15,6 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
-from shotgap.classifier.inputs import embedded_blocks
-from shotgap.classifier.model import Model
-from shotgap.classifier.suggestion import most_informative
 from shotgap.data import archives, tables
 from shotgap.data.collection import Array, Collection
 from shotgap.data.load import as_paths, load
@@ -26,6 +23,9 @@ from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.probing import read_further
+from shotgap.labelling.active_learning import most_informative
+from shotgap.model.inputs import embedded_blocks
+from shotgap.model.model import Model
 from shotgap.results.outcomes import Suggestions
 
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad")

@@ -11,7 +11,6 @@ from shotgap._utils.messages import collected_warnings, option, require
 from shotgap._utils.options.checked import Options
 from shotgap._utils.storage.outputs import check_output
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
-from shotgap.classifier.run_gain import gain_over_fit
 from shotgap.data import leakage
 from shotgap.data.features import write_features
 from shotgap.data.load import is_path, load
@@ -23,6 +22,7 @@ from shotgap.encoders.run_folder import run_name
 from shotgap.learners.base import Learner
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Embedding, Run
+from shotgap.training.gain_over_fit import gain_over_fit
 from shotgap.training.keeping import check_run_folder
 from shotgap.training.losses import Discrepancy
 from shotgap.training.request import Config, RunRequest, TrainingOptions, make_request

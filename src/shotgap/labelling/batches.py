@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.classifier.fitting import fit_in_haste
-from shotgap.classifier.suggestion import most_informative
 from shotgap.data.collection import Array, rows_by
+from shotgap.labelling.active_learning import most_informative
 from shotgap.labelling.snapshot import Snapshot
+from shotgap.pipeline.fitting import fit_in_haste
 
 RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy
 GUESSES = 3

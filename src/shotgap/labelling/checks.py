@@ -6,12 +6,12 @@ import numpy as np
 from torch import Tensor
 
 from shotgap.advice.label_issues import find_suspects
-from shotgap.classifier.blending import Trials
-from shotgap.classifier.familiarity import Familiarity
-from shotgap.classifier.suggestion import points_of
 from shotgap.data.collection import Array
+from shotgap.labelling.active_learning import points_of
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
+from shotgap.model.mahalanobis import Familiarity
+from shotgap.pipeline.blending import Trials
 
 _NEIGHBOURS = 3
 _MOST_SUSPECTS, _MOST_PAIRS, _MOST_UNFAMILIAR = 24, 6, 8

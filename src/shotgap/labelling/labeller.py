@@ -10,8 +10,6 @@ import numpy as np
 import torch
 
 from shotgap._utils.messages import cause_of, require
-from shotgap.classifier.blending import Trials
-from shotgap.classifier.model_folder import MODEL_FILE
 from shotgap.data.class_names import NO_CLASS
 from shotgap.data.collection import UNLABELLED, Collection
 from shotgap.encoders.encoder import Encoder
@@ -24,6 +22,8 @@ from shotgap.labelling.photos import Photos
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import Standing, standing_of, trials_of
 from shotgap.labelling.table import LabelTable
+from shotgap.model.folder import MODEL_FILE
+from shotgap.pipeline.blending import Trials
 from shotgap.results.outcomes import Fit
 
 _READY_TO_START = 48  # photos, for the first batch to be chosen from

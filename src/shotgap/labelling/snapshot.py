@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.classifier.mixes import Block
 from shotgap.data.collection import UNLABELLED, Array, Collection
 from shotgap.labelling.book import NOT_CLASSES
+from shotgap.pipeline.mixes import Block
 
 
 @dataclass(frozen=True, eq=False)

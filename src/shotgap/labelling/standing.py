@@ -9,13 +9,13 @@ from shotgap.advice.actions import WORTH_ACTING_ON
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import Outlook
 from shotgap.advice.pilot import Pilot, heaviest_logits
-from shotgap.classifier.blending import Trials
-from shotgap.classifier.fitting import LEAST_SCORED, fit_classifier
 from shotgap.data.collection import Array
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.learners.calibration import calibrated_scale, label_margins
 from shotgap.metrics.accuracy import sampled_accuracy
 from shotgap.metrics.intervals import Estimate
+from shotgap.pipeline.blending import Trials
+from shotgap.pipeline.fitting import LEAST_SCORED, fit_classifier
 
 STEP = 5  # labels a class: what the advice weighs adding, and the fewest that a class should have
 LEAST_FOR_STOPPING = 30  # photos behind the accuracy

@@ -14,10 +14,10 @@ from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import keep_receipt
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
-from shotgap.serving.album import thumbnail_of
-from shotgap.serving.originals import Originals
-from shotgap.serving.prediction import Case, Rules
-from shotgap.serving.predictor import Predictor
+from shotgap.inference.album import thumbnail_of
+from shotgap.inference.originals import Originals
+from shotgap.inference.prediction import Case, Rules
+from shotgap.inference.predictor import Predictor
 
 MOST_SHOWN = 200  # in each section
 

@@ -7,9 +7,9 @@ from shotgap.advice.findings import ModelSummary
 from shotgap.advice.label_issues import Suspect
 from shotgap.analysis.bound import THEOREM_TERMS, BoundResult
 from shotgap.analysis.measurement import Difference, Score
-from shotgap.classifier.accounting import Step
 from shotgap.metrics.confusions import Confusion
 from shotgap.metrics.intervals import with_interval
+from shotgap.pipeline.accounting import Step
 from shotgap.report import advice
 from shotgap.report.blocks import Block, Command, Lines, Table
 from shotgap.report.plan import plan_blocks

@@ -1,12 +1,11 @@
 """What the commands say that make something: a run, a model, a file."""
 
 from shotgap._utils.messages import command, count, first_few, option, percent
-from shotgap.classifier.accounting import describe_blend
-from shotgap.classifier.int8 import Int8Cost
-from shotgap.classifier.run_gain import GainOverFit
-from shotgap.classifier.updating import Update
 from shotgap.data.class_names import NO_CLASS
 from shotgap.metrics.intervals import with_interval
+from shotgap.model.quantization_cost import Int8Cost
+from shotgap.pipeline.accounting import describe_blend
+from shotgap.pipeline.updating import Update
 from shotgap.report.blocks import Block, Lines, Table
 from shotgap.report.measuring import confusion_blocks, step_blocks
 from shotgap.report.predictions import gallery_sentences
@@ -20,6 +19,7 @@ from shotgap.results.outcomes import (
     Run,
     Suggestions,
 )
+from shotgap.training.gain_over_fit import GainOverFit
 from shotgap.training.stages import describe_candidate
 
 _ROWS_SHOWN = 20

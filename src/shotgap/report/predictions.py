@@ -1,9 +1,9 @@
 """What `predict` says."""
 
 from shotgap._utils.messages import count, percent
+from shotgap.inference.sorter import DOUBTFUL, UNFAMILIAR
 from shotgap.report.blocks import Block, Table
 from shotgap.results.predictions import Predictions, Sorted
-from shotgap.serving.sorting import DOUBTFUL, UNFAMILIAR
 
 _ROWS_SHOWN = 20
 

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 from shotgap._utils.messages import InputError, option
 from shotgap._utils.storage.documents import Json
-from shotgap.classifier.accounting import Step, Tried
-from shotgap.classifier.assessment import Assessment
-from shotgap.classifier.int8 import Int8Cost
-from shotgap.classifier.model import Model
-from shotgap.classifier.run_gain import GainOverFit
-from shotgap.classifier.updating import Update
 from shotgap.data.collection import Array, Collection
 from shotgap.encoders.encoder import Encoder
+from shotgap.inference.assessment import Assessment
 from shotgap.metrics.intervals import Estimate
+from shotgap.model.model import Model
+from shotgap.model.quantization_cost import Int8Cost
+from shotgap.pipeline.accounting import Step, Tried
+from shotgap.pipeline.updating import Update
 from shotgap.results.base import DataSummary, Result
+from shotgap.training.gain_over_fit import GainOverFit
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from shotgap.inference.prediction import Prediction
 from shotgap.results.base import Result
-from shotgap.serving.prediction import Prediction
 
 
 @dataclass(frozen=True)

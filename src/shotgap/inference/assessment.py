@@ -1,0 +1,98 @@
+"""How a saved model does on a later batch of labelled images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shotgap._utils.messages import count, first_few, require, warn
+from shotgap.data.collection import Array, Collection
+from shotgap.inference.answers import AnswerBatch
+from shotgap.inference.predictor import Predictor
+from shotgap.metrics.accuracy import balanced_accuracy
+from shotgap.metrics.confusions import Confusion, confusions
+from shotgap.metrics.intervals import Estimate
+
+_THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    encoder: str
+    learner: str
+    way: int
+    accuracy: Estimate
+    error: Estimate
+
+
+@dataclass(frozen=True)
+class Recall:
+    name: str
+    images: int
+    recall: float
+
+
+@dataclass(frozen=True)
+class Abstention:
+    min_confidence: float
+    answered: float  # share of the images
+    accuracy: float | None  # on those
+
+
+@dataclass(frozen=True)
+class Assessment:
+    results: list[ModelScore]
+    classes: list[Recall]
+    confusions: list[Confusion]
+    abstention: list[Abstention]
+    unfamiliar: dict[str, float | None]  # the share flagged, in classes that the model knows and in others
+
+
+def assess(
+    model: Predictor, data: Collection, batches: Sequence[AnswerBatch], false_alarms: float | None
+) -> Assessment:
+    """`batches` answer every row of the data, in order."""
+    is_known = np.isin(data.labels, model.classes)
+    require(
+        is_known.any(),
+        f"The model knows none of these classes. It has {first_few(model.classes, 4)}; "
+        f"the data has {first_few(data.classes, 4)}.",
+    )
+    if not is_known.all():
+        unknown = np.unique(data.labels[~is_known])
+        warn(
+            f"The model does not know {count(len(unknown), 'class')}: {first_few(unknown)}. "
+            "They count only towards `unfamiliar`."
+        )
+
+    known = data.select(is_known)
+    probabilities = np.concatenate([batch.probabilities for batch in batches])[is_known]
+    confidence, predicted = probabilities.max(axis=1), np.array(model.classes)[probabilities.argmax(axis=1)]
+    right = predicted == known.labels
+    accuracy = balanced_accuracy(right, known)
+    sizes, hits = np.bincount(known.targets), np.bincount(known.targets, right)
+    recalls = [
+        Recall(name, int(size), float(hit / size)) for name, size, hit in zip(known.classes, sizes, hits, strict=True)
+    ]
+    return Assessment(
+        results=[ModelScore(model.encoder_name, model.learner, len(model.classes), accuracy, accuracy.complement())],
+        classes=sorted(recalls, key=lambda row: row.recall),
+        confusions=confusions(known.labels, predicted, known.paths),
+        abstention=[
+            Abstention(least, float((confidence >= least).mean()), _share(right[confidence >= least]))
+            for least in _THRESHOLDS
+        ],
+        unfamiliar=_shares_flagged(batches, is_known, false_alarms),
+    )
+
+
+def _shares_flagged(
+    batches: Sequence[AnswerBatch], is_known: Array, false_alarms: float | None
+) -> dict[str, float | None]:
+    flags = [own for batch in batches if (own := batch.unfamiliar(false_alarms)) is not None]
+    kinds = {"known_classes": is_known, "other_classes": ~is_known}
+    return {kind: _share(np.concatenate(flags)[rows]) if flags else None for kind, rows in kinds.items()}
+
+
+def _share(events: Array) -> float | None:
+    return float(events.mean()) if len(events) else None

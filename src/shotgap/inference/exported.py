@@ -1,0 +1,148 @@
+"""A model that runs from its ONNX file."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shotgap._utils.messages import count, option, printable, require, warn
+from shotgap._utils.options.read import ReadOptions
+from shotgap.data.collection import Array, Collection
+from shotgap.data.features import fingerprints_in
+from shotgap.data.images import Framing
+from shotgap.data.leakage import History
+from shotgap.data.store import decode_batches
+from shotgap.inference.album import Picture
+from shotgap.inference.answers import Alarm, AnswerBatch
+from shotgap.inference.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
+from shotgap.inference.inputs import batch_rows, read_inputs
+from shotgap.inference.predictor import Device, Predictor
+from shotgap.inference.session import Session, thread_limit
+
+_VALUES_A_RUN = 200_000  # so that a run's layers stay in the processor's cache
+_RUNS_AT_ONCE = 2  # one keeps the cores busy while the other is in a step that has a single thread
+
+
+class ExportedModel(Predictor):
+    """What `shotgap.load` gives for an ONNX file. It predicts as a `Model` does, and never imports torch.
+
+    Example:
+        >>> file = shotgap.fit("photos").model.export("model.onnx")
+        >>> shotgap.load(file).predict("new_photos/nut/050.png")
+        ['nut']
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._session = path, Session(path)
+        runtime = self._session.runtime
+        self.description = described = Description.from_metadata(self._session.metadata, path)
+        self.classes, self.learner, self.calibrated = described.classes, described.learner, described.calibrated
+        self._outputs = {output.name: output.shape[1:] for output in runtime.get_outputs()}
+        self._inputs = shapes = {one.name: one.shape[1:] for one in runtime.get_inputs()}
+        pixels = {numbered("pixels", place): [one.size, one.size, 3] for place, one in enumerate(described.framings)}
+        require(
+            (shapes == pixels if pixels else list(shapes) == ["features"])
+            and self._outputs.get(PROBABILITIES) == [len(self.classes)]
+            and len(self.album_digests) in (0, len(self.album)),
+            f"The graph in {path} does not fit its metadata. Export it again.",
+        )
+        self.alarm: Alarm | None = None
+        if described.unfamiliar_distance is not None and "distance" in self._outputs:
+            held_out = described.held_out_distances
+            self.alarm = Alarm(described.unfamiliar_distance, None if held_out is None else np.array(held_out))
+
+    def __repr__(self) -> str:
+        return printable(f"ExportedModel({len(self.classes)} classes, {self.learner} on {self.encoder_name})")
+
+    @property
+    def encoder_name(self) -> str:
+        return self.description.encoder
+
+    @property
+    def framing(self) -> Framing | None:
+        return next(iter(self.description.framings), None)
+
+    @property
+    def width(self) -> int:
+        return self.description.width
+
+    @property
+    def album(self) -> Sequence[Picture]:
+        return self.description.album
+
+    @property
+    def album_digests(self) -> Array:
+        return digests_in(self.description.album_digests)
+
+    @property
+    def histories(self) -> list[History]:
+        described = self.description
+        if not described.learned:
+            warn(f"{self.path} does not say which images it learned from. Any among these flatter the score.")
+        learned, chosen_on = digests_in(described.learned), digests_in(described.chosen_on)
+        return [History(learned, chosen_on, signatures=signatures_in(described.signatures))]
+
+    def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]:
+        require(
+            device is None or str(device) in ("cpu", "auto"),
+            f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
+        )
+        for data in read_inputs(inputs, self.framing, self.width, reading):
+            if data.images is None:
+                self._check_features(data)
+            for rows in batch_rows(data):
+                yield self._answer(data.select(rows))
+
+    def run(self, feed: dict[str, Array]) -> dict[str, Array]:
+        """Every output by name, for one row or more of each input."""
+        first, names, runtime = next(iter(feed.values())), list(self._outputs), self._session.runtime
+        # A transformer in int8 finds its scales anew in each run, so an image would depend on the others in it.
+        length = 1 if self.description.int8 else max(1, _VALUES_A_RUN // first[0].size)
+
+        def run_from(start: int) -> Any:
+            return runtime.run(names, {name: values[start : start + length] for name, values in feed.items()})
+
+        with ThreadPoolExecutor(1 if thread_limit() == 1 else _RUNS_AT_ONCE) as pool:
+            parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
+        return dict(zip(names, map(np.concatenate, parts), strict=True))
+
+    def _answer(self, data: Collection) -> AnswerBatch:
+        feed, failures = feed_of(data, self.description.framings)
+        if len(failures) == len(data):
+            return AnswerBatch(data, failures, np.zeros((0, len(self.classes)), np.float32))
+        given = self.run(feed)
+        require(
+            not any(np.isnan(values).any() for values in given.values()),
+            f"{self.path} is damaged: its answers are not numbers. Copy or export it again.",
+        )
+        return AnswerBatch(
+            data, failures, given[PROBABILITIES], given.get("distance"), given.get("nearest"), self.alarm
+        )
+
+    def _check_features(self, data: Collection) -> None:
+        require(self.framing is None, f"{self.path} takes images, and these are features. Give the MODEL folder.")
+        expected, actual = set(self.description.fingerprints), fingerprints_in(data.encoder)
+        require(
+            expected & actual or not (expected and actual),
+            f"These features come from {data.encoder.get('encoder')}, and {self.path} expects other weights or "
+            "preprocessing. Embed them again with the encoder that it was made with.",
+        )
+        if expected and not actual:
+            warn(f"These features do not say which encoder made them. They must come from {self.encoder_name}.")
+        width = self._inputs["features"][0]
+        require(
+            data.matrix.shape[1] == width,
+            f"These rows have {count(data.matrix.shape[1], 'feature')}, and {self.path} expects {width}.",
+        )
+
+
+def feed_of(data: Collection, framings: Sequence[Framing]) -> tuple[dict[str, Array], dict[int, str]]:
+    """The graph's inputs for the rows that can be read, and the causes of the others."""
+    if data.images is None:
+        return {"features": data.matrix}, {}
+    decoded = [next(decode_batches(data, np.arange(len(data)), framing, len(data))) for framing in framings]
+    failures = {row: cause for one in decoded for row, cause in one.failures.items()}
+    pixels = (one.pixels[~np.isin(one.rows, list(failures))] for one in decoded)
+    return {numbered("pixels", place): own for place, own in enumerate(pixels)}, failures

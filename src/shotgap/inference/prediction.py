@@ -1,0 +1,91 @@
+"""A prediction, and its row in a CSV file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shotgap.inference.answers import AnswerBatch
+
+USUALLY_SURE = 0.8  # the confidence below which an image is doubtful, where the user names none
+
+
+@dataclass(frozen=True)
+class Guess:
+    label: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`label` is None where the model abstains, or the image cannot be read; `error` then says why not."""
+
+    path: str
+    label: str | None = None
+    confidence: float | None = None
+    unfamiliar: bool | None = None
+    distance: float | None = None  # from the labelled images: the score behind `unfamiliar`
+    runners_up: list[Guess] = field(default_factory=list)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How answers become predictions."""
+
+    top: int = 1
+    min_confidence: float = 0.0
+    reject_unfamiliar: bool = False
+    false_alarms: float | None = None
+
+    @property
+    def sure_from(self) -> float:
+        return self.min_confidence or USUALLY_SURE
+
+
+@dataclass(frozen=True)
+class Case:
+    """A prediction, and what else a gallery or a sorted folder shows of it."""
+
+    row: int  # in its batch's data
+    prediction: Prediction
+    guess: str | None = None  # the likeliest class, even where the label is blank
+    is_doubtful: bool = False  # by its confidence alone
+    nearest: Sequence[int] = ()  # places in the model's album
+
+
+def cases_in(batch: AnswerBatch, classes: Sequence[str], rules: Rules) -> Iterator[Case]:
+    best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : rules.top]
+    confidences = np.take_along_axis(batch.probabilities, best, axis=1)
+    columns = (best, confidences, batch.unfamiliar(rules.false_alarms), batch.distances, batch.nearest)
+    answers = zip(*([None] * len(best) if one is None else one.tolist() for one in columns), strict=True)
+    for row, path in enumerate(batch.data.paths.tolist()):
+        if row in batch.failures:
+            yield Case(row, Prediction(path, error=batch.failures[row]))
+            continue
+        indices, own_confidences, is_unfamiliar, distance, nearest = next(answers)
+        first, *others = map(Guess, (classes[index] for index in indices), own_confidences)
+        is_blank = first.confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
+        label = None if is_blank else first.label
+        prediction = Prediction(path, label, first.confidence, is_unfamiliar, distance, others)
+        yield Case(row, prediction, first.label, first.confidence < rules.sure_from, nearest or ())
+
+
+def csv_header(top: int, transductive: bool) -> list[str]:
+    extra = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "confidence")]
+    if transductive:
+        extra.append("transductive")
+    return ["path", "label", "confidence", "unfamiliar", *extra]
+
+
+def csv_cells(prediction: Prediction, top: int, transductive: bool) -> list[str]:
+    """Those after its path."""
+    if prediction.error is not None:
+        cells = ["", "", "unreadable", *[""] * 2 * (top - 1)]
+    else:
+        flag = "" if prediction.unfamiliar is None else str(prediction.unfamiliar).lower()
+        cells = [prediction.label or "", f"{prediction.confidence:.6f}", flag]
+        cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
+    if transductive:
+        cells.append("true")
+    return cells

@@ -1,0 +1,76 @@
+"""Which images to label next: greedy kernel coverage (MaxHerding), weighted by doubt (Uncertainty Herding)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shotgap.data.collection import Array
+from shotgap.learners.base import unit_length
+from shotgap.pipeline.mixes import shares_of_all
+
+DOUBT_POWER = 0.25  # enough to send most picks to confused classes
+ANSWERS_WEIGHT = 1.0  # of how the model's answers for two images differ, beside how their features do
+
+_LEAST_DOUBT = 0.01  # a model is sure of a class that it has never seen
+_MOST_WIDTH = 1024
+
+
+def most_informative(
+    blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | None, doubt_power: float = DOUBT_POWER
+) -> Array:
+    """Rows of the pool, the most useful first. The cost is the pool's size squared.
+
+    `blocks` are read-outs, and `logits` a model's: of `pool` images, and then of those that are labelled.
+    A label covers the images that resemble it, and that the model answers alike. Each pick is the one that adds the
+    most coverage to the labels before it, where an image counts by the model's doubt, to `doubt_power`.
+    """
+    points, weights = points_of(blocks), torch.ones(pool)
+    if logits is not None:
+        answers = (logits / 2).softmax(dim=1).sqrt()  # of unit length; softened, so that the runner-up shows
+        points = unit_length(torch.cat([points, ANSWERS_WEIGHT**0.5 * answers], dim=1))
+        weights = doubt_of(logits[:pool]) ** doubt_power
+    within, to_labelled = (1 - points[:pool] @ points.T).clamp_(min=0).split([pool, len(points) - pool], dim=1)
+    if pool < len(points):
+        nearest = to_labelled.amin(dim=1)
+        reach = nearest.median()  # so that the kernel narrows as the labels grow denser
+    else:
+        nearest, reach = torch.full((pool,), torch.inf), within.mean()
+    reach = reach.clamp(min=1e-6)
+    return herd((within / -reach).exp_(), (nearest / -reach).exp(), weights, count)
+
+
+def doubt_of(logits: Tensor) -> Tensor:
+    best = logits.softmax(dim=1).topk(2).values
+    return 1 + _LEAST_DOUBT - (best[:, 0] - best[:, 1])
+
+
+def herd(kernel: Tensor, covered: Tensor, weights: Tensor, count: int) -> Array:
+    """Greedily maximise sum_j weights_j max(covered_j, max over the picks i of kernel_ij). The kernel is symmetric."""
+    gains = weights @ (kernel - covered[:, None]).clamp_(min=0)
+    picks = []
+    for _ in range(count):
+        picks.append(int(gains.argmax()))
+        now_covered = torch.maximum(covered, kernel[picks[-1]])
+        rows = (now_covered > covered).nonzero()[:, 0]  # only these change anybody's gain
+        lost = torch.minimum(kernel[rows], now_covered[rows, None]) - covered[rows, None]
+        gains -= weights[rows] @ lost.clamp_(min=0)
+        gains[picks[-1]], covered = -torch.inf, now_covered
+    return np.array(picks, dtype=np.int64)
+
+
+def points_of(blocks: Sequence[Tensor]) -> Tensor:
+    """The mix of all the read-outs, at unit length. A wide one is folded with random signs, which keeps its angles."""
+    width = min(_MOST_WIDTH, sum(block.shape[1] for block in blocks))
+    points, start, signs = torch.zeros(len(blocks[0]), width), 0, torch.Generator().manual_seed(0)
+    for block, share in zip(blocks, shares_of_all(len(blocks)), strict=True):
+        centred = unit_length(block.float())
+        centred -= centred.mean(dim=0)
+        centred *= (share * len(centred)) ** 0.5 / centred.norm().clamp(min=1e-6)
+        centred *= torch.randint(2, block.shape[1:], generator=signs) * 2 - 1
+        while centred.shape[1]:
+            part, centred = centred[:, : width - start], centred[:, width - start :]
+            points[:, start : start + part.shape[1]] += part
+            start = (start + part.shape[1]) % width
+    return unit_length(points)

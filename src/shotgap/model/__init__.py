@@ -1,0 +1,1 @@
+"""A fitted model: its parts, its folder and its ONNX file."""

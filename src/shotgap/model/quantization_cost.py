@@ -1,0 +1,144 @@
+"""What weights of eight bits cost on the labelled photos.
+
+A model is all but always right on the photos that it was fitted on, with or without int8. So for those, the change that
+int8 makes to a photo's logits is added to the logits that it had while it was held out.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
+from shotgap.data.collection import Array, Collection
+from shotgap.data.images import Framing
+from shotgap.inference.description import PROBABILITIES
+from shotgap.inference.exported import ExportedModel, feed_of
+from shotgap.inference.inputs import batch_rows
+from shotgap.inference.originals import Originals
+from shotgap.metrics.accuracy import paired_gain, row_weights
+from shotgap.metrics.intervals import Estimate
+
+if TYPE_CHECKING:
+    from shotgap.model.model import Model
+
+_MOST_PHOTOS = 512
+_MOST_LOSS = 0.02 + 1e-9  # of accuracy; one photo in fifty is within it
+_MOST_FLAGS_CHANGED = 0.1
+
+
+@dataclass(frozen=True)
+class Int8Cost:
+    """int8 against the same file in float32."""
+
+    measured_on: str  # "photos", or "thumbnails" where those are gone
+    images: int
+    accuracy_change: Estimate | None  # None where no image can be scored as a new one
+    labels_changed: float
+    flags_changed: float  # the share of images on which `unfamiliar` differs
+    speed_up: float  # of the network alone, on the machine that exported it
+    expected_loss: float = 0.0  # the fall in the right class's probability, which a few photos measure more steadily
+    weights_only: bool = False  # so that the arithmetic stays in float32
+
+    @property
+    def loss(self) -> float:
+        measured = self.labels_changed if self.accuracy_change is None else -self.accuracy_change.mean
+        return max(measured, self.expected_loss)
+
+    @property
+    def is_acceptable(self) -> bool:
+        return self.loss <= _MOST_LOSS and self.flags_changed <= _MOST_FLAGS_CHANGED
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """The labelled photos that int8 is measured on."""
+
+    data: Collection
+    kind: str
+    is_learned: Array
+    held_out_logits: Array  # (rows, classes); NaN unless the fit held the row out
+
+    @classmethod
+    def of(cls, model: "Model", data: Collection | None, originals: Originals) -> Self:
+        """On `data`, or else on the model's own photos."""
+        if (framing := model.framing) is None:
+            raise InputError(
+                f"The model was fitted on features, so it has no network to make smaller. Leave out {option('int8')}."
+            )
+        data, kind = _own_photos(model, originals) if data is None else (data, "photos")
+        require(data.images is not None, f"int8 is measured on photos, and {option('data')} holds features.")
+        is_known = np.isin(data.labels, model.classes)
+        require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
+        rows = np.flatnonzero(is_known)
+        data = data.select(np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PHOTOS]))
+        held_out = {}
+        if model.memory is not None:
+            held_out = dict(zip(model.album_digests.tolist(), model.memory.held_out_logits.numpy(), strict=True))
+        unknown = np.full(len(model.classes), np.nan, np.float32)
+        is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
+        logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
+        yardstick = cls(data, kind, is_learned, logits)
+        require(any(yardstick.feeds([framing])), f"None of the photos can be read. Give others as {option('data')}.")
+        return yardstick
+
+    def feeds(self, framings: Sequence[Framing]) -> Iterator[dict[str, Array]]:
+        """One photo at a time, from all the classes."""
+        for row in np.random.default_rng(0).permutation(len(self.data)):
+            feed, failures = feed_of(self.data.select(np.array([row])), framings)
+            if not failures:
+                yield feed
+
+    def compare(self, exact: ExportedModel, small: ExportedModel) -> tuple[Int8Cost, float]:
+        """The cost, and the largest gap between their probabilities."""
+        rows, (before, after), (slow, quick) = self._run(exact, small)
+        data, is_learned = self.data.select(rows), self.is_learned[rows]
+        as_new = np.where(is_learned[:, None], self.held_out_logits[rows], before["logits"])
+        is_scored = np.asarray(~np.isnan(as_new).any(axis=1))
+        as_new = np.where(is_scored[:, None], as_new, before["logits"])
+        was, now = (softmax(logits, axis=1) for logits in (as_new, as_new + after["logits"] - before["logits"]))
+        guesses = [was.argmax(axis=1), now.argmax(axis=1)]
+        falls = (was - now)[np.array(exact.classes) == data.labels[:, None]]
+        was_right, is_right = (np.array(exact.classes)[own] == data.labels for own in guesses)
+        change = (is_right.astype(float) - was_right)[is_scored]
+        cost = Int8Cost(
+            measured_on=self.kind,
+            images=len(data),
+            accuracy_change=paired_gain(change, data.select(is_scored)) if is_scored.any() else None,
+            labels_changed=float(np.mean(guesses[0] != guesses[1])),
+            flags_changed=float(np.mean(before["unfamiliar"] != after["unfamiliar"])),
+            speed_up=slow / quick,
+            expected_loss=float(row_weights(data) @ falls),
+        )
+        return cost, float(np.abs(after[PROBABILITIES] - before[PROBABILITIES]).max())
+
+    def _run(self, *files: ExportedModel) -> tuple[Array, list[dict[str, Array]], list[float]]:
+        """The rows that can be read; and each file's outputs and seconds."""
+        readable, seconds = [], [0.0] * len(files)
+        outputs: list[list[dict[str, Array]]] = [[] for _ in files]
+        with progress("Measuring", len(self.data)) as advance:
+            for rows in batch_rows(self.data):
+                feed, failures = feed_of(self.data.select(rows), files[0].description.framings)
+                readable += np.delete(rows, list(failures)).tolist()
+                for place, file in enumerate(files if len(failures) < len(rows) else ()):
+                    started = time.perf_counter()
+                    outputs[place].append(file.run(feed))
+                    seconds[place] += time.perf_counter() - started
+                advance(len(rows))
+        joined = [{name: np.concatenate([part[name] for part in own]) for name in own[0]} for own in outputs]
+        return np.array(readable), joined, seconds
+
+
+def _own_photos(model: "Model", originals: Originals) -> tuple[Collection, str]:
+    photos, way_out = originals.photos(), f"Give labelled photos as {option('data')}."
+    require(
+        len(photos.classes) == len(model.classes),
+        f"{option('int8', True)} measures what it costs, and the model's photos are not where it was fitted. {way_out}",
+    )
+    if (photos.paths != "").all():
+        return photos, "photos"
+    warn(f"The labelled photos are not found as files, so int8 is measured on thumbnails of them. {way_out}")
+    return photos, "thumbnails"

@@ -1,0 +1,98 @@
+"""What a trained encoder adds to the model that `fit` ships, which is less than it adds to a bare learner."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from shotgap._utils.messages import note
+from shotgap.data.collection import Array, Collection, rows_by
+from shotgap.data.leakage import History
+from shotgap.data.store import without_unreadable
+from shotgap.encoders.embedding import embed
+from shotgap.encoders.encoder import Encoder
+from shotgap.metrics.accuracy import paired_gain, row_weights
+from shotgap.metrics.folds import partition
+from shotgap.metrics.intervals import Estimate
+from shotgap.model.inputs import embedded_blocks
+from shotgap.pipeline.building import build_model
+from shotgap.pipeline.efforts import Ingredients
+
+_SHOTS, _DRAWS, _MOST_CLASSES = 5, 3, 20  # on held-out classes
+_MOST_POOLED, _MOST_SCORED = 10, 40  # of each class
+_MOST_LABELS = 100  # of each class, with held-out images
+
+
+@dataclass(frozen=True)
+class GainOverFit:
+    """Both models have the same labels, and are scored on the same images."""
+
+    without_run: float
+    with_run: float
+    gain: Estimate
+    labels_per_class: int
+    scored_images: int
+    scored_on: str  # "validation classes", "validation images" or "test images"
+
+
+def gain_over_fit(
+    data: Collection, before: Encoder, after: Encoder, seed: int, device: torch.device
+) -> GainOverFit | None:
+    """None where too little was held out."""
+    rng, history = np.random.default_rng(seed), after.history
+    if history.class_split is not None:
+        scored_on, (pool, scored) = "validation classes", _halves_of_validation_classes(data, history, rng)
+    else:
+        part = "test" if len(history.held_out["test"]) else "val"
+        is_scored = np.isin(data.digests, history.held_out[part])
+        scored_on = "test images" if part == "test" else "validation images"
+        pool, scored = _sample(data.select(~is_scored), _MOST_LABELS, rng), data.select(is_scored)
+    if len(pool.classes) < 2 or not len(scored):
+        return None
+
+    note("Measuring what the run adds to the model that fit makes.")
+    scored = _sample(scored, _MOST_SCORED, rng)
+    if data.images is not None:  # training has not opened them all
+        pool, scored = without_unreadable(pool), without_unreadable(scored)
+    draws = [pool] if history.class_split is None else [_sample(pool, _SHOTS, rng) for _ in range(_DRAWS)]
+    plain, trained = (np.mean(list(_hits(draws, scored, one, seed, device)), axis=0) for one in (before, after))
+    weights = row_weights(scored)
+    return GainOverFit(
+        without_run=float(weights @ plain),
+        with_run=float(weights @ trained),
+        gain=paired_gain(trained - plain, scored),
+        labels_per_class=int(np.median(np.bincount(draws[0].targets))),
+        scored_images=len(scored),
+        scored_on=scored_on,
+    )
+
+
+def _halves_of_validation_classes(
+    data: Collection, history: History, rng: np.random.Generator
+) -> tuple[Collection, Collection]:
+    """The images that labels are drawn from, and those that are scored."""
+    classes = rng.permutation(history.classes_in("val"))[:_MOST_CLASSES]
+    data = data.select(np.isin(data.labels, classes) & ~history.learned_from(data))
+    is_pooled = partition(data.targets, data.group_ids, 2, rng) == 0
+    return _sample(data.select(is_pooled), _MOST_POOLED, rng), data.select(~is_pooled)
+
+
+def _sample(data: Collection, most_per_class: int, rng: np.random.Generator) -> Collection:
+    return data.select(
+        np.sort(np.concatenate([rng.permutation(own)[:most_per_class] for own in rows_by(data.targets)]))
+    )
+
+
+def _hits(
+    draws: list[Collection], scored: Collection, encoder: Encoder, seed: int, device: torch.device
+) -> Iterator[Array]:
+    """For each draw of labels, whether the model that is fitted on it gets each scored image right."""
+    ingredients = Ingredients("normal", [copy.deepcopy(encoder)])
+    ingredients.read_further(draws[0])
+    _, blocks = embedded_blocks(scored, ingredients.encoders, device)
+    for labelled in draws:
+        labelled = embed(labelled, ingredients.encoders[0], device)
+        model, _ = build_model(labelled, ~encoder.history.learned_from(labelled), ingredients, "auto", seed, device)
+        yield np.array(model.classes)[model.logits(blocks).argmax(dim=1).numpy()] == scored.labels
