@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import percent
-from shotgap.paper.lookup import Results
 from shotgap.report.blocks import Table
-from shotgap.report.paper_tables import NAMES
+from shotgap.research.paper.lookup import Results
+from shotgap.research.paper.tables import NAMES
 
 
 def best_on_validation(results: Results) -> tuple[str, str]:

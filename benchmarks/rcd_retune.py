@@ -11,8 +11,8 @@ from shotgap._utils.storage.documents import Json
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
 from shotgap.encoders.run_folder import read_run
-from shotgap.paper.published import benchmark_of
-from shotgap.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
+from shotgap.research.paper.published import benchmark_of
+from shotgap.research.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 
 SHARED = [{"tuning_rate": 0.0004}, {"supervised_weight": 0.0}, {"way": 10, "shot": 3, "query": 3}]
 OWN = {

@@ -11,19 +11,19 @@ import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap._utils.options.read import ReadOptions
-from shotgap.analysis.engine import Job
-from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.measurement import Measurement
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
 from shotgap.data.splits import seeded_class_split
-from shotgap.episodes.plan import make_plan
 from shotgap.learners.base import unit_length
 from shotgap.learners.out_of_fold import support_of
 from shotgap.learners.registry import LEARNERS
 from shotgap.learners.transductive import find_refiner
 from shotgap.metrics.intervals import Estimate, with_interval
 from shotgap.report.blocks import Table
+from shotgap.research.analysis.engine import Job
+from shotgap.research.analysis.episode_classifiers import LearnerAtShot
+from shotgap.research.analysis.measurement import Measurement
+from shotgap.research.episodes.plan import make_plan
 
 SPLITS = (0, 1, 2)
 FIXED = ("pn", "rr", "lr", "lda")

@@ -10,8 +10,8 @@ import shotgap
 from shotgap._utils.storage.documents import Json
 from shotgap.data.collection import Collection
 from shotgap.encoders.run_folder import read_run
-from shotgap.paper.grid import is_finished
 from shotgap.report.blocks import Table
+from shotgap.research.paper.grid import is_finished
 
 
 def digest(config: Json) -> str:

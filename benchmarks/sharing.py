@@ -12,8 +12,8 @@ from pathlib import Path
 
 from common import arguments, publish
 
-from shotgap.data.glyphs import draw_glyphs
 from shotgap.report.blocks import Table
+from shotgap.research.glyphs import draw_glyphs
 
 CORES = os.cpu_count() or 1
 BUSY = 2 * CORES

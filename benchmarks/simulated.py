@@ -11,13 +11,13 @@ from common import publish
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.analysis.engine import Job
-from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.measurement import Decomposition, Measurement
 from shotgap.data.collection import Collection
-from shotgap.episodes.plan import make_plan
 from shotgap.learners.registry import LEARNERS
 from shotgap.report.blocks import Table
+from shotgap.research.analysis.engine import Job
+from shotgap.research.analysis.episode_classifiers import LearnerAtShot
+from shotgap.research.analysis.measurement import Decomposition, Measurement
+from shotgap.research.episodes.plan import make_plan
 
 DATA_SETS, PILOTS = 200, 30
 POPULATION_EPISODES = 4000

@@ -20,14 +20,14 @@ from threadpoolctl import threadpool_limits
 import shotgap
 from shotgap._utils.messages import count
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.analysis.engine import Job
-from shotgap.analysis.episode_classifiers import EpisodeClassifiers, LearnerAtShot
-from shotgap.analysis.measurement import Measurement
 from shotgap.data.collection import Collection
-from shotgap.episodes.plan import make_plan
-from shotgap.episodes.sampler import Sampler
 from shotgap.learners.registry import LEARNERS
 from shotgap.report.blocks import Table
+from shotgap.research.analysis.engine import Job
+from shotgap.research.analysis.episode_classifiers import EpisodeClassifiers, LearnerAtShot
+from shotgap.research.analysis.measurement import Measurement
+from shotgap.research.episodes.plan import make_plan
+from shotgap.research.episodes.sampler import Sampler
 
 EPISODES = 10_000
 PEER_SECONDS = 4  # a peer's loop costs the same for each episode, so its rate is taken over this long

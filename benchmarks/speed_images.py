@@ -25,7 +25,7 @@ from shotgap.data.store import pixel_store
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
-from shotgap.training.objectives.supervised import Supervised
+from shotgap.research.training.objectives.supervised import Supervised
 
 BATCH, STEPS, PHOTOS = 64, 150, 48
 TRAINING_FLOPS = (

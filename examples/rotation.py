@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shotgap.training.objectives import Setup
-from shotgap.training.objectives.supervised import Supervised
+from shotgap.research.training.objectives import Setup
+from shotgap.research.training.objectives.supervised import Supervised
 
 
 class Rotation(Supervised):

@@ -15,15 +15,15 @@ from test_thorough import save_captioned
 from typer.testing import CliRunner
 
 import shotgap
-from shotgap.api import housekeeping, labelling
+from shotgap.api import demo, label
 from shotgap.cli import app
-from shotgap.data import glyphs
 from shotgap.data.collection import UNLABELLED
 from shotgap.encoders import choose, probing
 from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
 from shotgap.pipeline import augmentation, efforts, fitting, updating
+from shotgap.research import glyphs
 
 # To cover a new command or flag, add a line. They run in order, so one may use what an earlier one wrote.
 COMMANDS = [
@@ -76,11 +76,11 @@ def prepare():
     augmentation.VIEWS = updating.VIEWS = augmentation.VIEWS[2:]
     probing.usual_read_outs = lambda _: ("spread@1", "core@2")
 
-    labelling.serving = as_its_page_would
-    train, diagnose = housekeeping.train, housekeeping.diagnose
+    label.serving = as_its_page_would
+    train, diagnose = demo.train, demo.diagnose
     glyphs.draw_glyphs = lambda folder, *_: folder.symlink_to(Path("split").absolute())
-    housekeeping.train = lambda data, **options: train(data, **options | {"config": "quick.toml"})
-    housekeeping.diagnose = lambda data, **options: diagnose(data, **options | {"episodes": 10, "report": None})
+    demo.train = lambda data, **options: train(data, **options | {"config": "quick.toml"})
+    demo.diagnose = lambda data, **options: diagnose(data, **options | {"episodes": 10, "report": None})
 
 
 @contextmanager

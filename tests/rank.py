@@ -11,8 +11,8 @@ import torch
 
 import shotgap
 from shotgap.encoders import embedding, sharing
-from shotgap.training import loop
-from shotgap.training.examples import Examples
+from shotgap.research.training import loop
+from shotgap.research.training.examples import Examples
 
 folder, photos, config = Path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
 is_first_try = not (folder / "killed").exists()

@@ -16,10 +16,10 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap.data.collection import Collection
 from shotgap.data.load import load
 from shotgap.encoders.batches import StoredInputs
-from shotgap.training.examples import Examples
-from shotgap.training.loop import Trainer
-from shotgap.training.objectives import Setup
-from shotgap.training.recipe import Recipe
+from shotgap.research.training.examples import Examples
+from shotgap.research.training.loop import Trainer
+from shotgap.research.training.objectives import Setup
+from shotgap.research.training.recipe import Recipe
 
 QUICK = {"epochs": 3, "batch_size": 32, "steps": 4, "way": 4, "query": 3, "validations": 1, "validation_episodes": 50}
 

@@ -18,9 +18,9 @@ from samples import QUICK, picture, read, write_class_split, write_image
 
 import shotgap
 from shotgap import InputError
-from shotgap.data import download
 from shotgap.data.splits import BENCHMARKS, PARTS, published_split
-from shotgap.paper.published import published
+from shotgap.research import download
+from shotgap.research.paper.published import published
 
 EACH = 8
 

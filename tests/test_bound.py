@@ -4,11 +4,11 @@ from hypothesis import given, strategies as st
 from samples import clusters
 
 import shotgap
-from shotgap.analysis.bound import THEOREM_TERMS, Side, terms_of
-from shotgap.analysis.divergence import Sample, gaps, held_out_delta, search
-from shotgap.analysis.transport import find_transport
 from shotgap.learners.base import Linear, Support, unit_length
 from shotgap.learners.registry import LEARNERS
+from shotgap.research.analysis.bound import THEOREM_TERMS, Side, terms_of
+from shotgap.research.analysis.divergence import Sample, gaps, held_out_delta, search
+from shotgap.research.analysis.transport import find_transport
 
 PAIRS = 6
 

@@ -10,13 +10,13 @@ from scipy import stats
 
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.data.collection import Collection
-from shotgap.episodes.plan import make_plan
-from shotgap.episodes.sampler import Sampler
-from shotgap.paper import collect
-from shotgap.paper.cells import CONTROLS, Cell, Finished, with_controls
-from shotgap.paper.claims import CONFIRMED, NOT_CONFIRMED, NOT_TESTED, judge
-from shotgap.paper.grid import Grid, within_over_between
-from shotgap.paper.lookup import Results
+from shotgap.research.episodes.plan import make_plan
+from shotgap.research.episodes.sampler import Sampler
+from shotgap.research.paper import collect
+from shotgap.research.paper.cells import CONTROLS, Cell, Finished, with_controls
+from shotgap.research.paper.claims import CONFIRMED, NOT_CONFIRMED, NOT_TESTED, judge
+from shotgap.research.paper.grid import Grid, within_over_between
+from shotgap.research.paper.lookup import Results
 
 CLASSES = 20
 DATA = Collection.of(np.zeros((CLASSES * 30, 2), np.float32), "features", np.arange(CLASSES).repeat(30).astype(str))

@@ -5,7 +5,7 @@ from samples import QUICK, clusters, picture, training_setup
 import shotgap
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.batches import StoredInputs
-from shotgap.training.objectives.supervised import Supervised
+from shotgap.research.training.objectives.supervised import Supervised
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

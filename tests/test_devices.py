@@ -17,10 +17,10 @@ from samples import collection, picture
 import shotgap
 from shotgap import InputError
 from shotgap._utils import hardware
-from shotgap.analysis.episode_classifiers import EpisodeClassifiers
 from shotgap.cli import app
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.batches import batch_size
+from shotgap.research.analysis.episode_classifiers import EpisodeClassifiers
 
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
 

@@ -14,7 +14,7 @@ from samples import QUICK, with_nuisance
 
 import shotgap
 from shotgap._utils.storage.documents import read_tensors
-from shotgap.training import keeping
+from shotgap.research.training import run_writer
 
 CONFIG = QUICK | {"optimizer": "sgd", "rate": 0.02, "tuning_rate": 0.02, "episodes_per_step": 2, "whitening": []}
 
@@ -82,7 +82,7 @@ def test_a_killed_job_resumes(job):
 
 def test_two_ranks_match_one_process_on_the_joint_batch(job, tmp_path, monkeypatch):
     saved = []
-    monkeypatch.setattr(keeping, "save_checkpoint", lambda folder, body, state: saved.append(state.network))
+    monkeypatch.setattr(run_writer, "save_checkpoint", lambda folder, body, state: saved.append(state.network))
     shotgap.train(job / "features.npz", out=tmp_path, config=CONFIG, device="cpu")  # an adapter has no batch norm
     torch.testing.assert_close(record(job, "adapter", 0)["weights"], saved[-1], rtol=1e-4, atol=1e-5)
     assert not torch.allclose(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import update_docs
 
-from shotgap.training.recipe import Recipe
+from shotgap.research.training.recipe import Recipe
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]

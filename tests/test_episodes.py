@@ -7,10 +7,10 @@ from samples import collection
 
 from shotgap import InputError
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.analysis.jackknife import Jackknife
-from shotgap.episodes.plan import make_plan
-from shotgap.episodes.sampler import Sampler
-from shotgap.episodes.shuffling import NO_ROW, draw_without_replacement
+from shotgap.research.analysis.jackknife import Jackknife
+from shotgap.research.episodes.plan import make_plan
+from shotgap.research.episodes.sampler import Sampler
+from shotgap.research.episodes.shuffle import NO_ROW, draw_without_replacement
 
 
 def test_every_ordered_draw_is_equally_likely():

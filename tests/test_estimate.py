@@ -14,7 +14,9 @@ RECIPE = 'epochs = 2\nbatch_size = 24\nsmall_share = 0.0\noptimizer = "muon"\nva
 
 @pytest.fixture
 def reproduce(tmp_path, monkeypatch):
-    monkeypatch.setattr("shotgap.paper.estimate.time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(
+        "shotgap.research.paper.estimate.time", SimpleNamespace(perf_counter=itertools.count().__next__)
+    )
     data = write_class_split(tmp_path / "data")
 
     def run(additions="", **options):

@@ -11,7 +11,7 @@ import shotgap
 from shotgap import InputError
 from shotgap._utils.storage.documents import read_tensors
 from shotgap.encoders import backbones
-from shotgap.training import objectives
+from shotgap.research.training import objectives
 
 LINEAR = """
 from torch import nn

@@ -15,7 +15,7 @@ from shotgap.data.images import Framing
 from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing
-from shotgap.training.low_rank import LowRank, tunable_layers
+from shotgap.research.training.low_rank import LowRank, tunable_layers
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext"])
@@ -51,7 +51,7 @@ def test_a_low_rank_run_resumes_and_is_an_ordinary_encoder(tmp_path, monkeypatch
     settings = {"encoder": "dinov2", "lora": True, "config": TRAINING, "separate_copies": True}  # the tiles look alike
     # Whatever validates best, the run must ship trained weights for this to show anything.
     scores = iter(np.linspace(0, 1, 100))
-    monkeypatch.setattr("shotgap.training.validation.Validation.accuracy", lambda *_: float(next(scores)))
+    monkeypatch.setattr("shotgap.research.training.validation.Validation.accuracy", lambda *_: float(next(scores)))
     unbroken = shotgap.train(LABELLED, discrepancy=interrupting(0), **settings)
     with pytest.raises(KeyboardInterrupt):
         shotgap.train(LABELLED, out="run", discrepancy=interrupting(1), **settings)

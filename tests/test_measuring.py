@@ -9,16 +9,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import shotgap
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.analysis import engine, episode_classifiers
-from shotgap.analysis.cells import Mistakes, decompose
-from shotgap.analysis.engine import Job
-from shotgap.analysis.episode_classifiers import LearnerAtShot
-from shotgap.analysis.jackknife import Jackknife, Series
-from shotgap.analysis.measurement import Measurement
-from shotgap.episodes.plan import make_plan
-from shotgap.episodes.sampler import Sampler
-from shotgap.episodes.shuffling import NO_ROW
 from shotgap.learners.registry import LEARNERS
+from shotgap.research.analysis import engine, episode_classifiers
+from shotgap.research.analysis.cells import Mistakes, decompose
+from shotgap.research.analysis.engine import Job
+from shotgap.research.analysis.episode_classifiers import LearnerAtShot
+from shotgap.research.analysis.jackknife import Jackknife, Series
+from shotgap.research.analysis.measurement import Measurement
+from shotgap.research.episodes.plan import make_plan
+from shotgap.research.episodes.sampler import Sampler
+from shotgap.research.episodes.shuffle import NO_ROW
 
 
 @pytest.mark.parametrize("protocol", ["held-out", "paper"])

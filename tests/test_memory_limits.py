@@ -8,8 +8,8 @@ from samples import QUICK, clusters, write_classes
 import shotgap
 from shotgap import InputError
 from shotgap.encoders.batches import StoredInputs, batch_size
-from shotgap.training import memory, run
-from shotgap.training.whitening import within_class_whitening
+from shotgap.research.training import memory, run
+from shotgap.research.training.whitening import within_class_whitening
 
 
 def test_an_adapter_that_cannot_fit_is_never_built(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import shotgap
 from shotgap import InputError
 from shotgap.data.leakage import History
 from shotgap.data.splits import published_split
-from shotgap.training.holdout import hold_out
+from shotgap.research.training.holdout import hold_out
 
 ROTATED = {"benchmark": "omniglot-rotated"}
 TRAINING = {"encoder": "convnet64", "config": QUICK | {"epochs": 1, "steps": 2, "validation_episodes": 10}}

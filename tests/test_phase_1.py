@@ -16,11 +16,11 @@ from scipy.special import log_softmax, rel_entr, softmax
 import shotgap
 from shotgap import InputError
 from shotgap._utils.storage.documents import read_tensors
-from shotgap.training.averaging import RunningAverage
-from shotgap.training.blending import mixed_up, turned
-from shotgap.training.muon import Muon
-from shotgap.training.objectives.supervised import Supervised
-from shotgap.training.recipe import Recipe
+from shotgap.research.training.mixup import mixed_up, turned
+from shotgap.research.training.muon import Muon
+from shotgap.research.training.objectives.supervised import Supervised
+from shotgap.research.training.recipe import Recipe
+from shotgap.research.training.weight_average import RunningAverage
 
 EVERYTHING = {
     "optimizer": "muon",

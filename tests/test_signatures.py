@@ -17,8 +17,8 @@ import shotgap
 from shotgap._utils.options.shared import SHARED
 from shotgap._utils.storage.cache import shelf
 from shotgap.cli import app
-from shotgap.data import download
 from shotgap.encoders import choose
+from shotgap.research import download
 
 FUNCTIONS = {name: value for name in shotgap.__all__ if inspect.isfunction(value := getattr(shotgap, name))}
 FUNCTIONS |= {f"Model.{name}": getattr(shotgap.Model, name) for name in ("predict", "predict_proba", "save", "export")}
@@ -73,7 +73,7 @@ def test_the_example_runs(name, example_files, tmp_path, monkeypatch):
     if name == "label":  # the person at the page closes it at once
         monkeypatch.setattr("webbrowser.open", lambda address: request(address, "api/stop", {}))
     if name == "demo":  # `.ci/check-install` runs it at full size
-        monkeypatch.setattr("shotgap.api.housekeeping._DEMO_IMAGES", 8)
+        monkeypatch.setattr("shotgap.api.demo._DEMO_IMAGES", 8)
     example = doctest.DocTestParser().get_doctest(
         DOCUMENTED[name].__doc__, {"shotgap": shotgap, "Path": Path}, name, None, 0
     )

@@ -20,13 +20,13 @@ from shotgap.data.load import load
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.learners.registry import LEARNERS
-from shotgap.training import keeping
-from shotgap.training.examples import shift_and_flip
-from shotgap.training.holdout import hold_out
-from shotgap.training.losses import Answers, dis_kl, dis_mse
-from shotgap.training.objectives import Method
-from shotgap.training.objectives.episodic import Episodic
-from shotgap.training.recipe import RECIPES, Recipe, read_recipe
+from shotgap.research.training import run_writer
+from shotgap.research.training.examples import shift_and_flip
+from shotgap.research.training.holdout import hold_out
+from shotgap.research.training.losses import Answers, dis_kl, dis_mse
+from shotgap.research.training.objectives import Method
+from shotgap.research.training.objectives.episodic import Episodic
+from shotgap.research.training.recipe import RECIPES, Recipe, read_recipe
 
 
 def weights(run, file="weights.safetensors"):
@@ -78,7 +78,7 @@ def test_augmentation_equals_pad_crop_and_flip():
 @pytest.mark.parametrize(("learner", "discrepancy"), [("pn", "kl"), ("rr", "mse"), ("lr", "kl"), ("lr", "none")])
 def test_phase_2_moves_the_backbone_and_never_h_star(photos, run, tmp_path, monkeypatch, learner, discrepancy):
     saved = []
-    monkeypatch.setattr(keeping, "save_checkpoint", lambda folder, body, state: saved.append(dict(state.network)))
+    monkeypatch.setattr(run_writer, "save_checkpoint", lambda folder, body, state: saved.append(dict(state.network)))
     config = QUICK | {"refit_head": False}
     shotgap.train(photos, out=tmp_path, init=run, learner=learner, discrepancy=discrepancy, beta=1.0, config=config)
     start = weights(run, "phase1.safetensors")
@@ -116,8 +116,8 @@ def test_test_classes_choose_nothing(tmp_path):
 
 KILLED = """
 import os, sys, json, shotgap
-from shotgap.training import loop
-from shotgap.training.objectives.episodic import Episodic
+from shotgap.research.training import loop
+from shotgap.research.training.objectives.episodic import Episodic
 loop.SECONDS_BETWEEN_CHECKPOINTS = 0
 batch = Episodic.batch
 Episodic.batch = lambda self, step: os.kill(os.getpid(), 9) if step == 2 else batch(self, step)

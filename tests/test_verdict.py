@@ -7,7 +7,7 @@ import pytest
 from samples import clusters, with_nuisance
 
 import shotgap
-from shotgap.analysis.forecast import fit_hyperbola
+from shotgap.research.analysis.forecast import fit_hyperbola
 
 diagnose = partial(shotgap.diagnose, learner="pn")
 

@@ -6,10 +6,10 @@ from samples import clusters, collection
 
 import shotgap
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.episodes.plan import make_plan
-from shotgap.episodes.sampler import Sampler
-from shotgap.episodes.shuffling import NO_ROW
 from shotgap.report.blocks import Table
+from shotgap.research.episodes.plan import make_plan
+from shotgap.research.episodes.sampler import Sampler
+from shotgap.research.episodes.shuffle import NO_ROW
 
 DATA = clusters([20] * 10, noise=2)
 ASKED = {"way": 5, "shot": 1, "episodes": 200}

@@ -20,7 +20,7 @@ from shotgap import InputError
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.folders import claimed
 from shotgap.model import folder as model_folder
-from shotgap.training import keeping
+from shotgap.research.training import run_writer
 
 STORED = Path(__file__).parent / "stored"
 BRIEF = {"epochs": 1, "steps": 0, "whitening": [0.4], "validations": 1, "validation_episodes": 4}
@@ -52,13 +52,13 @@ def answers_of(model):
 
 def identity_of(run):
     """Reads every file that anything reads."""
-    keeping.read_finished(run, keeping.PHASE1_FILE)
+    run_writer.read_finished(run, run_writer.PHASE1_FILE)
     return shotgap.load(run).fingerprint()
 
 
 def interrupted(data, folder, monkeypatch, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(keeping, "finish", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+        patch.setattr(run_writer, "finish", lambda *_: signal.default_int_handler(signal.SIGINT, None))
         with pytest.raises(KeyboardInterrupt):
             train(data, folder, **options)
 
@@ -123,7 +123,7 @@ def test_a_run_is_old_or_new_wherever_its_writer_is_killed(finished, tmp_path):
 def test_a_first_run_that_is_killed_ends_the_same(finished, tmp_path):
     remains = left_by_kills(tmp_path / "run", lambda: train(OLD_DATA, tmp_path / "run"))
     for one in {tuple(name for name in names_in(one) if name[0] != "."): one for one in remains}.values():
-        if not ((one / "run.json").exists() and keeping.read_run(one).finished):
+        if not ((one / "run.json").exists() and run_writer.read_run(one).finished):
             train(OLD_DATA, one)
         assert identity_of(one) == identity_of(finished)
 
@@ -132,7 +132,7 @@ def test_a_replacement_resumes_while_the_old_run_still_serves(finished, tmp_path
     folder = shutil.copytree(finished, tmp_path / "run")
     interrupted(NEW_DATA, folder, monkeypatch, overwrite=True)
     assert identity_of(folder) == identity_of(finished)
-    monkeypatch.delattr(keeping, "begin")
+    monkeypatch.delattr(run_writer, "begin")
     train(NEW_DATA, folder, overwrite=True)
     assert identity_of(folder) != identity_of(finished)
 

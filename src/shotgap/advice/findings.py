@@ -13,8 +13,6 @@ from shotgap.advice.label_issues import find_suspects
 from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
 from shotgap.advice.pilot import error_with_fewer, pilot_of
 from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
-from shotgap.analysis.diagnosis import Findings, Questions
-from shotgap.analysis.verdict import Verdict
 from shotgap.data.collection import Array, Collection
 from shotgap.metrics.accuracy import is_chance, paired_gain
 from shotgap.metrics.confusions import confusions
@@ -23,6 +21,8 @@ from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.accounting import Step
 from shotgap.pipeline.efforts import thorough_minutes
 from shotgap.pipeline.fitting import Fitted
+from shotgap.research.analysis.diagnosis import Findings, Questions
+from shotgap.research.analysis.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.shared import SHARED
 from shotgap.advice.actions import Action
-from shotgap.analysis.verdict import Verdict
-from shotgap.api.spelling import as_word, flag_words
-from shotgap.api.suggesting import MOST_SUGGESTIONS
+from shotgap.api.command_words import as_word, flag_words
+from shotgap.api.suggest import MOST_SUGGESTIONS
 from shotgap.data.archives import is_archive
 from shotgap.data.load import as_paths, is_path
 from shotgap.encoders.choose import DEFAULT_ENCODER, EncoderChoice, Trained
+from shotgap.research.analysis.verdict import Verdict
 
 _PLACEHOLDERS = {
     "DATA": "your labelled images, as files",

@@ -1,4 +1,4 @@
-"""A RUN folder, as it is read. `training/keeping.py` writes it."""
+"""A RUN folder, as it is read. `research/training/run_writer.py` writes it."""
 
 from pathlib import Path
 from typing import Literal

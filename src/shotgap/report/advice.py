@@ -2,9 +2,9 @@
 
 from shotgap._utils.messages import count, first_few, percent
 from shotgap.advice.forecast import Target
-from shotgap.analysis.verdict import Verdict
 from shotgap.metrics.intervals import with_interval
 from shotgap.report.blocks import Table
+from shotgap.research.analysis.verdict import Verdict
 
 _NAMES = {"labels": "more labels", "learner": "another learner", "features": "better features"}
 

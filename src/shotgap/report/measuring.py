@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from shotgap._utils.messages import MISSING, count, percent
 from shotgap.advice.findings import ModelSummary
 from shotgap.advice.label_issues import Suspect
-from shotgap.analysis.bound import THEOREM_TERMS, BoundResult
-from shotgap.analysis.measurement import Difference, Score
 from shotgap.metrics.confusions import Confusion
 from shotgap.metrics.intervals import with_interval
 from shotgap.pipeline.accounting import Step
 from shotgap.report import advice
 from shotgap.report.blocks import Block, Command, Lines, Table
 from shotgap.report.plan import plan_blocks
+from shotgap.research.analysis.bound import THEOREM_TERMS, BoundResult
+from shotgap.research.analysis.measurement import Difference, Score
 from shotgap.results.measuring import Bound, Comparison, Diagnosis, Evaluation, Measured, range_or
 
 SHOWN_IN_TERMINAL = 5

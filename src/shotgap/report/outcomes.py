@@ -9,6 +9,8 @@ from shotgap.pipeline.updating import Update
 from shotgap.report.blocks import Block, Lines, Table
 from shotgap.report.measuring import confusion_blocks, step_blocks
 from shotgap.report.predictions import gallery_sentences
+from shotgap.research.training.gain_over_fit import GainOverFit
+from shotgap.research.training.stages import describe_candidate
 from shotgap.results.outcomes import (
     Cache,
     Download,
@@ -19,8 +21,6 @@ from shotgap.results.outcomes import (
     Run,
     Suggestions,
 )
-from shotgap.training.gain_over_fit import GainOverFit
-from shotgap.training.stages import describe_candidate
 
 _ROWS_SHOWN = 20
 

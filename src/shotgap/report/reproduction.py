@@ -5,12 +5,12 @@ from datetime import timedelta
 import numpy as np
 
 from shotgap._utils.storage.documents import Json
-from shotgap.paper.cells import USUAL_VARIANTS, finished_cells
-from shotgap.paper.claims import judge
-from shotgap.paper.grid import Grid
-from shotgap.paper.lookup import Results
 from shotgap.report.blocks import Block, Table
-from shotgap.report.paper_tables import NAMES, tables
+from shotgap.research.paper.cells import USUAL_VARIANTS, finished_cells
+from shotgap.research.paper.claims import judge
+from shotgap.research.paper.grid import Grid
+from shotgap.research.paper.lookup import Results
+from shotgap.research.paper.tables import NAMES, tables
 from shotgap.results.measuring import Reproduction
 
 _FIGURE_IMAGES = 100  # of each class

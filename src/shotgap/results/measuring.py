@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from shotgap._utils.storage.documents import Json
 from shotgap.advice.causes import Cause
 from shotgap.advice.findings import ModelSummary
-from shotgap.analysis.bound import BoundResult
-from shotgap.analysis.diagnosis import Findings
-from shotgap.analysis.measurement import Decomposition, Difference, Score
 from shotgap.data.collection import Array
+from shotgap.research.analysis.bound import BoundResult
+from shotgap.research.analysis.diagnosis import Findings
+from shotgap.research.analysis.measurement import Decomposition, Difference, Score
 from shotgap.results.base import DataSummary, Result
 
 

@@ -12,8 +12,8 @@ from shotgap.model.model import Model
 from shotgap.model.quantization_cost import Int8Cost
 from shotgap.pipeline.accounting import Step, Tried
 from shotgap.pipeline.updating import Update
+from shotgap.research.training.gain_over_fit import GainOverFit
 from shotgap.results.base import DataSummary, Result
-from shotgap.training.gain_over_fit import GainOverFit
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

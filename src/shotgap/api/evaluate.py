@@ -1,0 +1,259 @@
+"""evaluate."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from shotgap._utils.messages import collected_warnings, option, require
+from shotgap._utils.options.checked import Options
+from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
+from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.storage.outputs import check_output
+from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, documents_shared_options
+from shotgap.data import leakage
+from shotgap.data.class_names import spelt_as
+from shotgap.data.collection import Collection
+from shotgap.data.load import load
+from shotgap.data.store import report_unreadable
+from shotgap.encoders.choose import EncoderChoice
+from shotgap.inference.answers import AnswerBatch, check_false_alarms
+from shotgap.inference.assessment import assess
+from shotgap.inference.inputs import check_takes
+from shotgap.inference.prediction import Rules, cases_in
+from shotgap.inference.predictor import Predictor
+from shotgap.learners.base import Learner
+from shotgap.learners.registry import LEARNERS, UNSCALED_LEARNERS, LearnerChoice, find_learners
+from shotgap.learners.transductive import find_refiner
+from shotgap.model.inputs import embedded_blocks, in_batches
+from shotgap.model.model import Model
+from shotgap.model.renamed_classes import renamed_as_in
+from shotgap.report.gallery import Gallery, check_labelled
+from shotgap.report.outcomes import model_accuracy_sentence
+from shotgap.research.analysis.engine import Job, Scaling
+from shotgap.research.analysis.episode_classifiers import LearnerAtShot
+from shotgap.research.analysis.measurement import Measurement
+from shotgap.research.episodes.file import EpisodeFile, read_episodes
+from shotgap.research.episodes.names import names_for_saving
+from shotgap.research.episodes.sampler import Sampler
+from shotgap.research.fixed_episodes import check_can_save, check_none_drawn, own_episode, prepare_listed, save
+from shotgap.research.prepare import Prepared, base_mean, prepare
+from shotgap.results.base import DataSummary
+from shotgap.results.measuring import Evaluation
+from shotgap.results.outcomes import ModelEvaluation
+
+
+@documents_shared_options
+def evaluate(
+    data: Any,
+    *,
+    encoder: EncoderChoice = None,
+    learner: LearnerChoice = "pn",
+    centre: bool = False,
+    episodes_from: PathLike | None = None,
+    save_episodes: PathLike | None = None,
+    model: ModelChoice | None = None,
+    report: PathLike | None = None,
+    labelled: Any = None,
+    false_alarms: float | None = None,
+    overwrite: bool = False,
+    transductive: bool = False,
+    method: str = TransductiveOptions.method,
+    dirichlet: float | None = None,
+    distractors: float = 0.0,
+    image_size: int | None = None,
+    resize: str | None = None,
+    mirror: bool | None = None,
+    split: str | None = None,
+    include_learned: bool = False,
+    way: int | str | None = None,
+    shot: int | str | Sequence[int] | None = None,
+    query: int | None = None,
+    episodes: int | None = None,
+    reuse: int = EpisodeOptions.reuse,
+    protocol: str = EpisodeOptions.protocol,
+    labels: Any = None,
+    groups: Any = None,
+    benchmark: str | None = None,
+    class_level: int | None = None,
+    group_by: str | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    images: PathLike | None = None,
+    encoding: str | None = None,
+    value_range: str | tuple[float, float] | None = None,
+    separate_copies: bool = False,
+    min_images: int | None = None,
+    skip_bad: bool = False,
+    seed: int = 0,
+    device: Device = None,
+) -> Evaluation | ModelEvaluation:
+    """Measure few-shot accuracy over sampled episodes; or, with `model`, how a model does on labelled images.
+
+    Args:
+        data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
+            such as (images, labels) or (features, labels).
+        encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
+            Default: facebook/dinov2-small.
+        learner: pn, euclidean, rr, lr, lda, auto, package.module:name or a function; or several, in a list or with
+            commas.
+        centre: Subtract the base classes' mean before scaling to unit length, as SimpleShot's CL2N does. Without base
+            classes, subtract the mean of each episode's shots.
+        episodes_from: Score the episodes in this JSON file, and draw none. It is a list such as
+            `[{"support": ["bolt/1.png", "nut/4.png"], "query": ["bolt/2.png", "nut/9.png"]}]`.
+        save_episodes: Write each episode and its accuracy to this JSON file, which `episodes_from` reads.
+        model: Score this `Model`, `Fit`, MODEL folder or ONNX file as it is, and sample no episodes.
+        report: With `model`, write an HTML gallery, mistakes first, of each photo beside the nearest labelled ones.
+        labelled: For `report`: the photos that the model was fitted on, if they have moved or that was on another
+            machine.
+        false_alarms: With `model`, the share of images of known classes that may be called unfamiliar. Default: 0.025.
+        overwrite: Replace a file that shotgap did not write, or that has changed since.
+
+    Example:
+        >>> result = shotgap.evaluate("photos", learner="pn,lda", shot=1, episodes=100)
+        >>> [(score.learner, score.accuracy.mean > 0.9) for score in result.results]
+        [('pn', True), ('lda', True)]
+        >>> shotgap.evaluate("new_photos", model=shotgap.fit("photos")).data.images
+        12
+    """
+    options = Options.among(locals())
+    check_labelled(labelled, report)
+    if model is not None:
+        is_about_episodes = transductive or centre or episodes_from is not None or save_episodes is not None
+        require(
+            encoder is None
+            and learner == "pn"
+            and not is_about_episodes
+            and options.episodes == EpisodeOptions(seed=seed),
+            f"{option('model')} scores a saved model as it is. "
+            f"Leave out {option('encoder')}, {option('learner')} and the options of episodes.",
+        )
+        require(
+            options.images == ImageOptions(),
+            "A model keeps its own preprocessing. "
+            f"Leave out {option('image_size')}, {option('resize')}, {option('mirror')} and {option('value_range')}.",
+        )
+        if report is not None:
+            check_output(Path(report), overwrite, "report")
+        return _evaluate_model(data, model, report, labelled, false_alarms, options)
+    require(
+        report is None and false_alarms is None,
+        f"{option('report')} and {option('false_alarms')} are for a saved model. Give it as {option('model')}.",
+    )
+    learners, refine = find_learners(learner, LEARNERS | UNSCALED_LEARNERS), find_refiner(method)
+    if save_episodes is not None:
+        check_can_save(Path(save_episodes), [data, episodes_from], overwrite)
+    file = None if episodes_from is None else read_episodes(Path(episodes_from))
+    if file is not None:
+        check_none_drawn(options, f"{option('episodes_from')} fixes the episodes")
+    with collected_warnings() as warnings:
+        dataset = load(data, options.reading)
+        prepared, sampler = _episodes_of(dataset, file, encoder, options)
+        names = None if save_episodes is None else names_for_saving(dataset, prepared.data)
+        features, centred_on = _centred(dataset, prepared) if centre else (prepared.features(), None)
+        measured: dict[LearnerAtShot, Measurement] = {}
+        for scaling, alike in _by_scaling(learners, centred_on).items():
+            job = Job(alike, prepared.draws(alike), refine=refine if transductive else None, scaling=scaling)
+            measurement = Measurement(features, prepared.plan, job, prepared.encoders[0].name, sampler)
+            measured |= dict.fromkeys(job.draws, measurement)
+    contenders = prepared.draws(learners)
+    per_episode = {(one.learner, one.shot): measured[one].series(one).complement().episodes for one in contenders}
+    if save_episodes is not None and names is not None:
+        save(Path(save_episodes), sampler, prepared.data, names, per_episode)
+    return Evaluation(
+        data=prepared.summary,
+        settings=replace(
+            prepared.settings(method if transductive else None),
+            centre=centred_on,
+            episodes_from=None if episodes_from is None else os.fspath(episodes_from),
+        ),
+        results=[measured[one].score(one) for one in contenders],
+        per_episode=per_episode,
+        saved_episodes=None if save_episodes is None else os.fspath(save_episodes),
+        warnings=warnings,
+    )
+
+
+def _episodes_of(
+    data: Collection, file: EpisodeFile | None, encoder: EncoderChoice, options: Options
+) -> tuple[Prepared, Sampler]:
+    """Those of the file, or the one that the data is, or else drawn ones."""
+    if file is None and data.is_fixed_episode:
+        check_none_drawn(options, "This is one fixed episode")
+        file = own_episode(data)
+    if file is not None:
+        return prepare_listed(data, file, encoder, options)
+    prepared = prepare(data, [encoder], options, with_floor=False)
+    return prepared, Sampler(prepared.plan)
+
+
+def _centred(data: Collection, prepared: Prepared) -> tuple[torch.Tensor, str]:
+    """The features, and whose mean they are centred on. That of the shots is left for each episode to subtract."""
+    features, mean = prepared.features(), base_mean(data, prepared)
+    if mean is None:
+        return features, "shots"
+    return features - torch.from_numpy(mean).to(features.device), "base classes"
+
+
+def _by_scaling(learners: Mapping[str, Learner], centred_on: str | None) -> dict[Scaling, dict[str, Learner]]:
+    """Those that take the same features share one pass over the episodes."""
+    if centred_on is not None:
+        return {"centred on shots" if centred_on == "shots" else "unit length": dict(learners)}
+    passes: dict[Scaling, dict[str, Learner]] = {}
+    for name, learner in learners.items():
+        passes.setdefault("none" if learner in UNSCALED_LEARNERS.values() else "unit length", {})[name] = learner
+    return passes
+
+
+def _evaluate_model(
+    source: Any,
+    choice: ModelChoice,
+    report: PathLike | None,
+    labelled: Any,
+    false_alarms: float | None,
+    options: Options,
+) -> ModelEvaluation:
+    check_false_alarms(false_alarms)
+    with collected_warnings() as warnings:
+        model = as_predictor(choice, needs_flag=false_alarms is not None)
+        rules = Rules(top=2, false_alarms=false_alarms)
+        gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
+        data = check_takes(spelt_as(load(source, options.reading), model.classes), model.framing)
+        data = renamed_as_in(model, data) if isinstance(model, Model) else data
+        split = leakage.part_for_model(data, options.selection.split)
+        data = leakage.select_part(data, split, model.histories)
+        data, flattery = leakage.select_scorable(data, model.histories, options.selection)
+        data, batches = _answered(model, data, options)
+        result = ModelEvaluation(
+            **vars(assess(model, data, batches, false_alarms)),
+            **vars(flattery),
+            data=DataSummary.of(data, split),
+            calibrated=model.calibrated,
+            warnings=warnings,
+        )
+        if gallery is None or report is None:
+            return result
+        for batch in batches:
+            gallery.add(batch.data, cases_in(batch, model.classes, rules), is_labelled=True)
+        shown = gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
+    return replace(result, report=str(report), labelled_in_report=shown)
+
+
+def _answered(model: Predictor, data: Collection, options: Options) -> tuple[Collection, list[AnswerBatch]]:
+    """The rows that can be read, and their answers. A folder's model goes through the feature cache."""
+    if isinstance(model, Model):
+        data, blocks = embedded_blocks(data, model.encoders, options.device, options.reading.skip_bad)
+        return data, [model.answer(batch) for batch in in_batches(data, blocks)]
+    batches = list(model.answers(data, options.reading, None))
+    starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])]).tolist()
+    failures = {
+        start + row: cause
+        for start, batch in zip(starts, batches, strict=True)
+        for row, cause in batch.failures.items()
+    }
+    report_unreadable(data, failures, options.reading.skip_bad)
+    return data.select(~np.isin(np.arange(len(data)), list(failures))), batches

@@ -1,0 +1,190 @@
+"""label."""
+
+import logging
+import os
+import sys
+import webbrowser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Thread
+
+import numpy as np
+
+from shotgap._utils.messages import collected_warnings, command_line, logger, option, require, silenced
+from shotgap._utils.options.checked import Options
+from shotgap.api.arguments import Device, PathLike, documents_shared_options
+from shotgap.api.command_words import as_word, flag_words
+from shotgap.api.fit import fit
+from shotgap.data import archives, leakage
+from shotgap.data.collection import UNLABELLED, Array, Collection
+from shotgap.data.combining import read_paths
+from shotgap.data.load import as_paths, load
+from shotgap.encoders.choose import EncoderChoice
+from shotgap.labelling.labeller import Destination, Labeller
+from shotgap.labelling.photos import gather_photos
+from shotgap.labelling.server import listen, serving
+from shotgap.labelling.table import LabelTable, claimed_table
+from shotgap.model.folder import check_model_folder
+from shotgap.pipeline.efforts import check_effort, ingredients_for
+from shotgap.results.labelling import Labelling
+from shotgap.results.outcomes import Fit
+
+_FOR_FIT = ("image_size", "resize", "mirror", "class_level", "group_by", "value_range", "seed", "device")
+_ABOUT_TABLES = ("path_column", "label_column", "images", "encoding")
+
+
+@documents_shared_options
+def label(
+    unlabelled: PathLike,
+    *,
+    labelled: PathLike | Sequence[PathLike] | None = None,
+    out: PathLike = "labels.csv",
+    model: PathLike | None = None,
+    port: int = 0,
+    no_browser: bool = False,
+    effort: str = "normal",
+    thumbnails: bool = False,
+    encoder: EncoderChoice = None,
+    image_size: int | None = None,
+    resize: str | None = None,
+    mirror: bool | None = None,
+    class_level: int | None = None,
+    group_by: str | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    images: PathLike | None = None,
+    encoding: str | None = None,
+    value_range: str | tuple[float, float] | None = None,
+    seed: int = 0,
+    device: Device = None,
+) -> Labelling:
+    """Label photos in the browser, with a model that learns as you go. It returns on Ctrl+C, or the page's Close.
+
+    Args:
+        unlabelled: The pool: a folder of photos, or a table that lists them.
+        labelled: Photos that have labels already: a folder with one folder for each class or a label table, or a list.
+        out: The table that every label is saved in at once. If it exists, the work goes on from it.
+        model: The MODEL folder that the page saves. Default: `model`, beside `out`.
+        port: The port on 127.0.0.1. Default: a free one.
+        no_browser: Only print the address.
+        effort: That of the saved model, as for `fit`. quick also embeds the pool four times as fast.
+        thumbnails: Put small copies of some labelled photos, and their names, in the model, for galleries elsewhere.
+        encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
+            Default: facebook/dinov2-small.
+
+    Example:
+        >>> shotgap.label("new_photos", labelled="photos", out="labels.csv").classes
+        {'bolt': 12, 'nut': 12, 'washer': 12}
+    """
+    arguments = dict(locals())
+    options = Options.among(arguments)
+    check_effort(effort)
+    pools, sources = _on_disk(unlabelled), [] if labelled is None else _on_disk(labelled)
+    _check_apart(Path(out), pools, sources)
+    folder = Path(out).parent / "model" if model is None else Path(model)
+    check_model_folder(folder, overwrite=True, keyword="model")
+
+    def fit_model(data: Collection, overwrite: bool) -> Fit:
+        shared = {name: arguments[name] for name in _FOR_FIT if name not in ("class_level", "group_by")}
+        shared |= {"effort": effort, "encoder": encoder, "thumbnails": thumbnails}
+        return fit(data, out=folder, overwrite=overwrite, skip_bad=True, **shared)
+
+    def fit_command(has_answers: bool) -> str:
+        data = dict.fromkeys([*sources, Path(out)]) if has_answers or not sources else sources
+        words = ["shotgap", "fit", *map(as_word, data), "--out", as_word(folder)]
+        words += ["--encoder", os.fspath(encoder)] if isinstance(encoder, str | Path) else []
+        words += [] if effort == "normal" else ["--effort", effort]
+        return command_line([*words, *flag_words(arguments, ("thumbnails", *_FOR_FIT, *_ABOUT_TABLES))])
+
+    destination = Destination(folder, fit_model, fit_command)
+    with claimed_table(Path(out), encoding) as table, listen(port) as listener:
+        with collected_warnings() as warnings:
+            labeller = _labeller(pools, sources, table, destination, effort, encoder, options)
+        with _without_notes(), serving(labeller, listener) as address, suppress(KeyboardInterrupt):
+            print(f"Label at {address}\nEvery label is saved at once. Ctrl+C ends it.", file=sys.stderr, flush=True)
+            if not no_browser:
+                Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers never return
+            while not labeller.stopping.wait(0.5):  # Windows interrupts no endless wait
+                pass
+        table.restore_if_deleted()
+        status = labeller.status()
+    return Labelling(
+        path=os.fspath(out) if table.rows else None,
+        classes={name: size for name, size in status.classes if size},
+        skipped=status.skipped,
+        in_no_class=status.in_no_class,
+        model_path=None if labeller.fitted is None else labeller.fitted.path,
+        command=status.command,
+        warnings=warnings,
+    )
+
+
+def _labeller(
+    unlabelled: list[Path],
+    sources: list[Path],
+    table: LabelTable,
+    destination: Destination,
+    effort: str,
+    encoder: EncoderChoice,
+    options: Options,
+) -> Labeller:
+    pool = load(unlabelled, replace(options.reading, class_level=None, label_column=None), "ignored")
+    brought = test_part = None
+    if sources:
+        whole = load(sources, options.reading)
+        brought = leakage.rows_to_fit(whole, None, [])
+        test_part = whole.select(~np.isin(whole.splits, brought.splits))
+        pool = pool.select(~np.isin(pool.digests, _set_aside(sources, brought, options)))
+        require(len(pool), f"Every photo of the pool has an answer in {option('labelled')}. Give other photos.")
+    photos = gather_photos(pool, brought, table, options.seed, test_part)
+    # The pool is seen by one encoder, which reads all its layers however large the pool is.
+    one_photo = photos.data.select(np.arange(1))
+    ingredients = ingredients_for(
+        "quick" if effort == "quick" else "normal", encoder, {}, one_photo, options.images, options.seed
+    )
+    ingredients.read_further(one_photo)
+    return Labeller(photos, table, ingredients.encoders[0], destination, options.seed, options.device)
+
+
+def _set_aside(sources: list[Path], brought: Collection, options: Options) -> Array:
+    """The digests of the photos that have an answer and are not learned from: test photos, and those of no class."""
+    with silenced():  # `load` has said it all
+        every = read_paths(sources, options.reading, "required")
+    return np.setdiff1d(every.digests[every.labels != UNLABELLED], brought.digests)
+
+
+def _on_disk(data: object) -> list[Path]:
+    paths = as_paths(data) or []
+    require(paths, "Labelling needs image files, to show them and to name them in a table. Give a folder of them.")
+    require(
+        not any(path.is_file() and archives.is_archive(path) for path in paths),
+        "A label table cannot point into an archive. Unpack it, and give the folder.",
+    )
+    return paths
+
+
+def _check_apart(out: Path, pools: list[Path], sources: list[Path]) -> None:
+    """The next start must read the same data, whatever has been saved in the table."""
+    for pool in pools:
+        require(
+            pool.resolve() != out.resolve(), f"{out} lists the pool. Choose another {option('out')} for the labels."
+        )
+    for source in sources:
+        require(
+            source.resolve() not in out.resolve().parents,
+            f"{out} would lie in {source}, where a table outranks the names of the class folders. "
+            f"Choose an {option('out')} outside it.",
+        )
+
+
+@contextmanager
+def _without_notes() -> Iterator[None]:
+    """The page shows the progress, and the address should stay in sight."""
+    level = logger.level
+    logger.setLevel(max(logger.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
