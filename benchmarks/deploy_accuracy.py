@@ -17,8 +17,8 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection, rows_by
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Dataset, rows_by
+from shotgap.data.images import ResizeSettings
 from shotgap.data.load import load
 from shotgap.inference.exported import feed_of
 from shotgap.learners.base import unit_length
@@ -36,7 +36,7 @@ def field_tasks(inputs: argparse.Namespace) -> list[Task]:
     return [Task(task.name, embedded(task.data)) for task in tasks_in(inputs.field)]
 
 
-def embedded(data: Collection) -> Collection:
+def embedded(data: Dataset) -> Dataset:
     """With every read-out, which `embed` gives when it writes a file."""
     with tempfile.TemporaryDirectory() as folder:
         return shotgap.embed(_photos(data), out=Path(folder) / "features.npz").collection
@@ -46,7 +46,7 @@ def with_mean(rows: dict[str, list[float]], name: str = "mean") -> dict[str, lis
     return rows | {name: np.mean(list(rows.values()), axis=0).tolist()}
 
 
-def accuracy(model: shotgap.Model, new: Collection) -> float:
+def accuracy(model: shotgap.Model, new: Dataset) -> float:
     return balanced_accuracy_score(new.labels, model.predict(new))
 
 
@@ -57,7 +57,7 @@ def int8(inputs: argparse.Namespace) -> Table:
     for task in tasks:
         new = task.data.select(np.concatenate([own[POOL:][:SCORED_IN_INT8] for own in rows_by(task.data.targets)]))
         photos = load(new.paths.tolist(), ReadOptions(), "ignored")
-        pixels = feed_of(photos, [Framing(**new.encoder["preprocessing"]["framing"])])[0]["pixels"]
+        pixels = feed_of(photos, [ResizeSettings(**new.encoder["preprocessing"]["framing"])])[0]["pixels"]
         read_outs = np.concatenate([session.run(None, {"pixels": one[None]})[-1] for one in pixels])
         output, *further = np.split(read_outs, 1 + len(new.read_outs), axis=1)
         in_int8 = replace(new, features=output, read_outs=dict(zip(new.read_outs, further, strict=True)))
@@ -86,7 +86,7 @@ def _int8_read_outs(task: Task, file: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
 
-def rotations(data: Collection, shot: int, new_from: int, parts: int = 3) -> Iterator[tuple[Collection, Collection]]:
+def rotations(data: Dataset, shot: int, new_from: int, parts: int = 3) -> Iterator[tuple[Dataset, Dataset]]:
     """The labelled and the new images, with each part of the classes left unlabelled in turn."""
     is_labelled, is_early = (
         np.isin(np.arange(len(data)), first_of_each_class(data.labels, n)) for n in (shot, new_from)
@@ -125,7 +125,7 @@ def choice(inputs: argparse.Namespace) -> Table:
     )
 
 
-def _sets_to_choose_on(inputs: argparse.Namespace) -> Iterator[tuple[str, Collection]]:
+def _sets_to_choose_on(inputs: argparse.Namespace) -> Iterator[tuple[str, Dataset]]:
     in_field = {place.name for place in (inputs.field / "objects").iterdir()}
     training = sorted(set((inputs.cifar / "splits" / "bertinetto" / "train.txt").read_text().split()) - in_field)
     from_cifar = {
@@ -142,7 +142,7 @@ def _sets_to_choose_on(inputs: argparse.Namespace) -> Iterator[tuple[str, Collec
     yield "23 products", products.select(_chose_the_score(products))
 
 
-def _chose_the_score(products: Collection) -> np.ndarray:
+def _chose_the_score(products: Dataset) -> np.ndarray:
     return np.array([Path(path).parent.parent.name in SHELVES_TO_CHOOSE_ON for path in products.paths])
 
 
@@ -175,7 +175,7 @@ def unfamiliar(inputs: argparse.Namespace) -> Table:
     return Table(title, header, cells)
 
 
-def _flagging(labelled: Collection, new: Collection) -> list[float]:
+def _flagging(labelled: Dataset, new: Dataset) -> list[float]:
     model = shotgap.fit(labelled, learner="pn").model  # no learner has a part in the flag
     is_unknown = ~np.isin(new.labels, model.classes)
     ways = [(replace(model, familiarity=None), None), (model, None), (model, 0.1)]
@@ -185,7 +185,7 @@ def _flagging(labelled: Collection, new: Collection) -> list[float]:
     return aurocs + [own[rows].mean() for own in flags for rows in (is_unknown, ~is_unknown)]
 
 
-def _products(inputs: argparse.Namespace) -> Collection:
+def _products(inputs: argparse.Namespace) -> Dataset:
     """The photos of walkthrough.py."""
     photos, rng = load(inputs.grocery, ReadOptions()), np.random.default_rng(0)
     rng.choice(photos.classes, HELD_OUT_PRODUCTS, replace=False)  # its first draw
@@ -218,5 +218,5 @@ def update(inputs: argparse.Namespace, before: int = 3, after: int = 5) -> Table
     )
 
 
-def _photos(data: Collection) -> tuple[list[str], list[str]]:
+def _photos(data: Dataset) -> tuple[list[str], list[str]]:
     return data.paths.tolist(), data.labels.tolist()

@@ -23,7 +23,7 @@ from sklearn.svm import SVC
 
 import shotgap
 from shotgap._utils.messages import percent
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.learners.base import unit_length
 from shotgap.learners.out_of_fold import support_of
 from shotgap.learners.registry import LEARNERS
@@ -35,23 +35,23 @@ from shotgap.report.figures import render
 DRAWS, SHOTS = 5, (1, 5, 10)
 BASELINE = "last layer, auto"  # what `fit` did before it read further layers
 
-Peer = Callable[[np.ndarray, Collection, np.ndarray], np.ndarray]  # labelled features, their data, new features
+Peer = Callable[[np.ndarray, Dataset, np.ndarray], np.ndarray]  # labelled features, their data, new features
 Results = dict[tuple[str, int, str], list[dict]]  # by method, shot and set, for each draw
 
 
 def our_learner(name: str) -> Peer:
-    def answer(features: np.ndarray, labelled: Collection, new: np.ndarray) -> np.ndarray:
+    def answer(features: np.ndarray, labelled: Dataset, new: np.ndarray) -> np.ndarray:
         support = support_of(unit_length(torch.from_numpy(features)), labelled, np.zeros(len(labelled), dtype=np.int64))
         return LEARNERS[name](support).predict(unit_length(torch.from_numpy(new))[None])[0].numpy()
 
     return answer
 
 
-def autogluon_head(features: np.ndarray, labelled: Collection, new: np.ndarray) -> np.ndarray:
+def autogluon_head(features: np.ndarray, labelled: Dataset, new: np.ndarray) -> np.ndarray:
     return make_pipeline(StandardScaler(), SVC(gamma="auto")).fit(features, labelled.targets).predict(new)
 
 
-def logistic_probe(features: np.ndarray, labelled: Collection, new: np.ndarray) -> np.ndarray:
+def logistic_probe(features: np.ndarray, labelled: Dataset, new: np.ndarray) -> np.ndarray:
     search = {"Cs": np.logspace(-3, 2, 6), "cv": 5}
     if len(labelled) == len(labelled.classes):  # nothing to cross-validate, so it keeps scikit-learn's default penalty
         search = {"Cs": [1.0], "cv": [(np.arange(len(labelled)),) * 2]}

@@ -16,8 +16,8 @@ from sklearn.metrics import balanced_accuracy_score
 from shotgap._utils.messages import percent
 from shotgap._utils.options.images import ImageOptions
 from shotgap.encoders.choose import choose_encoder
-from shotgap.encoders.embedding import embed
-from shotgap.encoders.probing import read_further
+from shotgap.encoders.embed import embed
+from shotgap.encoders.probe import read_further
 from shotgap.encoders.read_outs import POOLINGS
 from shotgap.pipeline import blending, evidence, fitting, mixes
 from shotgap.pipeline.augmentation import Augmentation

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection, rows_by
+from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.load import load
 
 POOL = 20
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 @dataclass(frozen=True)
 class Task:
     name: str
-    data: Collection
+    data: Dataset
 
     @property
     def scored(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from common import arguments, publish
 from field_sets import Task, tasks_in
 
 import shotgap
-from shotgap.data.collection import rows_by
+from shotgap.data.dataset import rows_by
 from shotgap.report.blocks import Table
 
 SHOTS, PHOTOS = 10, 100

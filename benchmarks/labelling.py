@@ -21,7 +21,7 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 
 from shotgap._utils.messages import percent
-from shotgap.data.collection import Collection, rows_by
+from shotgap.data.dataset import Dataset, rows_by
 from shotgap.labelling import active_learning, batches
 from shotgap.labelling.active_learning import doubt_of
 from shotgap.labelling.batches import next_batch
@@ -83,7 +83,7 @@ def clicks_for(guesses: Sequence[list[str]], truths: Sequence[str], known: set[s
 
 
 class Job:
-    def __init__(self, data: Collection, draw: int) -> None:
+    def __init__(self, data: Dataset, draw: int) -> None:
         rng = np.random.default_rng([draw, 2])
         by_class = [np.split(rng.permutation(rows), [int(POOL_SHARE * len(rows))]) for rows in rows_by(data.targets)]
         self.truth, self.scored = data.labels, np.concatenate([scored for _, scored in by_class])
@@ -125,7 +125,7 @@ class Job:
         return steps
 
 
-def measured(sets: Iterable[tuple[str, Collection]], strategies: Iterable[str], work: Path) -> dict[str, dict]:
+def measured(sets: Iterable[tuple[str, Dataset]], strategies: Iterable[str], work: Path) -> dict[str, dict]:
     results = {}
     for name, data in sets:
         file = work / f"{name}.json"

@@ -9,7 +9,7 @@ from field_sets import tasks_in
 
 import shotgap
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 
 # No class here is in a field set, or among CIFAR-FS's test classes.
@@ -24,7 +24,7 @@ GROCERY_TASKS = {
 _MOST_IMAGES = 80  # of a class, as in the field sets
 
 
-def development_sets(cifar: Path, grocery: Path, work: Path) -> Iterator[tuple[str, Collection]]:
+def development_sets(cifar: Path, grocery: Path, work: Path) -> Iterator[tuple[str, Dataset]]:
     for folder, tasks in ((cifar, CIFAR_TASKS), (grocery, GROCERY_TASKS)):
         data = load(folder, ReadOptions())
         leaves = np.array([label.rpartition("/")[2] for label in data.labels])
@@ -33,12 +33,12 @@ def development_sets(cifar: Path, grocery: Path, work: Path) -> Iterator[tuple[s
             yield name, _embedded(own.select(first_of_each_class(own.labels, _MOST_IMAGES)), work / f"{name}.npz")
 
 
-def field_sets(field: Path, work: Path) -> Iterator[tuple[str, Collection]]:
+def field_sets(field: Path, work: Path) -> Iterator[tuple[str, Dataset]]:
     for task in tasks_in(field):
         yield task.name, _embedded(task.data, work / f"{task.name}.npz")
 
 
-def _embedded(data: Collection, file: Path) -> Collection:
+def _embedded(data: Dataset, file: Path) -> Dataset:
     if not file.exists():
         shotgap.embed(data.paths.tolist(), labels=data.labels.tolist(), out=file)
     return load(file, ReadOptions())

@@ -10,8 +10,8 @@ import numpy as np
 from common import publish
 from PIL import Image, ImageOps
 
-from shotgap.data.collection import Collection
-from shotgap.data.copies.signatures import is_near_copy, signatures_of
+from shotgap.data.dataset import Dataset
+from shotgap.data.near_duplicates.signatures import is_near_duplicate, signatures_of
 from shotgap.data.sources import EncodedImages
 from shotgap.report.blocks import Table
 
@@ -36,8 +36,8 @@ def as_jpeg(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def collection(files: list[Path] | list[bytes]) -> Collection:
-    return Collection.of(EncodedImages(files), "image files")
+def collection(files: list[Path] | list[bytes]) -> Dataset:
+    return Dataset.of(EncodedImages(files), "image files")
 
 
 def halves(source: Path, rng: np.random.Generator) -> list[list[Path]]:
@@ -58,12 +58,15 @@ def measure(source: Path) -> list[str]:
     signatures = signatures_of(collection(learned[:LEARNED]))
     originals = [Image.open(file).convert("RGB") for file in learned[:COPIED]]
     trials = [*([as_jpeg(edit(image, rng)) for image in originals] for edit in EDITS.values()), new[:NEW]]
-    return [source.name, *(f"{is_near_copy(collection(files), signatures).sum()} of {len(files)}" for files in trials)]
+    return [
+        source.name,
+        *(f"{is_near_duplicate(collection(files), signatures).sum()} of {len(files)}" for files in trials),
+    ]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", help="of data sets, each with one folder for each class")
     sets = [path for folder in parser.parse_args().folders for path in sorted(folder.glob("[!_]*/"))]
-    title = f"Images left out as near-copies of up to {LEARNED} learned photos; each copy is a JPEG of quality 75"
+    title = f"Images left out as near-duplicates of up to {LEARNED} learned photos; each copy is a JPEG of quality 75"
     publish("copies-learned", Table(title, ["set", *EDITS, "new photos"], [measure(source) for source in sets]))

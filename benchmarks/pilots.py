@@ -15,10 +15,10 @@ from sklearn.metrics import balanced_accuracy_score
 import shotgap
 from shotgap._utils.options.checked import Options
 from shotgap.advice.findings import measured_gain
-from shotgap.advice.label_issues import find_suspects
+from shotgap.advice.label_issues import find_label_issues
 from shotgap.advice.pilot import pilot_of
 from shotgap.api.labelled import prepare_labelled
-from shotgap.data.collection import Collection, rows_by
+from shotgap.data.dataset import Dataset, rows_by
 from shotgap.model.inputs import embedded_blocks
 from shotgap.pipeline import blending
 
@@ -26,12 +26,12 @@ PILOT_SHOTS, FAR = (5, 10), 30
 NOISY_DRAWS, NOISE = 2, 0.1
 
 
-def error_of(model: shotgap.Model, new: Collection) -> float:
+def error_of(model: shotgap.Model, new: Dataset) -> float:
     predicted = model.logits(embedded_blocks(new, model.encoders, CPU)[1]).argmax(dim=1)
     return 1 - balanced_accuracy_score(new.targets, predicted)
 
 
-def error_after_fit(labelled: Collection, new: Collection, seed: int) -> float:
+def error_after_fit(labelled: Dataset, new: Dataset, seed: int) -> float:
     with patch.object(blending, "_MOST_DRAWS_TO_NEST", 0):  # nesting changes no prediction
         return error_of(shotgap.fit(labelled, seed=seed).model, new)
 
@@ -44,18 +44,18 @@ def far_error(task: Task, draw: int) -> float:
     return error_after_fit(labelled, task.data.select(np.setdiff1d(task.scored, more)), draw)
 
 
-def observe(data: Collection, new: Collection, seed: int) -> dict:
+def observe(data: Dataset, new: Dataset, seed: int) -> dict:
     """What diagnose sees, and the true error of the model that it is about."""
     labelled = prepare_labelled(data, "normal", None, None, Options.among({"seed": seed}))
     model, fitted = labelled.fit()
     scored = labelled.data.select(fitted.scored)
-    suspects = find_suspects(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
+    suspects = find_label_issues(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
     with torch.no_grad():
         pilot = asdict(pilot_of(labelled.data, fitted, seed))
     return {"pilot": pilot, "suspects": [one.path for one in suspects], "error": error_of(model, new)}
 
 
-def thorough_claim(data: Collection) -> dict:
+def thorough_claim(data: Dataset) -> dict:
     options = Options.among({})
     thorough, normal = (prepare_labelled(data, effort, None, None, options) for effort in ("thorough", "normal"))
     return asdict(measured_gain(normal.data, thorough.fit()[1], normal.fit()[1]))

@@ -11,7 +11,7 @@ import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.data.splits import seeded_class_split
 from shotgap.learners.base import unit_length
@@ -31,7 +31,7 @@ SHORT = {DINO: "DINOv2-small", RESNET: "ResNet-18"}
 
 
 def measure(features, labels, learners=("pn",), method=None, **sampling) -> Measurement:
-    plan = make_plan(Collection.of(features, "features", labels), EpisodeOptions(reuse=1, **sampling))
+    plan = make_plan(Dataset.of(features, "features", labels), EpisodeOptions(reuse=1, **sampling))
     draws = {LearnerAtShot(name, shot): plan.draws for name in learners for shot in plan.shots}
     job = Job({name: LEARNERS[name] for name in learners}, draws, refine=method and find_refiner(method))
     return Measurement(torch.from_numpy(features), plan, job, "")
@@ -41,7 +41,7 @@ def gain(before: Measurement, after: Measurement, point: LearnerAtShot, other: L
     return before.jackknife.difference(before.series(point) - after.series(other or point))
 
 
-def adapter(inputs, cifar: Collection) -> None:
+def adapter(inputs, cifar: Dataset) -> None:
     rows, elsewhere = [], []
     sample = cifar.select(first_of_each_class(cifar.labels, 30))
     for encoder, name in SHORT.items():
@@ -183,7 +183,7 @@ def suggestions(cifar_features: dict, labels: np.ndarray) -> None:
                 picked = pool[
                     np.array(shotgap.suggest(features[pool], count=20, random=random, seed=trial).paths, dtype=int)
                 ]
-                labelled = Collection.of(features[picked], "features", labels[picked])
+                labelled = Dataset.of(features[picked], "features", labels[picked])
                 support = support_of(unit_length(torch.from_numpy(labelled.matrix)), labelled, labelled.targets)
                 predicted = LEARNERS["auto"](support).predict(unit_length(torch.from_numpy(features[scored]))[None])
                 accuracies[trial, column] = np.mean(np.array(labelled.classes)[predicted[0]] == labels[scored])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import shotgap
 from shotgap._utils.storage.documents import Json
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.encoders.run_folder import read_run
 from shotgap.report.blocks import Table
 from shotgap.research.paper.grid import is_finished
@@ -32,9 +32,7 @@ class Tuned:
     changes: Json
 
 
-def tune_phase_2(
-    data: Collection, run: Path, work: Path, discrepancy: str, start: Json, changes: Sequence[Json]
-) -> Tuned:
+def tune_phase_2(data: Dataset, run: Path, work: Path, discrepancy: str, start: Json, changes: Sequence[Json]) -> Tuned:
     """Each change is tried in turn, on top of those that validated better."""
     kept, accuracies = {}, []
     for change in [{}, *changes]:

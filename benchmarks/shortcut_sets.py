@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 
 SHOTS, SCORED = 10, 15  # of each class
@@ -27,8 +27,8 @@ TINTS: dict[str, tuple[Tint, Tint]] = {
 class Pair:
     kind: str
     name: str
-    labelled: Collection
-    swapped: Collection
+    labelled: Dataset
+    swapped: Dataset
 
 
 def styled_pairs(pacs: Path) -> Iterator[Pair]:
@@ -67,6 +67,6 @@ def _tinted(photo: Path, tint: Tint) -> Image.Image:
         return Image.fromarray(tint(np.asarray(image.convert("RGB"), dtype=float)).clip(0, 255).astype(np.uint8))
 
 
-def _loaded(by_class: dict[str, list]) -> Collection:
+def _loaded(by_class: dict[str, list]) -> Dataset:
     labels = [name for name, photos in by_class.items() for _ in photos]
     return load([photo for photos in by_class.values() for photo in photos], ReadOptions(labels=labels))

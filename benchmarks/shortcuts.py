@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection, rows_by
+from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.load import load
 from shotgap.model.inputs import embedded_blocks
 from shotgap.report.blocks import Table
@@ -27,7 +27,7 @@ DRAWS = 5
 GROCERY_IMAGES = 16  # of each product, which all of them have
 
 
-def accuracies(labelled: Collection, new: Collection, seed: int = 0) -> list[float]:
+def accuracies(labelled: Dataset, new: Dataset, seed: int = 0) -> list[float]:
     """Of `fit`, and on the last layer of a ridge head and of the nearest labelled photo."""
     model = shotgap.fit(labelled, seed=seed).model
     known, unseen = (embedded_blocks(data, model.encoders, CPU)[1] for data in (labelled, new))
@@ -50,7 +50,7 @@ def swapped(pairs: list[Pair]) -> None:
     publish("shortcuts", Table("Accuracy with the style or colour swapped, in %", header, rows))
 
 
-def other_sets(pacs: Path, grocery: Path) -> Iterator[tuple[str, Collection]]:
+def other_sets(pacs: Path, grocery: Path) -> Iterator[tuple[str, Dataset]]:
     for style in sorted(one for one in pacs.iterdir() if one.is_dir()):
         yield f"PACS, {style.name}", load(style, ReadOptions())
     products = load(grocery, ReadOptions())
@@ -60,7 +60,7 @@ def other_sets(pacs: Path, grocery: Path) -> Iterator[tuple[str, Collection]]:
         yield f"grocery, {group.lower()}", products.select(groups == group)
 
 
-def one_label(tasks: list[Task], others: Iterator[tuple[str, Collection]]) -> None:
+def one_label(tasks: list[Task], others: Iterator[tuple[str, Dataset]]) -> None:
     splits = {
         task.name: [(task.data.select(task.labelled(1, draw)), task.data.select(task.scored)) for draw in range(DRAWS)]
         for task in tasks

@@ -11,7 +11,7 @@ from common import publish
 import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.learners.registry import LEARNERS
 from shotgap.report.blocks import Table
 from shotgap.research.analysis.engine import Job
@@ -56,7 +56,7 @@ def unit(rows: np.ndarray) -> np.ndarray:
 def decomposition(world: World, images: int, way: int | str, shot: int, seed: int) -> Decomposition:
     features, targets = world.sample(images, np.random.default_rng([seed, 1]))
     options = EpisodeOptions(way=way, shot=shot, seed=seed, episodes=300 if way == "all" else None)
-    plan, contender = make_plan(Collection.of(features, "features", targets), options), LearnerAtShot("pn", shot)
+    plan, contender = make_plan(Dataset.of(features, "features", targets), options), LearnerAtShot("pn", shot)
     job = Job({"pn": LEARNERS["pn"]}, {contender: plan.draws}, with_floor=True)
     return Measurement(torch.from_numpy(features), plan, job, "").decomposition(contender)
 

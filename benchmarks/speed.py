@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import shotgap
 from shotgap._utils.messages import count
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.learners.registry import LEARNERS
 from shotgap.report.blocks import Table
 from shotgap.research.analysis.engine import Job
@@ -116,7 +116,7 @@ def scikit_learn_task(features: np.ndarray, targets: np.ndarray, name: str, shot
     return task
 
 
-def agreement(data: Collection, name: str, shot: int | None, predict) -> float:
+def agreement(data: Dataset, name: str, shot: int | None, predict) -> float:
     """The share of equal predictions on our episodes. No `shot` means h*."""
     checked = CHECKED if shot else CHECKED // 15
     sampler = Sampler(make_plan(data, EpisodeOptions(way=5, episodes=checked, reuse=1)))
@@ -145,7 +145,7 @@ def exact_peer(name: str):
     )
 
 
-def episode_rows(data: Collection, bandwidth: float, flops: float) -> list[list[str]]:
+def episode_rows(data: Dataset, bandwidth: float, flops: float) -> list[list[str]]:
     rows, features, targets = [], data.matrix, data.targets
     for name in ("pn", "rr", "lr"):
         for shot in (1, 5):
@@ -204,7 +204,7 @@ def main() -> None:
     inputs = arguments(__doc__, "cifar")
     logging.getLogger("shotgap").setLevel(logging.ERROR)
     embedded = shotgap.embed(inputs.cifar, benchmark="cifar-fs", split="test", encoder=RESNET, image_size=64)
-    data = Collection.of(normalize(embedded.features), "features", embedded.labels)
+    data = Dataset.of(normalize(embedded.features), "features", embedded.labels)
     bandwidth, flops = limits(torch.from_numpy(data.matrix))
     parts, rows = inputs.parts or ["episodes", "training", "photos"], []
     if "episodes" in parts:

@@ -19,7 +19,7 @@ from torchvision import transforms
 import shotgap
 from shotgap._utils.options.read import ReadOptions
 from shotgap.cli.allocator import keep_freed_memory
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.data.load import load
 from shotgap.data.store import pixel_store
 from shotgap.encoders.backbones.convnet64 import convnet64
@@ -76,7 +76,7 @@ def stock_rate(file: str, workers: int) -> float:
 def training(cifar: Path, scratch: Path, flops: float) -> list[str]:
     data = load(cifar, ReadOptions(benchmark="cifar-fs"))
     data = data.select(np.arange(len(data)) % 4 == 0)  # one epoch is then STEPS steps
-    file = pixel_store(data, Framing(32), skip_bad=False)[1].path
+    file = pixel_store(data, ResizeSettings(32), skip_bad=False)[1].path
     # In its own process, which has the default allocator settings; the `train` command has its own.
     theirs = max(float(subprocess.check_output([sys.executable, __file__, file, str(workers)])) for workers in (0, 1))
 

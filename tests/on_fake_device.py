@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 import shotgap
 from shotgap.api import demo, label
 from shotgap.cli import app
-from shotgap.data.collection import UNLABELLED
-from shotgap.encoders import choose, probing
+from shotgap.data.dataset import UNLABELLED
+from shotgap.encoders import choose, probe
 from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
@@ -74,7 +74,7 @@ def prepare():
     choose.DEFAULT_ENCODER, efforts.SECOND_ENCODER = "dinov2", "siglip"
     fitting.HEADS = ("lda@0.1",)
     augmentation.VIEWS = updating.VIEWS = augmentation.VIEWS[2:]
-    probing.usual_read_outs = lambda _: ("spread@1", "core@2")
+    probe.usual_read_outs = lambda _: ("spread@1", "core@2")
 
     label.serving = as_its_page_would
     train, diagnose = demo.train, demo.diagnose

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import shotgap
-from shotgap.encoders import embedding, sharing
+from shotgap.encoders import distributed, embed
 from shotgap.research.training import loop
 from shotgap.research.training.examples import Examples
 
@@ -46,7 +46,7 @@ loop.SECONDS_BETWEEN_CHECKPOINTS = 0
 
 def embed_on_separate_machines():
     """Each rank has a cache of its own. The second pass finds everything in rank 0's."""
-    rank, connect, embed_batches = os.environ["RANK"], sqlite3.connect, embedding.embed_batches
+    rank, connect, embed_batches = os.environ["RANK"], sqlite3.connect, embed.embed_batches
     passes = []
 
     def watched_connect(*arguments, **options):
@@ -57,7 +57,7 @@ def embed_on_separate_machines():
         passes[-1]["embedded"] += len(rows)
         return embed_batches(read, inputs, rows)
 
-    sqlite3.connect, embedding.embed_batches, sharing._IMAGES_PER_ROUND = watched_connect, watched_embed, 50
+    sqlite3.connect, embed.embed_batches, distributed._IMAGES_PER_ROUND = watched_connect, watched_embed, 50
     os.environ["SHOTGAP_CACHE"] = str(folder / f"cache-{rank}")
     for _ in range(2):
         passes.append({"databases": 0, "embedded": 0})

@@ -13,7 +13,7 @@ from PIL import Image
 from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import collected_warnings
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.encoders.batches import StoredInputs
 from shotgap.research.training.examples import Examples
@@ -39,9 +39,9 @@ def with_nuisance(classes, size, width=32, seed=0):
     return features, labels
 
 
-def collection(sizes, groups=None, **options):
+def dataset_of(sizes, groups=None, **options):
     features, labels = clusters(sizes, **options)
-    return Collection.of(features, "features", labels, groups=groups)
+    return Dataset.of(features, "features", labels, groups=groups)
 
 
 def picture(kind, number, size=16, noise=40):
@@ -79,7 +79,7 @@ def write_tree(root, paths):
 
 
 def read(data, **reading):
-    """The collection, and its warnings as one text."""
+    """The dataset, and its warnings as one text."""
     with collected_warnings() as warnings:
         return load(data, ReadOptions(**reading)), "\n".join(warnings)
 

@@ -6,17 +6,17 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import test_encoders
-from samples import collection, picture, write_classes
+from samples import dataset_of, picture, write_classes
 
 import shotgap
-from shotgap.encoders import probing
+from shotgap.encoders import probe
 from shotgap.encoders.read_outs import POOLINGS, varied_few
 from shotgap.pipeline import augmentation
 from shotgap.pipeline.augmentation import augmentation_for
 
 
 def distinct(sizes):
-    data = collection(sizes)
+    data = dataset_of(sizes)
     return replace(data, digests=np.random.default_rng(0).permutation(len(data)))
 
 
@@ -45,7 +45,7 @@ def test_one_image_past_the_limit_costs_one_read_out(tmp_path, monkeypatch):
     test_encoders.save_family("dinov2", tmp_path / "source")
     photos, counts = write_classes(tmp_path / "photos", 2, 10), []
     for limit in (20, 19, 10):
-        monkeypatch.setattr(probing, "IMAGES_WITH_EVERY_READ_OUT", limit)
+        monkeypatch.setattr(probe, "IMAGES_WITH_EVERY_READ_OUT", limit)
         counts.append(len(shotgap.fit(photos, encoder=tmp_path / "source", effort="quick").model.encoder.read_outs))
     assert counts[0] >= 5
     assert counts[1:] == [counts[0] - 1, counts[0] // 2]

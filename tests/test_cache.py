@@ -21,9 +21,9 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.storage.cache import Entry, shelf, shelf_sizes, trim_cache
 from shotgap._utils.storage.documents import write_tensors
 from shotgap.data import archives, survey
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.data.store import pixel_store
-from shotgap.encoders import embedding
+from shotgap.encoders import embed
 from shotgap.encoders.cache import open_cache
 from shotgap.encoders.choose import choose_encoder
 
@@ -49,9 +49,9 @@ def folder(tmp_path):
 @pytest.fixture
 def embedded_rows(monkeypatch):
     """How many images each call had to embed."""
-    counts, embed_batches = [], embedding.embed_batches
+    counts, embed_batches = [], embed.embed_batches
     monkeypatch.setattr(
-        embedding, "embed_batches", lambda *arguments: (counts.append(len(arguments[2])), embed_batches(*arguments))[1]
+        embed, "embed_batches", lambda *arguments: (counts.append(len(arguments[2])), embed_batches(*arguments))[1]
     )
     return counts
 
@@ -61,11 +61,11 @@ def features_of(data, **options):
 
 
 def pixels_of(data):
-    return pixel_store(data, Framing(16), skip_bad=False)[1][:].tolist()
+    return pixel_store(data, ResizeSettings(16), skip_bad=False)[1][:].tolist()
 
 
 def embed_loaded(data, skip_bad=False):
-    return embedding.embed(data, choose_encoder("pixels", data, ImageOptions(16)), torch.device("cpu"), skip_bad)
+    return embed.embed(data, choose_encoder("pixels", data, ImageOptions(16)), torch.device("cpu"), skip_bad)
 
 
 @under_damage
@@ -231,7 +231,7 @@ def test_neither_the_limit_nor_clearing_removes_the_users_own_files(folder, empt
 def test_what_is_in_use_stays_and_crowds_nothing_out_if_it_is_too_large(folder, empty_cache, monkeypatch, room_for_two):
     archive = shutil.make_archive(folder, "zip", folder)
     data = read(archive)[0]
-    store = pixel_store(data, Framing(128), skip_bad=False)[1]
+    store = pixel_store(data, ResizeSettings(128), skip_bad=False)[1]
     add("features", "small")
     assert "small" in held(empty_cache)
     monkeypatch.setenv("SHOTGAP_CACHE_GB", "0")

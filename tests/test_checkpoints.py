@@ -31,8 +31,8 @@ WIDE = Image.fromarray(picture(1, 0, 160)[:117])
 
 
 def prepared(image, statistics, crop=None):
-    framing = [transforms.Resize(92), transforms.CenterCrop(crop)] if crop else []
-    return transforms.Compose([*framing, transforms.ToTensor(), transforms.Normalize(*statistics)])(image)[None]
+    resize_settings = [transforms.Resize(92), transforms.CenterCrop(crop)] if crop else []
+    return transforms.Compose([*resize_settings, transforms.ToTensor(), transforms.Normalize(*statistics)])(image)[None]
 
 
 def assert_features(image, encoder, expected, **options):

@@ -9,7 +9,7 @@ import torch
 from scipy import stats
 
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.research.episodes.plan import make_plan
 from shotgap.research.episodes.sampler import Sampler
 from shotgap.research.paper import collect
@@ -19,7 +19,7 @@ from shotgap.research.paper.grid import Grid, within_over_between
 from shotgap.research.paper.lookup import Results
 
 CLASSES = 20
-DATA = Collection.of(np.zeros((CLASSES * 30, 2), np.float32), "features", np.arange(CLASSES).repeat(30).astype(str))
+DATA = Dataset.of(np.zeros((CLASSES * 30, 2), np.float32), "features", np.arange(CLASSES).repeat(30).astype(str))
 PLAN, BASE_PLAN = (make_plan(DATA, EpisodeOptions(way=5, shot=(1, 5), episodes=400, reuse=1, seed=n)) for n in (0, 1))
 OF_BASE_CLASSES = ("base_discrepancy", "bound")
 USUAL = {"error": 0.35, "floor": 0.1, "discrepancy": 0.3, "base_discrepancy": 0.2, "bound": 3.0, "tightness": 2.0}

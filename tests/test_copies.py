@@ -58,7 +58,7 @@ def test_edited_copies_are_grouped_photo_by_photo(tmp_path, edits):
     assert "separate_copies=True" in warnings
     apart, warnings = read(tmp_path, separate_copies=True)
     assert apart.group_ids is None
-    assert "flatters the scores" in warnings
+    assert "inflates the scores" in warnings
 
 
 @pytest.mark.parametrize("template", [0, 0.8])

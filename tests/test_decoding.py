@@ -15,9 +15,9 @@ from test_images import SCENE, distance, saved
 
 import shotgap
 from shotgap._utils.messages import collected_warnings
-from shotgap.data.collection import Collection, chained
+from shotgap.data.dataset import Dataset, chained
 from shotgap.data.folders import is_image
-from shotgap.data.images import Framing, UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
+from shotgap.data.images import ResizeSettings, UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
 from shotgap.data.raw import has_developed_twin
 from shotgap.data.sources import source_of
 from shotgap.data.store import pixel_digests, pixel_store
@@ -241,13 +241,13 @@ def test_a_raw_file_gives_its_largest_preview_or_is_refused(tmp_path, kind):
 
 def test_no_store_mixes_up_the_decodings_and_ordinary_images_keep_their_key(empty_cache):
     files, in_memory = [saved(SCENE, "PNG"), WIDE_FILE], [IN_WIDE, Image.open(io.BytesIO(WIDE_FILE))]
-    data = chained([Collection.of(source_of(items), "images") for items in (files, in_memory)])
-    old, new = Framing(16), Framing(16, decoding=2)
+    data = chained([Dataset.of(source_of(items), "images") for items in (files, in_memory)])
+    old, new = ResizeSettings(16), ResizeSettings(16, decoding=2)
     assert data.digests[2] == data.digests[3]
     assert (pixel_digests(data, old) == data.digests).all()
     assert (pixel_digests(data, new) == data.digests).tolist() == [True, False, True, False]
-    for row, framing, expected in ((1, old, IN_WIDE), (1, new, SCENE), (2, new, IN_WIDE), (3, new, SCENE)):
-        pixels = pixel_store(data.select(np.array([row])), framing, skip_bad=False)[1][0]
+    for row, resize_settings, expected in ((1, old, IN_WIDE), (1, new, SCENE), (2, new, IN_WIDE), (3, new, SCENE)):
+        pixels = pixel_store(data.select(np.array([row])), resize_settings, skip_bad=False)[1][0]
         assert distance(Image.fromarray(pixels), new.apply(expected)) < 1
 
 
@@ -274,7 +274,7 @@ def test_a_new_model_corrects_and_an_updated_one_keeps_its_decoding(tmp_path):
     (tmp_path / "old" / "model.json").write_text(json.dumps(document))
     shotgap.fit([tmp_path / "old", write_classes(tmp_path / "more", 3, 4)], out=tmp_path / "updated")
     updated = shotgap.load(tmp_path / "updated")
-    assert updated.framing.decoding == 1
+    assert updated.resize_settings.decoding == 1
     assert updated.encoder.fingerprints() == shotgap.load(tmp_path / "new").encoder.fingerprints()
 
 

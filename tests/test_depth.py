@@ -75,7 +75,7 @@ def test_a_model_keeps_the_range_of_its_data(tmp_path, cli, convert):
             Image.fromarray(convert(frame(number, kind))).save(tmp_path / "data" / kind / f"{number}.tif")
     assert shotgap.fit(tmp_path / "data", encoder="pixels", out=tmp_path / "model").accuracy.mean == 1
     model = shotgap.load(tmp_path / "model")
-    black, white = model.encoder.backbone.preprocessing.framing.value_range
+    black, white = model.encoder.backbone.preprocessing.resize_settings.value_range
     assert convert(np.array(15_900)) < black < white <= convert(np.array(16_400))
     for kind in ("cool", "warm"):
         new = convert(with_pixel(frame(99, kind), 60_000))
@@ -104,7 +104,7 @@ def test_a_float_image_that_passes_1_does_not_turn_black_in_silence(tmp_path):
     Image.fromarray((RAMP * 1.02).astype(np.float32)).save(tmp_path / "new.tif")
     of_files = shotgap.fit(tmp_path / "data", encoder="pixels").model
     of_photos = shotgap.fit([RAMP, RAMP.T], ["down", "across"], encoder="pixels").model
-    assert of_files.encoder.backbone.preprocessing.framing.value_range == (0, 1)
+    assert of_files.encoder.backbone.preprocessing.resize_settings.value_range == (0, 1)
     for new in (tmp_path / "new.tif", [RAMP * 1.02]):
         assert of_files.predict(new) == ["down"]
         np.testing.assert_allclose(of_photos.predict_proba(new), of_photos.predict_proba([RAMP]), atol=0.02)

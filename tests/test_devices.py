@@ -12,7 +12,7 @@ import numpy as np
 import on_fake_device
 import pytest
 import torch
-from samples import collection, picture
+from samples import dataset_of, picture
 
 import shotgap
 from shotgap import InputError
@@ -116,7 +116,7 @@ def test_chunks_shrink_with_the_free_memory(monkeypatch):
         monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: kept_for_reuse + 5)
         monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 5)
         features = type("OnGpu", (list,), {"device": CUDA, "shape": (0, 400)})()
-        classifiers = EpisodeClassifiers(features, SimpleNamespace(plan=collection([1])), {})
+        classifiers = EpisodeClassifiers(features, SimpleNamespace(plan=dataset_of([1])), {})
         return batch_size(SimpleNamespace(image_size=224, device=CUDA)), classifiers.runs(10**6, 25)[0].stop
 
     assert chunks(80 << 30) == chunks(40 << 30) == (119, 26843)

@@ -14,8 +14,8 @@ from samples import picture
 import shotgap
 from shotgap import InputError
 from shotgap._utils.messages import collected_warnings
-from shotgap.data.images import Framing
-from shotgap.encoders import pretrained, transformers_loading
+from shotgap.data.images import ResizeSettings
+from shotgap.encoders import pretrained, transformers_files
 from shotgap.encoders.dinov2 import Dinov2
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing
@@ -120,7 +120,9 @@ def test_a_family_gives_its_own_librarys_feature_when_new_known_and_stored(tmp_p
     assert not new.warnings
     # Resizing in torchvision and in Pillow can differ by one grey level.
     np.testing.assert_allclose(known, expected, atol=0.03 * np.abs(expected[0] - expected[1]).max())
-    pixels = torch.tensor(np.stack([model.encoder.backbone.preprocessing.framing.apply(photo) for photo in photos]))
+    pixels = torch.tensor(
+        np.stack([model.encoder.backbone.preprocessing.resize_settings.apply(photo) for photo in photos])
+    )
     np.testing.assert_allclose(model.encoder(pixels).detach(), known, atol=1e-4 * np.abs(known).max())
     np.testing.assert_allclose(stored, known, atol=1e-4 * np.abs(known).max())
 
@@ -153,8 +155,8 @@ def test_what_was_made_under_an_earlier_rule_keeps_it_and_shares_no_features(tmp
     with monkeypatch.context() as earlier:  # it believed the settings, and took the first token
         earlier.setattr("shotgap.encoders.findings._RULES", 0)
         earlier.setattr(pretrained, "matched_to", lambda _, declared: (declared, None))
-        earlier.setattr(transformers_loading, "_pooling_layer", lambda _: None)
-        earlier.setattr(transformers_loading, "_lacks_class_token", lambda _: False)
+        earlier.setattr(transformers_files, "_pooling_layer", lambda _: None)
+        earlier.setattr(transformers_files, "_lacks_class_token", lambda _: False)
         wrong = shotgap.embed(photos, **options, out=tmp_path / "wrong.npz").features
         model = shotgap.fit(LABELLED, learner="pn", effort="quick", out=tmp_path / "model", **options).model
         answers = model.predict_proba(photos)
@@ -202,18 +204,18 @@ def test_a_processor_that_cannot_be_matched_is_named_every_time(tmp_path):
     ("change", "difference"), [(np.sqrt, "changes colours"), (lambda values: values[:, ::-1], "frames images")]
 )
 def test_the_check_notices_what_it_cannot_follow(change, difference):
-    plain = Preprocessing(Framing(32, "crop", crop_from=32), (0, 0, 0), (1, 1, 1))
+    plain = Preprocessing(ResizeSettings(32, "crop", crop_from=32), (0, 0, 0), (1, 1, 1))
 
     def process(image):
-        return change(np.moveaxis(plain.framing.apply(image), 2, 0) / 255)
+        return change(np.moveaxis(plain.resize_settings.apply(image), 2, 0) / 255)
 
     assert matched_to(process, plain)[1].startswith(difference)
 
 
 def test_the_check_notices_a_processor_that_keeps_each_size():
-    declared = Preprocessing(Framing(32))
+    declared = Preprocessing(ResizeSettings(32))
     matched, difference = matched_to(lambda image: np.moveaxis(np.asarray(image), 2, 0) / 255, declared)
-    assert matched == Preprocessing(Framing(32), (0, 0, 0), (1, 1, 1))
+    assert matched == Preprocessing(ResizeSettings(32), (0, 0, 0), (1, 1, 1))
     assert difference.startswith("frames images")
 
 

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from make_stored import LABELLED, NEW, save_source
-from samples import clusters, collection
+from samples import clusters, dataset_of
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
@@ -70,7 +70,7 @@ def test_the_blend_leans_on_the_read_out_that_tells_the_classes_apart(telling):
         name: signal if name == telling else rng.normal(size=(440, 16))
         for name in ("output", "mean_3", "spread_3", "core_3")
     }
-    data = collection([10] * 4)
+    data = dataset_of([10] * 4)
     fitted = fitted_on(data, blocks_of(**{name: rows[known] for name, rows in matrices.items()}))
     new = torch.cat([block.rows for block in blocks_of(**matrices)], dim=1)[~known]
     targets = np.arange(440) // 110
@@ -94,7 +94,7 @@ def lit_by_class(shots, is_swapped, seed):
 
 @pytest.mark.parametrize("shots", [1, 2, 4, 10, 60])
 def test_early_layers_that_avoid_no_mistake_get_no_weight(shots):
-    fitted = fitted_on(collection([shots] * 2), lit_by_class(shots, False, 0)[0])
+    fitted = fitted_on(dataset_of([shots] * 2), lit_by_class(shots, False, 0)[0])
     swapped, targets = lit_by_class(100, True, 1)
     assert np.mean(fitted.predict(torch.cat([block.rows for block in swapped], dim=1)).numpy() == targets) > 0.97
     assert fitted.blend is None
@@ -106,7 +106,7 @@ def test_early_layers_earn_their_place_from_two_labels_a_class():
         blocks = blocks_of(
             output=rng.normal(size=(208, 16)), mean_1=np.eye(16)[targets] + rng.normal(0, 0.05, (208, 16))
         )
-        fitted = fitted_on(collection([2] * 4), [replace(block, rows=block.rows[known]) for block in blocks])
+        fitted = fitted_on(dataset_of([2] * 4), [replace(block, rows=block.rows[known]) for block in blocks])
         accuracies.append(
             np.mean(fitted.predict(torch.cat([block.rows for block in blocks], dim=1)).numpy() == targets)
         )
@@ -115,7 +115,7 @@ def test_early_layers_earn_their_place_from_two_labels_a_class():
 
 @pytest.mark.parametrize(("avoided", "share"), [(0, 0), (1, 0.5), (2, 0.75), (3, 0.875)])
 def test_further_layers_get_a_share_by_the_mistakes_that_they_avoid(avoided, share):
-    data, blocks = collection([50, 50]), blocks_of(output=np.eye(2), mean_1=np.eye(2))
+    data, blocks = dataset_of([50, 50]), blocks_of(output=np.eye(2), mean_1=np.eye(2))
     candidates = [Candidate(mix, (), "pn") for mix in mixes_of(blocks, ())[:2]]
     sure = torch.eye(2)[data.targets]
     unsure = sure * torch.logspace(-3, 0, 100)[:, None]  # so that by likelihood alone, the rival would take all
@@ -127,7 +127,7 @@ def test_further_layers_get_a_share_by_the_mistakes_that_they_avoid(avoided, sha
 def test_one_label_a_class_gives_a_ridge_head_on_the_last_layer():
     rng = np.random.default_rng(0)
     blocks = blocks_of(output=rng.normal(size=(305, 16)), mean_1=rng.normal(size=(305, 16)))
-    fitted = fitted_on(collection([1] * 5), [replace(block, rows=block.rows[:5]) for block in blocks])
+    fitted = fitted_on(dataset_of([1] * 5), [replace(block, rows=block.rows[:5]) for block in blocks])
     reference = Ridge(fit_intercept=False).fit(blocks[0].rows[:5], np.eye(5)).predict(blocks[0].rows[5:])
     new = torch.cat([block.rows[5:] for block in blocks], dim=1)
     assert fitted.predict(new).tolist() == reference.argmax(axis=1).tolist()
@@ -135,7 +135,7 @@ def test_one_label_a_class_gives_a_ridge_head_on_the_last_layer():
 
 def test_neither_views_nor_choosing_flatter_the_accuracy():
     """The labels are noise, and every view all but repeats its image."""
-    data, means = collection([6] * 5), []
+    data, means = dataset_of([6] * 5), []
     for seed in range(8):
         rng = np.random.default_rng(seed)
         matrices = {
@@ -255,7 +255,7 @@ def test_quick_halves_the_side(tiny, tmp_path):
     file = tmp_path / "dinov2" / "preprocessor_config.json"
     file.write_text(file.read_text().replace(": 8", ": 224"))
     model = shotgap.fit(LABELLED[0][::10], LABELLED[1][::10], encoder="dinov2", effort="quick").model
-    assert (model.encoder.backbone.preprocessing.framing.size, set(tiny)) == (112, {112})
+    assert (model.encoder.backbone.preprocessing.resize_settings.size, set(tiny)) == (112, {112})
 
 
 def test_fit_embeds_nothing_that_diagnose_has(tiny):

@@ -1,4 +1,4 @@
-"""Ways in which combining inputs and outputs could lose data, misread it, or flatter a score."""
+"""Ways in which combining inputs and outputs could lose data, misread it, or inflate a score."""
 
 import shutil
 

@@ -10,7 +10,7 @@ from hypothesis import example, given, strategies as st
 from PIL import Image
 from samples import picture, read, write_classes
 
-from shotgap.data.images import Framing, UnreadableImageError, decode
+from shotgap.data.images import ResizeSettings, UnreadableImageError, decode
 
 SCENE = Image.fromarray(picture(1, 0, size=64, noise=0)[:48])
 
@@ -164,10 +164,10 @@ def test_a_huge_image_is_refused_from_its_header(side):
 def test_only_crop_loses_the_edge_of_a_wide_photo(rule, keeps_edge):
     wide = np.zeros((30, 120, 3), dtype=np.uint8)
     wide[:, :12, 0] = 255
-    framed = Framing(32, rule).apply(Image.fromarray(wide))
+    framed = ResizeSettings(32, rule).apply(Image.fromarray(wide))
     assert framed.shape == (32, 32, 3)
     assert (framed[..., 0].max() > 200) == keeps_edge
-    assert Framing(32, rule).apply(Image.new("RGB", (900, 1))).shape == (32, 32, 3)
+    assert ResizeSettings(32, rule).apply(Image.new("RGB", (900, 1))).shape == (32, 32, 3)
 
 
 @given(st.integers(1, 90), st.integers(1, 90), st.sampled_from([1, 7, 10, 33, 224, 2048]))
@@ -179,4 +179,4 @@ def test_padding_keeps_the_pixels_that_stored_models_were_fitted_on(width, heigh
     left, top = (size - columns) // 2, (size - rows) // 2
     expected = np.full((size, size, 3), 128, dtype=np.uint8)
     expected[top : top + rows, left : left + columns] = image.resize((columns, rows), Image.Resampling.BICUBIC)
-    np.testing.assert_array_equal(Framing(size, "pad").apply(image), expected)
+    np.testing.assert_array_equal(ResizeSettings(size, "pad").apply(image), expected)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing
@@ -24,7 +24,7 @@ def test_merging_changes_each_layer_by_a_low_rank_and_keeps_the_features(name):
     network = timm.create_model(name, num_classes=0)
     before = {key: value.clone() for key, value in network.state_dict().items()}
     backbone, pixels = (
-        Backbone(network, {"kind": "timm"}, Preprocessing(Framing(160))),
+        Backbone(network, {"kind": "timm"}, Preprocessing(ResizeSettings(160))),
         torch.rand(2, 160, 160, 3) * 255,
     )
     body = LowRank(backbone, 2, 0).train()

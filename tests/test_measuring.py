@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies as st
-from samples import clusters, collection, with_nuisance
+from samples import clusters, dataset_of, with_nuisance
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.utils.class_weight import compute_sample_weight
@@ -23,7 +23,7 @@ from shotgap.research.episodes.shuffle import NO_ROW
 
 @pytest.mark.parametrize("protocol", ["held-out", "paper"])
 def test_the_decomposition_equals_a_plain_loop(protocol):
-    data = collection([10, 14, 25, 12, 30, 11], noise=2)
+    data = dataset_of([10, 14, 25, 12, 30, 11], noise=2)
     options = {"way": 3, "shot": 2, "episodes": 60, "query": 4, "protocol": protocol}
     plan, features = make_plan(data, EpisodeOptions(**options)), normalize(data.matrix)
     sampler, cells = Sampler(plan), []
@@ -106,7 +106,7 @@ def test_the_in_sample_floor_flatters_and_the_held_out_one_does_not():
 
 
 def test_the_class_jackknife_equals_its_formula():
-    sampler = Sampler(make_plan(collection([6] * 10), EpisodeOptions(way=3, episodes=400, reuse=1)))
+    sampler = Sampler(make_plan(dataset_of([6] * 10), EpisodeOptions(way=3, episodes=400, reuse=1)))
     rng = np.random.default_rng(0)
     values = rng.uniform(0, 0.2, 10)[sampler.classes].sum(axis=1) + rng.normal(0, 0.05, 400)
     without = [values[~(sampler.classes == name).any(axis=1)] for name in range(10)]
@@ -118,7 +118,7 @@ def test_the_class_jackknife_equals_its_formula():
 
 
 def test_a_replicate_never_sees_its_deleted_images():
-    data = collection([12] * 3)
+    data = dataset_of([12] * 3)
     plan = make_plan(data, EpisodeOptions(episodes=20, shot=3))
     job = Job({"lda": LEARNERS["lda"]}, {LearnerAtShot("lda", 3): plan.draws}, with_floor=True)
     deleted = Measurement(torch.tensor(data.matrix), plan, job, "").jackknife.deletions[0]
@@ -145,7 +145,7 @@ def test_groups_remove_the_flattery_of_near_duplicates():
         shotgap.evaluate(features, groups=np.arange(180) // 6, **options),
     )
     assert leaky.results[0].accuracy.mean > 0.8
-    assert "flatters the scores" in leaky.warnings[0]
+    assert "inflates the scores" in leaky.warnings[0]
     assert "180 images are copies or near-duplicates of 30 photos" in unasked.warnings[0]
     for honest in (unasked, grouped):
         assert honest.results[0].accuracy.low < 1 / 3 < honest.results[0].accuracy.high

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from machined_parts import part
 from PIL import Image, ImageOps
-from samples import collection
+from samples import dataset_of
 from test_copies import photo
 
 import shotgap
 from shotgap import InputError
 from shotgap._utils.messages import collected_warnings
 from shotgap._utils.options.selection import SelectionOptions
-from shotgap.data.collection import Collection
-from shotgap.data.copies.signatures import SIGNATURE_BYTES, is_near_copy, signatures_of
+from shotgap.data.dataset import Dataset
 from shotgap.data.leakage import History, select_scorable
+from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES, is_near_duplicate, signatures_of
 from shotgap.data.sources import EncodedImages
 
 
@@ -39,7 +39,7 @@ def saved(images, kind="PNG", **options):
     files = [io.BytesIO() for _ in images]
     for image, file in zip(images, files, strict=True):
         image.save(file, kind, **options)
-    return Collection.of(EncodedImages([file.getvalue() for file in files]), "image files")
+    return Dataset.of(EncodedImages([file.getvalue() for file in files]), "image files")
 
 
 def copies_of(images):
@@ -60,16 +60,16 @@ def copies_of(images):
 def test_copies_are_known_and_other_photos_are_not(make):
     images = [make(seed) for seed in range(28)]
     signatures = signatures_of(saved(images[:16]))
-    assert is_near_copy(copies_of(images), signatures).tolist() == [True] * len(EDITS)
-    assert not is_near_copy(saved(images[16:]), signatures).any()
-    assert not is_near_copy(saved(images[16:20]), signatures[:2]).any()
+    assert is_near_duplicate(copies_of(images), signatures).tolist() == [True] * len(EDITS)
+    assert not is_near_duplicate(saved(images[16:]), signatures).any()
+    assert not is_near_duplicate(saved(images[16:20]), signatures[:2]).any()
 
 
 def test_a_copy_is_found_among_thousands_and_where_the_model_learned_copies_too():
     images = [photo(seed) for seed in range(len(EDITS))]
     others = np.random.default_rng(0).integers(0, 256, (5000, SIGNATURE_BYTES), dtype=np.uint8)
     signatures = np.concatenate([others, *[signatures_of(saved(images))] * 8])
-    assert is_near_copy(copies_of(images), signatures).all()
+    assert is_near_duplicate(copies_of(images), signatures).all()
 
 
 def test_near_copies_are_left_out_and_counted_as_identical_files_are(caplog):
@@ -77,14 +77,14 @@ def test_near_copies_are_left_out_and_counted_as_identical_files_are(caplog):
     history = History(learned.digests, signatures=signatures_of(learned))
     data = saved([photo(0), ImageOps.mirror(photo(1)), photo(10), cropped(photo(2), 0.04, 0.04, 0, 0), photo(11)])
     with caplog.at_level("INFO", "shotgap"):
-        scored, flattery = select_scorable(data, [history], SelectionOptions())
-    assert (scored.paths.tolist(), flattery.includes_learned) == (["2", "4"], False)
+        scored, leaks = select_scorable(data, [history], SelectionOptions())
+    assert (scored.paths.tolist(), leaks.includes_learned) == (["2", "4"], False)
     assert caplog.text.count("Found 2 near-duplicates of learned photos: 1, 3.") == 1
     assert "leave out 3 images that were learned from" in caplog.text
 
     with collected_warnings() as warnings:
-        scored, flattery = select_scorable(data, [history], SelectionOptions(include_learned=True))
-    assert (len(scored), flattery.includes_learned) == (5, True)
+        scored, leaks = select_scorable(data, [history], SelectionOptions(include_learned=True))
+    assert (len(scored), leaks.includes_learned) == (5, True)
     assert "include 3 images that were learned from" in warnings[0]
     with pytest.raises(InputError, match="Every one of these images was learned from"):
         select_scorable(data.select(np.array([1, 3])), [history], SelectionOptions())
@@ -102,12 +102,12 @@ def test_a_model_its_update_and_its_onnx_file_score_no_near_copy(tmp_path):
 
 def test_features_blank_images_and_unreadable_files_match_nothing():
     blank = saved([Image.new("L", (80, 80), level) for level in (0, 200)])
-    odd = Collection.of(EncodedImages([*blank.images.files, b"not an image"]), "image files")
+    odd = Dataset.of(EncodedImages([*blank.images.files, b"not an image"]), "image files")
     signatures = signatures_of(odd)
     assert signatures.any(axis=1).tolist() == [True, True, False]
-    assert not is_near_copy(odd, signatures).any()
-    assert signatures_of(collection([2, 2])).shape == (0, SIGNATURE_BYTES)
-    assert not replace(History(), signatures=signatures).learned_from(collection([2, 2])).any()
+    assert not is_near_duplicate(odd, signatures).any()
+    assert signatures_of(dataset_of([2, 2])).shape == (0, SIGNATURE_BYTES)
+    assert not replace(History(), signatures=signatures).learned_from(dataset_of([2, 2])).any()
 
 
 def test_a_signature_stays_as_models_have_stored_it():

@@ -62,7 +62,7 @@ def test_the_pixels_are_the_files_at_28_and_turned_anticlockwise(omniglot):
 
 
 def test_training_and_measuring_follow_the_protocol(omniglot, run, tmp_path):
-    assert (run.recipe["flip"], run.encoder.backbone.preprocessing.framing.size) == (False, 28)
+    assert (run.recipe["flip"], run.encoder.backbone.preprocessing.resize_settings.size) == (False, 28)
     assert "mirror" not in " ".join(run.warnings)
     assert [len(names) for names in run.encoder.history.class_split.values()] == [20, 8, 8]
     episodes = {"shot": 1, "episodes": 20}

@@ -15,8 +15,8 @@ from samples import picture, write_classes
 
 import shotgap
 from shotgap import InputError
-from shotgap.data.collection import Collection
-from shotgap.data.images import PAD_COLOUR, Framing
+from shotgap.data.dataset import Dataset
+from shotgap.data.images import PAD_COLOUR, ResizeSettings
 from shotgap.data.sources import EncodedImages
 from shotgap.inference.exported import feed_of
 
@@ -72,17 +72,17 @@ def test_the_program_in_the_docs_answers_as_predict_does(made, awkward, capsys):
 
 
 @pytest.mark.parametrize(
-    "framing",
+    "resize_settings",
     [
-        Framing(16),
-        Framing(17, "pad", "bilinear", decoding=2),
-        Framing(16, "crop", crop_from=19, value_range=(100, 3000), decoding=2),
-        Framing(16, "crop", "lanczos", crop_from=19, crop_rounds_down=True),
+        ResizeSettings(16),
+        ResizeSettings(17, "pad", "bilinear", decoding=2),
+        ResizeSettings(16, "crop", crop_from=19, value_range=(100, 3000), decoding=2),
+        ResizeSettings(16, "crop", "lanczos", crop_from=19, crop_rounds_down=True),
     ],
 )
-def test_the_program_in_the_docs_follows_every_framing(made, awkward, framing):
-    program, rule = run_program(made / "model.onnx", awkward[0]), asdict(framing) | {"pad_colour": PAD_COLOUR}
-    expected = feed_of(Collection.of(EncodedImages(awkward), "files"), [framing])[0]["pixels"]
+def test_the_program_in_the_docs_follows_every_framing(made, awkward, resize_settings):
+    program, rule = run_program(made / "model.onnx", awkward[0]), asdict(resize_settings) | {"pad_colour": PAD_COLOUR}
+    expected = feed_of(Dataset.of(EncodedImages(awkward), "files"), [resize_settings])[0]["pixels"]
     for photo, pixels in zip(awkward, expected, strict=True):
         np.testing.assert_array_equal(program["framed"](program["read"](photo, rule), rule), pixels, photo.name)
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize, scale
 
 import shotgap
 from shotgap import InputError
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.pretrained import load_pretrained
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from make_stored import BLOCKS, LABELLED, NEW, save_source
-from samples import clusters, collection, read
+from samples import clusters, dataset_of, read
 from sklearn.preprocessing import normalize
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -67,7 +67,7 @@ def accuracy_with(shot, seed, vectors_of, monkeypatch):
     """Of eight classes, where `vectors_of` makes the text vectors from the true class means."""
     features, _ = clusters([110] * 8, width=32, noise=2.0, seed=seed)
     rows, targets = torch.tensor(normalize(features)), np.arange(880) // 110
-    known, data = np.arange(880) % 110 < shot, collection([shot] * 8)
+    known, data = np.arange(880) % 110 < shot, dataset_of([shot] * 8)
     blocks, prior = [Block(0, "output", rows[known])], None
     if vectors_of is not None:
         monkeypatch.setattr(names, "reads_text", lambda _: True)

@@ -5,7 +5,7 @@ from samples import picture, read
 
 from shotgap._utils.options.images import ImageOptions
 from shotgap.encoders.choose import choose_encoder
-from shotgap.encoders.embedding import embed, embed_view
+from shotgap.encoders.embed import embed, embed_view
 from shotgap.encoders.views import View
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from samples import clusters, collection
+from samples import clusters, dataset_of
 
 import shotgap
 from shotgap._utils.options.episodes import EpisodeOptions
@@ -35,7 +35,7 @@ def test_the_queries_that_are_reported_were_drawn(command, options, drawn, warni
 @pytest.mark.parametrize("dirichlet", [None, 2.0])
 @pytest.mark.parametrize("with_floor", [False, True])
 def test_queries_are_of_their_class_and_never_shots(with_floor, dirichlet):
-    data = collection([20, 20, 30, 12, 8])
+    data = dataset_of([20, 20, 30, 12, 8])
     asked = EpisodeOptions(way=3, shot=5, query=15, episodes=1000, reuse=1, dirichlet=dirichlet)
     sampler = Sampler(plan := make_plan(data, asked, with_floor=with_floor))
     (block,), (with_spares,) = sampler.blocks(5), sampler.blocks(9)

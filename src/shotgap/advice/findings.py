@@ -9,11 +9,11 @@ from shotgap._utils.messages import warn
 from shotgap.advice.actions import WORTH_ACTING_ON, Action
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.forecast import CurvePoint, Target
-from shotgap.advice.label_issues import find_suspects
+from shotgap.advice.label_issues import find_label_issues
 from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
 from shotgap.advice.pilot import error_with_fewer, pilot_of
 from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.metrics.accuracy import is_chance, paired_gain
 from shotgap.metrics.confusions import confusions
 from shotgap.metrics.folds import effective_shots, groups_per_class
@@ -52,7 +52,7 @@ class ModelSummary:
 class Subject:
     """The fit that is diagnosed."""
 
-    data: Collection
+    data: Dataset
     fitted: Fitted
     effort: str
     description: str
@@ -72,7 +72,7 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
     outlook, scored = Outlook(pilot, shipped_experience()), data.select(fitted.scored)
     predicted = np.array(data.classes)[fitted.held_out_logits.argmax(dim=1).numpy()]
     at_chance = is_chance(fitted.accuracy, len(data.classes))
-    suspects = [] if at_chance else find_suspects(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
+    suspects = [] if at_chance else find_label_issues(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
     classes = _by_class(data, scored, predicted)
     errors = {row.name: row.error for row in classes}
     situation = Situation(
@@ -105,16 +105,16 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
     )
 
 
-def measured_gain(data: Collection, fitted: Fitted, plainer: Fitted) -> Estimate:
+def measured_gain(data: Dataset, fitted: Fitted, plainer: Fitted) -> Estimate:
     return paired_gain(_hits(data, fitted) - _hits(data, plainer), data.select(fitted.scored))
 
 
-def _hits(data: Collection, fitted: Fitted) -> Array:
+def _hits(data: Dataset, fitted: Fitted) -> Array:
     assert fitted.held_out_logits is not None
     return np.asarray(fitted.held_out_logits.argmax(dim=1).numpy() == data.targets[fitted.scored], dtype=float)
 
 
-def _by_class(data: Collection, scored: Collection, predicted: Array) -> list[ModelError]:
+def _by_class(data: Dataset, scored: Dataset, predicted: Array) -> list[ModelError]:
     """Worst first. A class that could not be scored is left out."""
     sizes = dict(zip(data.classes, np.bincount(data.targets).tolist(), strict=True))
     errors = np.bincount(scored.targets, predicted != scored.labels) / np.bincount(scored.targets)

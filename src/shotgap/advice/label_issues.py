@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.calibration import calibrated_scale, label_margins
 
 # Nats by which "some labels are random" must explain the answers better than "the classifier is unsure".
@@ -19,14 +19,14 @@ _SHARPENINGS = (1.0, 1.15, 1.3, 1.5, 1.75, 2.0, 2.5, 3.0)  # wrong labels make a
 
 
 @dataclass(frozen=True)
-class Suspect:
+class LabelIssue:
     path: str
     label: str
     predicted: str
     confidence: float
 
 
-def find_suspects(logits: Tensor, labels: Array, classes: list[str], paths: Array) -> list[Suspect]:
+def find_label_issues(logits: Tensor, labels: Array, classes: list[str], paths: Array) -> list[LabelIssue]:
     """The surest first. `logits` are out of fold, with a column for each of the classes."""
     targets = np.searchsorted(np.array(classes), labels)
     calibrated = calibrated_scale(logits, targets) * logits
@@ -34,7 +34,7 @@ def find_suspects(logits: Tensor, labels: Array, classes: list[str], paths: Arra
     is_suspect = (margins < 0) & ((_chances_of_noise(calibrated, targets) >= LEAST_CHANCE) | _is_far_out(margins))
     confidences, predicted = calibrated.softmax(dim=1).max(dim=1)
     return [
-        Suspect(str(paths[row]), str(labels[row]), classes[predicted[row]], float(confidences[row]))
+        LabelIssue(str(paths[row]), str(labels[row]), classes[predicted[row]], float(confidences[row]))
         for row in margins.argsort(stable=True).tolist()
         if is_suspect[row]
     ]

@@ -8,7 +8,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.learners.calibration import calibrated_scale, label_margins
 from shotgap.metrics.accuracy import effective_draws, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
@@ -48,7 +48,7 @@ class Pilot:
         return float(logit((min(1.0, error / self.guessing_error) * self.images + 0.5) / (self.images + 1)))
 
 
-def pilot_of(data: Collection, fitted: Fitted, seed: int) -> Pilot | None:
+def pilot_of(data: Dataset, fitted: Fitted, seed: int) -> Pilot | None:
     """None where no image could be scored."""
     if fitted.accuracy is None:
         return None
@@ -88,6 +88,6 @@ def heaviest_logits(trials: Trials, shots: int | None, seed: int) -> list[Tensor
 def _soft_error(logits: Tensor, trials: Trials) -> float:
     """Far steadier than a count of mistakes, of which a small pilot has only a handful."""
     margins = label_margins(calibrated_scale(logits, trials.targets) * logits, trials.targets)
-    # Where the classifier only guesses, every margin is about zero, and a half would flatter it.
+    # Where the classifier only guesses, every margin is about zero, and a half would inflate it.
     weights = row_weights(trials.data)
     return float(max((-margins).sigmoid().numpy() @ weights, (margins <= 0).numpy() @ weights))

@@ -11,11 +11,11 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.data import leakage
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.features import fingerprints_in
 from shotgap.data.load import load, without_small_classes
 from shotgap.encoders.choose import EncoderChoice
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.research.analysis.bound import measure_bound
 from shotgap.research.episodes.plan import Plan, make_plan
@@ -101,7 +101,7 @@ def bound(
     )
 
 
-def _base_side(data: Collection, novel: Prepared) -> tuple[Collection, Plan]:
+def _base_side(data: Dataset, novel: Prepared) -> tuple[Dataset, Plan]:
     """The base classes under the novel ones' encoder, in tasks of the same shape."""
     (encoder,), options, plan = novel.encoders, novel.options, novel.plan
     data = without_small_classes(data, options.reading.min_images)

@@ -19,7 +19,7 @@ from shotgap.advice.findings import Subject, diagnose_model
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.labelled import EncoderChoices, Labelled, prepare_labelled
 from shotgap.api.next_step import Invocation
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import load
 from shotgap.encoders.choose import choose_encoder
@@ -136,12 +136,12 @@ def diagnose(
     if report is not None:
         from shotgap.report.page import diagnosis_page  # Matplotlib and t-SNE take a second to import
 
-        framing = first.backbone.preprocessing.framing if first.backbone else None
-        write_text(Path(report), diagnosis_page(result, dataset, first.name, framing))
+        resize_settings = first.backbone.preprocessing.resize_settings if first.backbone else None
+        write_text(Path(report), diagnosis_page(result, dataset, first.name, resize_settings))
     return result
 
 
-def _asks_for_episodes(data: Collection, invocation: Invocation, options: Options) -> bool:
+def _asks_for_episodes(data: Dataset, invocation: Invocation, options: Options) -> bool:
     episodes, split = options.episodes, options.selection.split
     if invocation.arguments["learner"] is not None or episodes.way or episodes.shots or episodes.protocol == "paper":
         return True
@@ -153,8 +153,8 @@ def _asks_for_episodes(data: Collection, invocation: Invocation, options: Option
 
 
 def _diagnose_learner(
-    data: Collection, learners: Mapping[str, Learner], questions: Questions, invocation: Invocation, options: Options
-) -> tuple[Diagnosis, Collection, Encoder]:
+    data: Dataset, learners: Mapping[str, Learner], questions: Questions, invocation: Invocation, options: Options
+) -> tuple[Diagnosis, Dataset, Encoder]:
     asked = invocation.arguments
     require(
         len(invocation.encoders) <= 1
@@ -189,8 +189,8 @@ def _with_chance_of_learner(result: Diagnosis) -> Diagnosis:
 
 
 def _diagnose_model(
-    data: Collection, learners: Mapping[str, Learner], questions: Questions, invocation: Invocation, options: Options
-) -> tuple[Diagnosis, Collection, Encoder]:
+    data: Dataset, learners: Mapping[str, Learner], questions: Questions, invocation: Invocation, options: Options
+) -> tuple[Diagnosis, Dataset, Encoder]:
     asked = invocation.arguments
     labelled = prepare_labelled(data, asked["effort"], asked["encoder"], asked["names"], options)
     data, ingredients = labelled.data, labelled.ingredients
@@ -216,7 +216,7 @@ def _diagnose_model(
     result = _result(
         replace(findings, verdict=replace(findings.verdict, actions=actions)),
         DataSummary.of(data, options.selection.split),
-        settings_of(plan, data, labelled.flattery, options),
+        settings_of(plan, data, labelled.leaks, options),
         actions[0].commands[0],
     )
     if summary.accuracy is not None and is_chance(summary.accuracy, len(data.classes)):

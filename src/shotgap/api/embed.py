@@ -14,8 +14,8 @@ from shotgap.data import leakage
 from shotgap.data.features import write_features
 from shotgap.data.load import is_path, load
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
-from shotgap.encoders.embedding import adapted, backbone_features
-from shotgap.encoders.probing import read_further
+from shotgap.encoders.embed import adapted, backbone_features
+from shotgap.encoders.probe import read_further
 from shotgap.inference.predictor import Device
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Embedding

@@ -17,7 +17,7 @@ from shotgap._utils.storage.outputs import check_output
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, documents_shared_options
 from shotgap.data import leakage
 from shotgap.data.class_names import spelt_as
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.data.store import report_unreadable
 from shotgap.encoders.choose import EncoderChoice
@@ -179,7 +179,7 @@ def evaluate(
 
 
 def _episodes_of(
-    data: Collection, file: EpisodeFile | None, encoder: EncoderChoice, options: Options
+    data: Dataset, file: EpisodeFile | None, encoder: EncoderChoice, options: Options
 ) -> tuple[Prepared, Sampler]:
     """Those of the file, or the one that the data is, or else drawn ones."""
     if file is None and data.is_fixed_episode:
@@ -191,7 +191,7 @@ def _episodes_of(
     return prepared, Sampler(prepared.plan)
 
 
-def _centred(data: Collection, prepared: Prepared) -> tuple[torch.Tensor, str]:
+def _centred(data: Dataset, prepared: Prepared) -> tuple[torch.Tensor, str]:
     """The features, and whose mean they are centred on. That of the shots is left for each episode to subtract."""
     features, mean = prepared.features(), base_mean(data, prepared)
     if mean is None:
@@ -222,15 +222,15 @@ def _evaluate_model(
         model = as_predictor(choice, needs_flag=false_alarms is not None)
         rules = Rules(top=2, false_alarms=false_alarms)
         gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
-        data = check_takes(spelt_as(load(source, options.reading), model.classes), model.framing)
+        data = check_takes(spelt_as(load(source, options.reading), model.classes), model.resize_settings)
         data = renamed_as_in(model, data) if isinstance(model, Model) else data
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
-        data, flattery = leakage.select_scorable(data, model.histories, options.selection)
+        data, leaks = leakage.select_scorable(data, model.histories, options.selection)
         data, batches = _answered(model, data, options)
         result = ModelEvaluation(
             **vars(assess(model, data, batches, false_alarms)),
-            **vars(flattery),
+            **vars(leaks),
             data=DataSummary.of(data, split),
             calibrated=model.calibrated,
             warnings=warnings,
@@ -243,7 +243,7 @@ def _evaluate_model(
     return replace(result, report=str(report), labelled_in_report=shown)
 
 
-def _answered(model: Predictor, data: Collection, options: Options) -> tuple[Collection, list[AnswerBatch]]:
+def _answered(model: Predictor, data: Dataset, options: Options) -> tuple[Dataset, list[AnswerBatch]]:
     """The rows that can be read, and their answers. A folder's model goes through the feature cache."""
     if isinstance(model, Model):
         data, blocks = embedded_blocks(data, model.encoders, options.device, options.reading.skip_bad)

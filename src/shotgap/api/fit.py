@@ -16,7 +16,7 @@ from shotgap.data.class_names import NO_CLASS, spelt_as
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.stored import WEIGHTS_FILE
 from shotgap.inference.inputs import check_takes
 from shotgap.learners.base import Learner
@@ -99,11 +99,11 @@ def fit(
         if start is None:
             labelled = prepare_labelled(load(data, options.reading), effort, encoder, names, options)
             model, fitted = labelled.fit(learner)
-            rows, flattery, update = labelled.data, labelled.flattery, None
+            rows, leaks, update = labelled.data, labelled.leaks, None
             model = with_album(model, rows, thumbnails)
         else:
             _refuse_what_an_update_keeps(effort, encoder, options)
-            model, fitted, rows, flattery, update = _updated(as_model(start), data, learner, names, thumbnails, options)
+            model, fitted, rows, leaks, update = _updated(as_model(start), data, learner, names, thumbnails, options)
             effort = model.memory.notes.effort if model.memory else effort
         if not model.calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
@@ -123,7 +123,7 @@ def fit(
         accuracy=fitted.accuracy,
         scored_images=int(fitted.scored.sum()),
         calibrated=model.calibrated,
-        **vars(flattery),
+        **vars(leaks),
         steps=fitted.steps,
         candidates=fitted.candidates,
         thumbnails=sum(bool(picture.thumbnail) for picture in model.album),
@@ -167,7 +167,7 @@ def _updated(
     old: Model, source: Any, learner: str | Learner, names: Descriptions | None, thumbnails: bool, options: Options
 ) -> Updated:
     reading = options.reading
-    new = check_takes(spelt_as(load(source, reading, keeps_outsiders=True), old.classes), old.framing)
+    new = check_takes(spelt_as(load(source, reading, keeps_outsiders=True), old.classes), old.resize_settings)
     new = leakage.rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
     new = without_unlearned_outsiders(new, old)
     descriptions = read_descriptions(names, sorted({*old.classes, *new.classes} - {NO_CLASS}), reading.encoding)

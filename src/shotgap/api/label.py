@@ -18,9 +18,9 @@ from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.command_words import as_word, flag_words
 from shotgap.api.fit import fit
 from shotgap.data import archives, leakage
-from shotgap.data.collection import UNLABELLED, Array, Collection
-from shotgap.data.combining import read_paths
+from shotgap.data.dataset import UNLABELLED, Array, Dataset
 from shotgap.data.load import as_paths, load
+from shotgap.data.several_paths import read_paths
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
@@ -86,7 +86,7 @@ def label(
     folder = Path(out).parent / "model" if model is None else Path(model)
     check_model_folder(folder, overwrite=True, keyword="model")
 
-    def fit_model(data: Collection, overwrite: bool) -> Fit:
+    def fit_model(data: Dataset, overwrite: bool) -> Fit:
         shared = {name: arguments[name] for name in _FOR_FIT if name not in ("class_level", "group_by")}
         shared |= {"effort": effort, "encoder": encoder, "thumbnails": thumbnails}
         return fit(data, out=folder, overwrite=overwrite, skip_bad=True, **shared)
@@ -148,7 +148,7 @@ def _labeller(
     return Labeller(photos, table, ingredients.encoders[0], destination, options.seed, options.device)
 
 
-def _set_aside(sources: list[Path], brought: Collection, options: Options) -> Array:
+def _set_aside(sources: list[Path], brought: Dataset, options: Options) -> Array:
     """The digests of the photos that have an answer and are not learned from: test photos, and those of no class."""
     with silenced():  # `load` has said it all
         every = read_paths(sources, options.reading, "required")

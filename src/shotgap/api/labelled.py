@@ -8,11 +8,11 @@ import numpy as np
 from shotgap._utils.messages import first_few, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap.data import leakage
-from shotgap.data.collection import Array, Collection
-from shotgap.data.copies.grouping import group_near_copies
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
+from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.choose import EncoderChoice
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.learners.base import Learner
 from shotgap.model.model import Model
 from shotgap.pipeline.building import build_model
@@ -26,9 +26,9 @@ EncoderChoices = EncoderChoice | Sequence[EncoderChoice]
 class Labelled:
     """The rows to fit on, under the first encoder."""
 
-    data: Collection
+    data: Dataset
     scorable: Array
-    flattery: leakage.Flattery
+    leaks: leakage.Leakage
     ingredients: Ingredients
     options: Options
 
@@ -44,7 +44,7 @@ class Labelled:
 
 
 def prepare_labelled(
-    data: Collection, effort: str, encoder: EncoderChoices, names: Descriptions | None, options: Options
+    data: Dataset, effort: str, encoder: EncoderChoices, names: Descriptions | None, options: Options
 ) -> Labelled:
     descriptions = read_descriptions(names, data.classes, options.reading.encoding)
     ingredients = ingredients_for(effort, encoder, descriptions, data, options.images, options.seed)
@@ -53,13 +53,13 @@ def prepare_labelled(
     ingredients.read_further(data)
     announce_cost(ingredients, data, options.device)
     data = _with_two_classes(embed(data, ingredients.encoders[0], options.device, options.reading.skip_bad))
-    data = group_near_copies(data, options.reading)
-    scorable, flattery = leakage.scorable_rows(
+    data = group_near_duplicates(data, options.reading)
+    scorable, leaks = leakage.scorable_rows(
         data, histories, options.selection, is_enough=lambda untouched, _: len(untouched) >= LEAST_SCORED
     )
-    return Labelled(data, scorable, flattery, ingredients, options)
+    return Labelled(data, scorable, leaks, ingredients, options)
 
 
-def _with_two_classes(data: Collection) -> Collection:
+def _with_two_classes(data: Dataset) -> Dataset:
     require(len(data.classes) >= 2, "A classifier needs two classes. Put each class in a folder of its own.")
     return data

@@ -27,7 +27,7 @@ _PLACEHOLDERS = {
 }
 _READING = [field.name for field in fields(ReadOptions) if SHARED[field.name].flag_type is not None]
 _READ_BY_LABEL = ("class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range")
-_FRAMING = [field.name for field in fields(ImageOptions) if field.name not in _READING]
+_IMAGE_OPTIONS = [field.name for field in fields(ImageOptions) if field.name not in _READING]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,10 @@ class Invocation:
         return [os.fspath(one) for one in on_disk]  # type: ignore[arg-type]
 
     def _encoding(self) -> list[str]:
-        return [*(word for name in self._named_encoders() for word in ("--encoder", name)), *self._flags(*_FRAMING)]
+        return [
+            *(word for name in self._named_encoders() for word in ("--encoder", name)),
+            *self._flags(*_IMAGE_OPTIONS),
+        ]
 
     def _flags(self, *names: str) -> list[str]:
         return flag_words(self.arguments, names)

@@ -24,7 +24,7 @@ from shotgap.api.arguments import (
     is_onnx,
 )
 from shotgap.data import load as loading
-from shotgap.data.collection import Collection, text_array
+from shotgap.data.dataset import Dataset, text_array
 from shotgap.data.photo_files import file_of
 from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
@@ -121,9 +121,9 @@ def predict(
     with collected_warnings() as warnings:
         classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
         rules = replace(rules, top=min(top, len(classifier.classes)))
-        inputs = in_rgb(inputs, channel_order, classifier.framing, classifier.width, reading)
+        inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
         batches = _answers(classifier, inputs, reading, device, transductive, method)
-        value_range = classifier.framing.value_range if classifier.framing else None
+        value_range = classifier.resize_settings.value_range if classifier.resize_settings else None
         sorter = None if sort_into is None else Sorter(Path(sort_into), classifier.classes, value_range)
         gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
 
@@ -210,7 +210,7 @@ def _answers(
     return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method))
 
 
-def _path_in(table: Path, data: Collection, row: int) -> str:
+def _path_in(table: Path, data: Dataset, row: int) -> str:
     """As `fit` reads it. An image in memory or in an archive has no lasting file, and keeps its name."""
     file = file_of(data, row)
     if file is None or file.is_relative_to(cache_root() / "archives"):

@@ -16,13 +16,13 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
 from shotgap.data import archives, tables
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.load import as_paths, load
 from shotgap.data.photo_files import file_of
 from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
-from shotgap.encoders.probing import read_further
+from shotgap.encoders.probe import read_further
 from shotgap.labelling.active_learning import most_informative
 from shotgap.model.inputs import embedded_blocks
 from shotgap.model.model import Model
@@ -127,14 +127,14 @@ def suggest(
 
 
 def _most_informative(
-    pool: Collection,
+    pool: Dataset,
     considered: Array,
     done: Array,
     count: int,
     encoder: EncoderChoice,
     model: Model | None,
     options: Options,
-) -> Collection:
+) -> Dataset:
     rng = np.random.default_rng(options.seed)
     needed = pool.select(np.union1d(considered, rng.permutation(np.flatnonzero(done))[:_CONSIDERED]))
     if model is None:
@@ -161,7 +161,7 @@ def _labelled_of(model: Model, widths: list[int], rng: np.random.Generator) -> S
     return list(rows[rng.permutation(len(rows))[:_CONSIDERED]].float().split(widths, dim=1))
 
 
-def _already_labelled(pool: Collection, exclude: Any, reading: ReadOptions) -> Array:
+def _already_labelled(pool: Dataset, exclude: Any, reading: ReadOptions) -> Array:
     done = np.zeros(len(pool), dtype=bool)
     if not pool.from_folders and (pool.labels == "").any():  # labels on every row can only be a simulation's
         done |= pool.labels != ""
@@ -181,7 +181,7 @@ def _already_labelled(pool: Collection, exclude: Any, reading: ReadOptions) -> A
     return done
 
 
-def _path_from(folder: Path, pool: Collection, row: int) -> str:
+def _path_from(folder: Path, pool: Dataset, row: int) -> str:
     """A row of a feature file, or an image in memory, has only its name."""
     file = file_of(pool, row)
     return str(pool.paths[row]) if file is None else path_in_table(file, folder)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, warn
-from shotgap.data.collection import UNLABELLED, Collection
+from shotgap.data.dataset import UNLABELLED, Dataset
 from shotgap.data.splits import PARTS
 
 NO_CLASS = "(none of these)"  # the label of an image that was looked at, and belongs to no class
@@ -24,12 +24,12 @@ def says_no_class(label: str) -> bool:
     return label.strip("()[] ").casefold().split() == NO_CLASS.strip("()").split()
 
 
-def with_outsiders_marked(data: Collection) -> Collection:
+def with_outsiders_marked(data: Dataset) -> Dataset:
     spellings = dict.fromkeys(filter(says_no_class, data.classes), NO_CLASS)
     return _renamed(data, spellings) if spellings else data
 
 
-def without_outsiders(data: Collection) -> Collection:
+def without_outsiders(data: Dataset) -> Dataset:
     is_outsider = data.labels == NO_CLASS
     if is_outsider.any():
         note(f"Left out {count(int(is_outsider.sum()), 'image')} labelled {NO_CLASS}.")
@@ -40,13 +40,13 @@ def without_decimals(label: str) -> str:
     return match[1] if (match := _WHOLE_FLOAT.fullmatch(label)) else label
 
 
-def with_numbers_joined(data: Collection) -> Collection:
+def with_numbers_joined(data: Dataset) -> Dataset:
     """`1.0` keeps its spelling unless the data also has whole numbers that some such label equals."""
     whole = {name: without_decimals(name) for name in data.classes if without_decimals(name) != name}
     return _renamed(data, whole) if set(whole.values()) & set(data.classes) else data
 
 
-def with_case_matched(data: Collection) -> Collection:
+def with_case_matched(data: Dataset) -> Dataset:
     """A later part takes the first part's spelling. Inside one part, `a` and `A` may be letters."""
     by_part = [names for part in PARTS if (names := set(data.labels[data.splits == part].tolist()) - {UNLABELLED})]
     if len(by_part) > 1:
@@ -68,7 +68,7 @@ def _warn_of_like_spellings(classes: Sequence[str]) -> None:
         )
 
 
-def spelt_as(data: Collection, classes: Sequence[str]) -> Collection:
+def spelt_as(data: Dataset, classes: Sequence[str]) -> Dataset:
     """With the labels spelt as a model's classes are."""
     respelt = {old: new for old, new in _respellings(data.classes, classes).items() if new not in data.classes}
     return _noted(data, respelt) if respelt else data
@@ -95,10 +95,10 @@ def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
     return spellings
 
 
-def _noted(data: Collection, respelt: dict[str, str]) -> Collection:
+def _noted(data: Dataset, respelt: dict[str, str]) -> Dataset:
     note(f"Read {first_few(f'{old} as {new}' for old, new in respelt.items())}.")
     return _renamed(data, respelt)
 
 
-def _renamed(data: Collection, names: dict[str, str]) -> Collection:
+def _renamed(data: Dataset, names: dict[str, str]) -> Dataset:
     return replace(data, labels=np.array([names.get(label, label) for label in data.labels.tolist()]))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shotgap._utils.messages import first_few, option, require, warn
-from shotgap.data.collection import text_array
+from shotgap.data.dataset import text_array
 from shotgap.data.text import read_text
 
 Descriptions = str | os.PathLike[str] | Mapping[object, str | Sequence[str]]

@@ -16,7 +16,7 @@ from shotgap._utils.storage.atomic import replacing
 from shotgap._utils.storage.documents import FORMAT, check_format
 from shotgap.data import parquet
 from shotgap.data.arrays import is_torch
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.splits import standard_parts
 
@@ -39,7 +39,7 @@ def fingerprints_in(described: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(filter(None, [described.get("fingerprint"), *described.get("aliases", ())]))
 
 
-def read_features(path: Path) -> Collection:
+def read_features(path: Path) -> Dataset:
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".pt": _read_torch, ".pth": _read_torch}
     try:
         content = readers.get(path.suffix.lower(), _read_parquet)(path)
@@ -50,9 +50,9 @@ def read_features(path: Path) -> Collection:
     return from_arrays(content, str(path))
 
 
-def from_arrays(content: Mapping[str, Any], origin: str) -> Collection:
+def from_arrays(content: Mapping[str, Any], origin: str) -> Dataset:
     require("features" in content, f"{origin} has no `features`; it holds {first_few(content) or 'nothing'}.")
-    data = Collection.of(
+    data = Dataset.of(
         checked_matrix(content["features"], origin),
         "features",
         as_labels(content.get("labels")),
@@ -110,7 +110,7 @@ def _within_float32(matrix: Array) -> Array:
     return np.asarray(np.ldexp(matrix.astype(np.float64), np.where(is_extreme, -np.frexp(largest)[1], 0)[:, None]))
 
 
-def write_features(data: Collection, path: Path) -> None:
+def write_features(data: Dataset, path: Path) -> None:
     read_outs: dict[str, Any] = {_READ_OUT + name: matrix for name, matrix in data.read_outs.items()}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from shotgap._utils.messages import InputError, first_few, note, option, require
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import UNLABELLED
+from shotgap.data.dataset import UNLABELLED
 from shotgap.data.folder_names import (
     holds_the_classes,
     is_batch,

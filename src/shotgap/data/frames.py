@@ -11,13 +11,13 @@ from PIL import Image
 from shotgap._utils.messages import first_few, option, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import tables
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.features import from_arrays
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import columns
 from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import as_text, entry
-from shotgap.data.label_files.locating import locate
+from shotgap.data.label_files.image_paths import locate
 from shotgap.data.label_files.one_hot import one_hot_labels
 from shotgap.data.label_files.records import as_cell
 from shotgap.data.parquet import class_names_in, with_class_names
@@ -29,7 +29,7 @@ Columns = Mapping[str, Sequence[Any]]
 _VECTOR_NAMES = ("embedding", "embeddings", "features", "vector")
 
 
-def from_frame(frame: Any, reading: ReadOptions) -> Collection | None:
+def from_frame(frame: Any, reading: ReadOptions) -> Dataset | None:
     """None for anything that is no frame. None of these libraries is imported for the asking."""
     if hasattr(frame, "with_format") and hasattr(frame, "features"):  # Hugging Face's
         names = {column: kind.names for column, kind in frame.features.items() if hasattr(kind, "names")}
@@ -41,7 +41,7 @@ def from_frame(frame: Any, reading: ReadOptions) -> Collection | None:
     return None
 
 
-def from_arrow(table: Any, reading: ReadOptions, origin: str) -> Collection:
+def from_arrow(table: Any, reading: ReadOptions, origin: str) -> Dataset:
     return from_columns(table.to_pydict(), reading, origin, class_names_in(table))
 
 
@@ -53,7 +53,7 @@ def _cells_of(series: Any) -> Any:
     return series.astype(object).where(series.notna(), None).to_list() if hasattr(series, "notna") else series.to_list()
 
 
-def from_columns(cells: Columns, reading: ReadOptions, origin: str, names: Columns | None = None) -> Collection:
+def from_columns(cells: Columns, reading: ReadOptions, origin: str, names: Columns | None = None) -> Dataset:
     """`names` has those of the classes, for each column that numbers them."""
     cells = with_class_names(cells, names or {})
     header, values = list(cells), list(cells.values())
@@ -81,7 +81,7 @@ def from_columns(cells: Columns, reading: ReadOptions, origin: str, names: Colum
     items = [(item.get("bytes") or item["path"]) if isinstance(item, dict) else item for item in values[inputs]]
     if all(isinstance(item, str | int | Path) for item in items):
         items = _files_named(items, reading, origin)
-    return Collection.of(
+    return Dataset.of(
         source_of(items),
         "a table of images",
         None if labels is None else map(as_text, labels),

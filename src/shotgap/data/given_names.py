@@ -7,7 +7,7 @@ import numpy as np
 
 from shotgap._utils.messages import require
 from shotgap.data.arrays import is_torch
-from shotgap.data.collection import UNLABELLED, Array, text_array
+from shotgap.data.dataset import UNLABELLED, Array, text_array
 
 
 def as_names(values: Any, what: str) -> list[str] | None:

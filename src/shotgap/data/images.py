@@ -261,7 +261,7 @@ def _deep_colours(image: Image.Image, file: Path | bytes) -> NDArray[np.uint16]:
 
 
 @dataclass(frozen=True)
-class Framing:
+class ResizeSettings:
     """How an image of any shape becomes a square of `size` pixels."""
 
     size: int

@@ -19,11 +19,11 @@ from shotgap.data.class_names import (
     with_outsiders_marked,
     without_outsiders,
 )
-from shotgap.data.collection import UNLABELLED, Collection, text_array
-from shotgap.data.combining import read_paths
+from shotgap.data.dataset import UNLABELLED, Dataset, text_array
 from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.layouts.place import Labels
 from shotgap.data.memory import from_memory
+from shotgap.data.several_paths import read_paths
 
 
 def is_path(value: object) -> bool:
@@ -39,7 +39,7 @@ def as_paths(data: Any) -> list[Path] | None:
     return None
 
 
-def load(data: Any, reading: ReadOptions, labels: Labels = "required", keeps_outsiders: bool = False) -> Collection:
+def load(data: Any, reading: ReadOptions, labels: Labels = "required", keeps_outsiders: bool = False) -> Dataset:
     """Outsiders are the images that are labelled as of no class."""
     paths = as_paths(data)
     # Once, here: a generator cannot be read twice.
@@ -67,13 +67,13 @@ def load(data: Any, reading: ReadOptions, labels: Labels = "required", keeps_out
     dataset = _labelled(dataset, reading.min_images)
     splits.warn_of_partial_overlap(dataset)
     splits.warn_of_strays(dataset)
-    from shotgap.data.copies.grouping import warn_of_identical_files
+    from shotgap.data.near_duplicates.groups import warn_of_identical_files
 
     warn_of_identical_files(dataset)
     return dataset
 
 
-def _as_told(data: Collection, reading: ReadOptions) -> Collection:
+def _as_told(data: Dataset, reading: ReadOptions) -> Dataset:
     """With the labels and groups that the options give."""
     for name in ("labels", "groups"):
         if (names := getattr(reading, name)) is not None:
@@ -82,18 +82,20 @@ def _as_told(data: Collection, reading: ReadOptions) -> Collection:
     return _grouped(data, reading.group_by) if reading.group_by else data
 
 
-def _with_copies_grouped(data: Collection, reading: ReadOptions) -> Collection:
-    from shotgap.data.copies.grouping import group_copies  # it takes torch and SciPy, which predicting does without
+def _with_copies_grouped(data: Dataset, reading: ReadOptions) -> Dataset:
+    from shotgap.data.near_duplicates.groups import (
+        group_duplicates,  # it takes torch and SciPy, which predicting does without
+    )
 
     if data.images is None:
-        return group_copies(data, None, reading)
+        return group_duplicates(data, None, reading)
     thumbnails = survey.thumbnails_of(data)
     survey.warn_of_blank_images(data, thumbnails)
     survey.warn_of_identical_pictures(data, thumbnails)
-    return group_copies(data, thumbnails if len(data) <= survey.MAX_SURVEYED else None, reading)
+    return group_duplicates(data, thumbnails if len(data) <= survey.MAX_SURVEYED else None, reading)
 
 
-def _grouped(data: Collection, rule: str) -> Collection:
+def _grouped(data: Dataset, rule: str) -> Dataset:
     paths = [PurePath(path) for path in data.paths.tolist()]
     if rule == "folder":
         return data if (data.groups != "").any() else replace(data, groups=text_array(path.parent for path in paths))
@@ -109,7 +111,7 @@ def _grouped(data: Collection, rule: str) -> Collection:
     return replace(data, groups=text_array(match[min(1, pattern.groups)] for match in matches if match))
 
 
-def _with_benchmark_split(data: Collection, benchmark: str, encoding: str | None) -> Collection:
+def _with_benchmark_split(data: Dataset, benchmark: str, encoding: str | None) -> Dataset:
     if benchmark == splits.ROTATED_OMNIGLOT:
         return omniglot.with_rotated_split(data)
     split = splits.published_split(benchmark, encoding)
@@ -122,7 +124,7 @@ def _with_benchmark_split(data: Collection, benchmark: str, encoding: str | None
     return splits.apply_class_split(data, split, benchmark)
 
 
-def _labelled(data: Collection, min_images: int | None) -> Collection:
+def _labelled(data: Dataset, min_images: int | None) -> Dataset:
     blank = data.labels == UNLABELLED
     way_out = "Put each class in a folder of its own, or give a label file."
     if data.images is None:
@@ -133,7 +135,7 @@ def _labelled(data: Collection, min_images: int | None) -> Collection:
     return without_small_classes(data.select(~blank), min_images)
 
 
-def without_small_classes(data: Collection, min_images: int | None) -> Collection:
+def without_small_classes(data: Dataset, min_images: int | None) -> Dataset:
     small = (np.bincount(data.targets) < (min_images or 0)) & (np.array(data.classes) != NO_CLASS)
     require(
         not small.all(),

@@ -11,7 +11,7 @@ from PIL import Image
 from shotgap._utils.messages import require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.arrays import as_array, is_one_image, is_torch, unnested
-from shotgap.data.collection import Collection, chained
+from shotgap.data.dataset import Dataset, chained
 from shotgap.data.features import from_arrays
 from shotgap.data.frames import from_frame
 from shotgap.data.given_names import as_labels, is_one_hot
@@ -21,11 +21,11 @@ from shotgap.data.splits import standard_parts
 from shotgap.data.torch_datasets import Inputs, labels_of
 
 
-def from_memory(data: Any, reading: ReadOptions) -> Collection:
+def from_memory(data: Any, reading: ReadOptions) -> Dataset:
     """`reading.labels` only tell a stack of grey images from one image in colour; the caller attaches them."""
-    if isinstance(data, Collection):
+    if isinstance(data, Dataset):
         return data
-    if isinstance(embedded := getattr(data, "collection", None), Collection):  # what `embed` returns
+    if isinstance(embedded := getattr(data, "collection", None), Dataset):  # what `embed` returns
         return embedded
     if isinstance(data, Mapping):
         return _from_mapping(data, reading)
@@ -38,14 +38,14 @@ def from_memory(data: Any, reading: ReadOptions) -> Collection:
     require(
         hasattr(data, "__len__") and hasattr(data, "__getitem__"),
         f"A {type(data).__name__} cannot be read as data. Give a path, a list of images or of (image, label) pairs, "
-        "(images, labels), (features, labels), a data frame or a Dataset.",
+        "(images, labels), (features, labels), a data frame or a torch Dataset.",
     )
     if _holds_pairs(data):
         return _collect(Inputs(data), labels_of(data))
     return _collect(data, None)
 
 
-def _from_mapping(data: Mapping[str, Any], reading: ReadOptions) -> Collection:
+def _from_mapping(data: Mapping[str, Any], reading: ReadOptions) -> Dataset:
     """The arrays of a feature file, or a frame for each part, as in Hugging Face's DatasetDict."""
     frames = [] if "features" in data else [from_frame(value, reading) for value in data.values()]
     parts = [frame for frame in frames if frame is not None]
@@ -105,16 +105,16 @@ def _as_batch(inputs: Any, labels: Sequence[str] | None) -> Any:
     return [inputs] if is_one_image(inputs) else inputs
 
 
-def _collect(inputs: Any, labels: Sequence[str] | None) -> Collection:
+def _collect(inputs: Any, labels: Sequence[str] | None) -> Dataset:
     inputs = inputs.to_numpy() if hasattr(inputs, "to_numpy") else inputs
     require(len(inputs), "The data is empty.")
     first = inputs[0]
     if isinstance(first, str | Path):
         files = [inputs[row] for row in range(len(inputs))]
         paths = (file if isinstance(file, str | Path) else row for row, file in enumerate(files))
-        return Collection.of(source_of(files), "image files", labels, paths=paths)
+        return Dataset.of(source_of(files), "image files", labels, paths=paths)
     if is_file(first) or isinstance(first, Image.Image) or np.ndim(first) > 1:
-        return Collection.of(source_of(inputs), "images in memory", labels)
+        return Dataset.of(source_of(inputs), "images in memory", labels)
     is_matrix = isinstance(inputs, np.ndarray) or is_torch(inputs)
     rows = inputs if is_matrix else [as_array(inputs[row]) for row in range(len(inputs))]
     return from_arrays({"features": rows, "labels": labels}, "the array")

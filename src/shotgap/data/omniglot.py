@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shotgap._utils.messages import command, option, require
-from shotgap.data.collection import UNLABELLED, Array, Collection
+from shotgap.data.dataset import UNLABELLED, Array, Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.sources import ImageSource
 from shotgap.data.splits import ROTATED_OMNIGLOT, apply_class_split, published_split
@@ -24,7 +24,7 @@ _CHARACTER = re.compile(r"(?:^|/)character\d\d$")
 _TURN_BITS_AT = 60
 
 
-def with_rotated_split(data: Collection) -> Collection:
+def with_rotated_split(data: Dataset) -> Dataset:
     """The classes of the published split, in their parts. Features must have been turned when they were embedded."""
     split = published_split("omniglot")
     if data.images is None:
@@ -37,7 +37,7 @@ def with_rotated_split(data: Collection) -> Collection:
     return apply_class_split(data, split, ROTATED_OMNIGLOT)
 
 
-def with_turns(data: Collection) -> Collection:
+def with_turns(data: Dataset) -> Dataset:
     """Each row four times over. The turns of a drawing keep its part and its group."""
     if data.images is None:
         return data
@@ -59,11 +59,11 @@ def character_of(class_name: str) -> str:
     return _TURN.sub("", class_name)
 
 
-def has_turns(data: Collection) -> bool:
+def has_turns(data: Dataset) -> bool:
     return any(_TURN.search(name) for name in data.classes)
 
 
-def are_characters(data: Collection) -> bool:
+def are_characters(data: Dataset) -> bool:
     """Whether the classes have Omniglot's names, however the data was read."""
     return bool(data.classes) and all(_CHARACTER.search(character_of(name)) for name in data.classes)
 

@@ -1,13 +1,13 @@
-"""From a row of a collection back to its file."""
+"""From a row of a dataset back to its file."""
 
 from bisect import bisect_right
 from pathlib import Path
 
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.sources import ChainedImages, EncodedImages
 
 
-def file_of(data: Collection, row: int) -> Path | None:
+def file_of(data: Dataset, row: int) -> Path | None:
     """None for features, and for an image that is held in memory. `paths` will not do: they are spelled for people."""
     source, place = data.images, int(data.source_rows[row])
     while isinstance(source, ChainedImages):

@@ -22,7 +22,7 @@ from shotgap.data.depth import ValueRange, is_eight_bit, overshoots, to_eight_bi
 from shotgap.data.images import (
     DECODING,
     Decoding,
-    Framing,
+    ResizeSettings,
     UnreadableImageError,
     decode,
     deep_values_in,
@@ -141,7 +141,7 @@ class DecodedImages(_Hashed):
         decoding: Decoding = DECODING,
     ) -> Image.Image:
         item = self.items[row]
-        # A Dataset may read a file again, or draw a random transform. One array in memory does neither.
+        # A torch Dataset may read a file again, or draw a random transform. One array in memory does neither.
         if self._digests and not isinstance(self.items, np.ndarray) and self._digest(item) != self._digests[row]:
             self._changed_rows.add(row)
         if isinstance(item, Image.Image):
@@ -258,12 +258,12 @@ class ChainedImages:
         return self.sources[part], row - self.starts[part]
 
 
-def open_for(framing: Framing, source: ImageSource, row: int) -> Image.Image:
-    """As the encoder with that framing takes it. `open` alone gives an image as people should see it."""
+def open_for(resize_settings: ResizeSettings, source: ImageSource, row: int) -> Image.Image:
+    """As the encoder with those settings takes it. `open` alone gives an image as people should see it."""
     source, row = _origin(source, row)
     if isinstance(source, EncodedImages | DecodedImages):
-        return source.open(row, framing.decode_size, framing.value_range, framing.decoding)
-    return source.open(row, framing.decode_size, framing.value_range)
+        return source.open(row, resize_settings.decode_size, resize_settings.value_range, resize_settings.decoding)
+    return source.open(row, resize_settings.decode_size, resize_settings.value_range)
 
 
 def corrections_of(source: ImageSource) -> dict[int, int]:

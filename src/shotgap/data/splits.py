@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, option, require, warn
-from shotgap.data.collection import UNLABELLED, Collection, text_array
+from shotgap.data.dataset import UNLABELLED, Dataset, text_array
 from shotgap.data.text import read_text
 
 PARTS = ("train", "val", "test")
@@ -63,7 +63,7 @@ def class_lists_beside(root: Path, encoding: str | None) -> ClassSplit | None:
     return next(iter(by_folder.values()), None)
 
 
-def apply_class_split(data: Collection, split: ClassSplit, origin: str) -> Collection:
+def apply_class_split(data: Dataset, split: ClassSplit, origin: str) -> Dataset:
     """A listed name matches a class that it equals or ends, as `Greek/alpha` ends `images/Greek/alpha`."""
     by_ending = defaultdict(list)
     for name in data.classes:
@@ -104,7 +104,7 @@ def seeded_class_split(classes: Sequence[str], seed: int) -> ClassSplit:
     return {part: sorted(classes[index] for index in share) for part, share in zip(PARTS, shares, strict=True)}
 
 
-def warn_of_partial_overlap(data: Collection) -> None:
+def warn_of_partial_overlap(data: Dataset) -> None:
     """Parts that share only some classes are as likely a leak in a class split as they are an image split."""
     by_part = [classes for part in PARTS if (classes := set(data.labels[data.splits == part].tolist()) - {UNLABELLED})]
     if len(by_part) > 1 and not data.has_class_split and set.union(*by_part[1:]) - by_part[0]:
@@ -115,7 +115,7 @@ def warn_of_partial_overlap(data: Collection) -> None:
         )
 
 
-def warn_of_strays(data: Collection) -> None:
+def warn_of_strays(data: Dataset) -> None:
     """Rows that a split leaves in no part, and groups that it puts in two."""
     in_a_part = data.splits != ""
     if data.has_class_split and not in_a_part.all():
@@ -127,6 +127,6 @@ def warn_of_strays(data: Collection) -> None:
     pairs = set(zip(data.groups[grouped].tolist(), data.splits[grouped].tolist(), strict=True))
     if spanning := sorted(group for group, parts in Counter(group for group, _ in pairs).items() if parts > 1):
         warn(
-            f"The split puts {count(len(spanning), 'group')} in more than one part, which flatters the scores: "
+            f"The split puts {count(len(spanning), 'group')} in more than one part, which inflates the scores: "
             f"{first_few(spanning)}."
         )

@@ -14,8 +14,8 @@ import numpy as np
 
 from shotgap._utils.messages import InputError, collected_warnings, count, first_few, option, progress, require, warn
 from shotgap._utils.storage.cache import Entry
-from shotgap.data.collection import Array, Collection
-from shotgap.data.images import DECODING, Decoding, Framing, UnreadableImageError
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.images import DECODING, Decoding, ResizeSettings, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
 from shotgap.data.sources import MappedArray, corrections_of, digest, open_for
 
@@ -29,7 +29,7 @@ class Decoded:
     failures: dict[int, str]  # row to cause
 
 
-def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: int) -> Iterator[Decoded]:
+def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, batch_size: int) -> Iterator[Decoded]:
     images = data.images
     assert images is not None
 
@@ -37,15 +37,15 @@ def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: 
         outcomes: list[Array | str] = []
         for row in share:
             try:
-                image = open_for(framing, images, int(data.source_rows[row]))
+                image = open_for(resize_settings, images, int(data.source_rows[row]))
                 with raised_limits:  # Pillow holds even a crop to the host's limit on pixels
-                    outcomes.append(framing.apply(image))
+                    outcomes.append(resize_settings.apply(image))
             except UnreadableImageError as error:
                 outcomes.append(str(error))
         return outcomes
 
     # Pillow lets go of the interpreter lock while it decodes, which only pays for images of some size.
-    threads = min(os.cpu_count() or 1, 8) if framing.size > 96 else 1
+    threads = min(os.cpu_count() or 1, 8) if resize_settings.size > 96 else 1
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(rows), batch_size):
             batch = rows[start : start + batch_size]
@@ -54,16 +54,18 @@ def decode_batches(data: Collection, rows: Array, framing: Framing, batch_size: 
             failures = {int(row): cause for row, cause in zip(batch, outcomes, strict=True) if isinstance(cause, str)}
             pixels = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)], dtype=np.uint8)
             yield Decoded(
-                batch[~np.isin(batch, list(failures))], pixels.reshape(-1, framing.size, framing.size, 3), failures
+                batch[~np.isin(batch, list(failures))],
+                pixels.reshape(-1, resize_settings.size, resize_settings.size, 3),
+                failures,
             )
 
 
-def find_unreadable(data: Collection, rows: Array, decoding: Decoding = DECODING) -> dict[int, str]:
-    batches = decode_batches(data, rows, Framing(8, value_range=data.value_range, decoding=decoding), 256)
+def find_unreadable(data: Dataset, rows: Array, decoding: Decoding = DECODING) -> dict[int, str]:
+    batches = decode_batches(data, rows, ResizeSettings(8, value_range=data.value_range, decoding=decoding), 256)
     return {row: cause for batch in batches for row, cause in batch.failures.items()}
 
 
-def report_unreadable(data: Collection, failures: dict[int, str], skip_bad: bool) -> None:
+def report_unreadable(data: Dataset, failures: dict[int, str], skip_bad: bool) -> None:
     if not failures:
         return
     named = [f"{data.paths[row]} ({cause})" for row, cause in sorted(failures.items())]
@@ -74,39 +76,41 @@ def report_unreadable(data: Collection, failures: dict[int, str], skip_bad: bool
     warn(f"Skipped {count(len(named), 'unreadable image')}: {first_few(named)}.")
 
 
-def without_unreadable(data: Collection, decoding: Decoding = DECODING) -> Collection:
+def without_unreadable(data: Dataset, decoding: Decoding = DECODING) -> Dataset:
     rows = np.arange(len(data))
     failures = find_unreadable(data, rows, decoding)
     report_unreadable(data, failures, skip_bad=True)
     return data.select(~np.isin(rows, list(failures)))
 
 
-def pixel_store(data: Collection, framing: Framing, skip_bad: bool) -> tuple[Collection, MappedArray]:
+def pixel_store(data: Dataset, resize_settings: ResizeSettings, skip_bad: bool) -> tuple[Dataset, MappedArray]:
     """The rows that can be read, and their pixels in the same order."""
-    with Entry("pixels", pixels_key(data, framing)) as entry:
+    with Entry("pixels", pixels_key(data, resize_settings)) as entry:
         if skip_bad and not entry.is_whole():  # a store has no holes, so first find out what goes into it
-            return pixel_store(without_unreadable(data, framing.decoding), framing, skip_bad=False)
-        pixels = MappedArray(entry.ensure(partial(_write_store, data, framing)))
+            return pixel_store(without_unreadable(data, resize_settings.decoding), resize_settings, skip_bad=False)
+        pixels = MappedArray(entry.ensure(partial(_write_store, data, resize_settings)))
         if data.images is not None and data.images.has_changed():
             entry.distrust()
     return data, pixels
 
 
-def pixel_digests(data: Collection, framing: Framing) -> Array:
-    """What a cache knows each row by: its own digest, unless the framing's decoding corrects the image."""
+def pixel_digests(data: Dataset, resize_settings: ResizeSettings) -> Array:
+    """What a cache knows each row by: its own digest, unless the decoding corrects the image."""
     digests = data.digests.copy()
-    corrections = corrections_of(data.images) if data.images is not None and framing.decoding > 1 else {}
+    corrections = corrections_of(data.images) if data.images is not None and resize_settings.decoding > 1 else {}
     for row in np.flatnonzero(np.isin(data.source_rows, list(corrections))):
         digests[row] = digest(f"{digests[row]} {corrections[data.source_rows[row]]}".encode())
     return digests
 
 
-def pixels_key(data: Collection, framing: Framing) -> str:
-    return hashlib.sha256(pixel_digests(data, framing).tobytes() + repr(framing).encode()).hexdigest()[:24]
+def pixels_key(data: Dataset, resize_settings: ResizeSettings) -> str:
+    return hashlib.sha256(pixel_digests(data, resize_settings).tobytes() + repr(resize_settings).encode()).hexdigest()[
+        :24
+    ]
 
 
-def _write_store(data: Collection, framing: Framing, path: Path) -> None:
-    shape = (len(data), framing.size, framing.size, 3)
+def _write_store(data: Dataset, resize_settings: ResizeSettings, path: Path) -> None:
+    shape = (len(data), resize_settings.size, resize_settings.size, 3)
     require(
         math.prod(shape) < shutil.disk_usage(path.parent).free,
         f"The decoded images take {math.prod(shape) / 1e9:,.1f} GB, more than is free in {path.parent}. "
@@ -116,7 +120,7 @@ def _write_store(data: Collection, framing: Framing, path: Path) -> None:
     batch_size = int(np.clip(_BATCH_BYTES // math.prod(shape[1:]), 8, 256))
     with path.open("wb") as file, progress("Decoding", len(data)) as advance:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        for batch in decode_batches(data, np.arange(len(data)), framing, batch_size):
+        for batch in decode_batches(data, np.arange(len(data)), resize_settings, batch_size):
             file.write(batch.pixels.tobytes())
             failures |= batch.failures
             advance(len(batch.rows))

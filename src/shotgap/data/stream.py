@@ -9,7 +9,7 @@ from typing import Any
 from shotgap._utils.messages import count, note, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import archives, folders, tables
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import as_paths, load
 from shotgap.data.sources import EncodedImages
 from shotgap.data.stand_ins import refuse_stand_in
@@ -25,7 +25,7 @@ class _Unhashed(EncodedImages):
         return [0] * len(self)
 
 
-def stream(inputs: Any, reading: ReadOptions) -> Iterator[Collection]:
+def stream(inputs: Any, reading: ReadOptions) -> Iterator[Dataset]:
     """One row for each that was given, in the same order."""
     reading = replace(reading, skip_bad=True)  # nothing that is wrong with a label matters here
     paths = as_paths(inputs)
@@ -73,8 +73,8 @@ def _rows_of(table: Path, reading: ReadOptions) -> Iterator[tuple[Path, Path]]:
     return ((file_at[entry.path], file_at[entry.path]) for entry in listed.entries)
 
 
-def _batches(files: Iterator[tuple[Path, Path]]) -> Iterator[Collection]:
+def _batches(files: Iterator[tuple[Path, Path]]) -> Iterator[Dataset]:
     while batch := list(islice(files, _FILES_AT_A_TIME)):
-        data = Collection.of(_Unhashed([file for file, _ in batch]), "image files", paths=[shown for _, shown in batch])
+        data = Dataset.of(_Unhashed([file for file, _ in batch]), "image files", paths=[shown for _, shown in batch])
         warn_of_unused_pages(data)
         yield data

@@ -14,9 +14,9 @@ from shotgap._utils.messages import count, first_few, option, progress, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.atomic import replacing
 from shotgap._utils.storage.cache import cache_root, private_folder, trim_cache
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.depth import ValueRange, shared_range
-from shotgap.data.images import DECODING, Framing, UnreadableImageError
+from shotgap.data.images import DECODING, ResizeSettings, UnreadableImageError
 from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource
 from shotgap.data.store import decode_batches, pixels_key
 
@@ -40,7 +40,7 @@ class Thumbnails:
         return np.asarray(np.ptp(self.pixels, axis=(1, 2)) < _FLAT)
 
 
-def value_range_of(data: Collection, reading: ReadOptions) -> ValueRange | None:
+def value_range_of(data: Dataset, reading: ReadOptions) -> ValueRange | None:
     """The user's own, or else one that suits a sample of the images."""
     if reading.value_range is None:
         return shared_range(_deep_values(data), may_be_photos=not _are_files(data.images))
@@ -49,15 +49,15 @@ def value_range_of(data: Collection, reading: ReadOptions) -> ValueRange | None:
     return reading.black_and_white()
 
 
-def thumbnails_of(data: Collection) -> Thumbnails:
+def thumbnails_of(data: Dataset) -> Thumbnails:
     """Of every image, or of a sample where there are too many."""
     rows = np.arange(len(data)) if len(data) <= MAX_SURVEYED else _sample_of(data)
-    framing = Framing(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
-    name = f"{pixels_key(data, framing)}-thumbnails.npz"
+    resize_settings = ResizeSettings(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
+    name = f"{pixels_key(data, resize_settings)}-thumbnails.npz"
     with suppress(*_MISSING_OR_DAMAGED), np.load(cache_root() / "pixels" / name) as stored:
         return Thumbnails(stored["rows"], stored["pixels"])
     started = time.monotonic()
-    thumbnails = _decoded(data, rows, framing)
+    thumbnails = _decoded(data, rows, resize_settings)
     has_changed = data.images is not None and data.images.has_changed()
     if time.monotonic() - started > _SECONDS_WORTH_CACHING and not has_changed:
         path = private_folder("pixels") / name
@@ -67,9 +67,9 @@ def thumbnails_of(data: Collection) -> Thumbnails:
     return thumbnails
 
 
-def warn_of_blank_images(data: Collection, thumbnails: Thumbnails) -> None:
+def warn_of_blank_images(data: Dataset, thumbnails: Thumbnails) -> None:
     flat_centres = thumbnails.rows[thumbnails.is_flat]
-    whole = Framing(THUMBNAIL_SIZE, value_range=data.value_range, decoding=DECODING)
+    whole = ResizeSettings(THUMBNAIL_SIZE, value_range=data.value_range, decoding=DECODING)
     blank = [
         data.paths[row]
         for batch in decode_batches(data, flat_centres, whole, 256)
@@ -83,7 +83,7 @@ def warn_of_blank_images(data: Collection, thumbnails: Thumbnails) -> None:
         )
 
 
-def warn_of_identical_pictures(data: Collection, thumbnails: Thumbnails) -> None:
+def warn_of_identical_pictures(data: Dataset, thumbnails: Thumbnails) -> None:
     """Different files that show the same picture in different classes, as the first pages of stacks may."""
     by_picture: dict[bytes, dict[str, int]] = defaultdict(dict)
     for row, pixels in zip(thumbnails.rows[~thumbnails.is_flat], thumbnails.pixels[~thumbnails.is_flat], strict=True):
@@ -93,7 +93,7 @@ def warn_of_identical_pictures(data: Collection, thumbnails: Thumbnails) -> None
         warn(f"Images of different classes look identical once decoded: {first_few(pairs, 3)}. Check the labels.")
 
 
-def warn_of_unused_pages(data: Collection) -> None:
+def warn_of_unused_pages(data: Dataset) -> None:
     assert data.images is not None
     with_pages = []
     for path, row in zip(data.paths.tolist(), data.source_rows.tolist(), strict=True):
@@ -113,7 +113,7 @@ def _are_files(images: ImageSource | None) -> bool:
     return isinstance(images, EncodedImages)
 
 
-def _deep_values(data: Collection) -> Iterator[Array]:
+def _deep_values(data: Dataset) -> Iterator[Array]:
     assert data.images is not None
     for row in data.source_rows[_sample_of(data)]:
         with suppress(UnreadableImageError):  # embedding reports it
@@ -121,17 +121,19 @@ def _deep_values(data: Collection) -> Iterator[Array]:
                 yield values
 
 
-def _sample_of(data: Collection) -> Array:
+def _sample_of(data: Dataset) -> Array:
     """By content, so that it does not depend on the order of the files."""
     return np.sort(np.argsort(data.digests, kind="stable")[:_SAMPLE])
 
 
-def _decoded(data: Collection, rows: Array, framing: Framing) -> Thumbnails:
+def _decoded(data: Dataset, rows: Array, resize_settings: ResizeSettings) -> Thumbnails:
     readable: list[int] = []
     greys: list[Array] = []
     with progress("Looking at the images", len(rows)) as advance:
-        for batch in decode_batches(data, rows, framing, 256):
+        for batch in decode_batches(data, rows, resize_settings, 256):
             readable += batch.rows.tolist()
             greys += [np.asarray(Image.fromarray(pixels).convert("L")) for pixels in batch.pixels]
             advance(len(batch.rows) + len(batch.failures))
-    return Thumbnails(np.array(readable, np.int64), np.array(greys, np.uint8).reshape(-1, framing.size, framing.size))
+    return Thumbnails(
+        np.array(readable, np.int64), np.array(greys, np.uint8).reshape(-1, resize_settings.size, resize_settings.size)
+    )

@@ -12,7 +12,7 @@ from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets, xml_files
 from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
-from shotgap.data.label_files.locating import locate
+from shotgap.data.label_files.image_paths import locate
 from shotgap.data.splits import part_named, standard_parts
 
 _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {

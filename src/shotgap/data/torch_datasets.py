@@ -20,7 +20,7 @@ class Inputs:
 
 
 def labels_of(pairs: Any) -> list[str] | None:
-    """The class names where the Dataset, or one that it wraps, has them; else the labels as they are."""
+    """The class names where the torch Dataset, or one that it wraps, has them; else the labels as they are."""
     if len(pairs[0]) < 2:
         return None
     if is_torch(pairs, "utils.data.ConcatDataset"):  # each part counts its own classes

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from shotgap._utils.hardware import affordable, free_memory
-from shotgap.data.collection import Array, Collection
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.images import ResizeSettings
 from shotgap.data.sources import MappedArray
 from shotgap.data.store import decode_batches
 from shotgap.encoders.arithmetic import embedding_arithmetic
@@ -45,20 +45,20 @@ class Inputs(Protocol):
 class DecodedInputs:
     """Images, decoded as they are needed."""
 
-    def __init__(self, data: Collection, framing: Framing, device: torch.device) -> None:
-        self.data, self.framing, self.device = data, framing, device
-        self.image_size: int | None = framing.size
+    def __init__(self, data: Dataset, resize_settings: ResizeSettings, device: torch.device) -> None:
+        self.data, self.resize_settings, self.device = data, resize_settings, device
+        self.image_size: int | None = resize_settings.size
 
     def batches(self, rows: Array, size: int) -> Iterator[tuple[Array, Tensor, dict[int, str]]]:
-        for batch in decode_batches(self.data, rows, self.framing, size):
+        for batch in decode_batches(self.data, rows, self.resize_settings, size):
             yield batch.rows, torch.from_numpy(batch.pixels).to(self.device), batch.failures
 
 
 class ViewedInputs(DecodedInputs):
-    """One view of each image, seeded by the collection's digests."""
+    """One view of each image, seeded by the dataset's digests."""
 
-    def __init__(self, data: Collection, framing: Framing, device: torch.device, view: View) -> None:
-        super().__init__(data, framing, device)
+    def __init__(self, data: Dataset, resize_settings: ResizeSettings, device: torch.device, view: View) -> None:
+        super().__init__(data, resize_settings, device)
         self.view = view
 
     def batches(self, rows: Array, size: int) -> Iterator[tuple[Array, Tensor, dict[int, str]]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from shotgap._utils.messages import note, warn
 from shotgap._utils.storage.cache import Entry, cache_root, trim_cache
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.encoders.read_outs import OUTPUT
 
 Vectors = dict[str, dict[int, bytes]]  # by read-out, and then by digest

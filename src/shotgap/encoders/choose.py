@@ -14,13 +14,13 @@ from torch import nn
 from shotgap._utils.hardware import seeded
 from shotgap._utils.messages import command, note, option, require, warn
 from shotgap._utils.options.images import ImageOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
-from shotgap.data.images import DECODING, Framing, UnreadableImageError
+from shotgap.data.images import DECODING, ResizeSettings, UnreadableImageError
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in, built_in_names, built_in_network
+from shotgap.encoders.checkpoints.backbone import load_checkpoint
 from shotgap.encoders.checkpoints.choice import checkpoint_named
-from shotgap.encoders.checkpoints.loading import load_checkpoint
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.pretrained import load_pretrained
@@ -42,7 +42,7 @@ class Trained(Protocol):
     def __fspath__(self) -> str: ...
 
 
-def choose_encoder(choice: EncoderChoice, data: Collection, image_options: ImageOptions, seed: int = 0) -> Encoder:
+def choose_encoder(choice: EncoderChoice, data: Dataset, image_options: ImageOptions, seed: int = 0) -> Encoder:
     if data.images is None:
         return _for_features(choice, data, image_options)
     encoder = _for_images(DEFAULT_ENCODER if choice is None else choice, data, image_options, seed)
@@ -63,14 +63,14 @@ def _with_value_range(
     """A trained encoder keeps the scale that it learned on, unless the user names another."""
     as_option = option("value_range", value_range)
     if len(encoder.history.learned) and image_options.value_range is None:
-        if preprocessing.framing.value_range is None:
+        if preprocessing.resize_settings.value_range is None:
             warn(
                 f"{encoder.name} has no range of values, so each image is scaled alone. "
                 f"For one range, give {as_option}."
             )
         return preprocessing
     note(f"Pixel values are scaled from black to white with {as_option}.")
-    return replace(preprocessing, framing=replace(preprocessing.framing, value_range=value_range))
+    return replace(preprocessing, resize_settings=replace(preprocessing.resize_settings, value_range=value_range))
 
 
 def _stored(choice: EncoderChoice) -> Encoder | None:
@@ -86,7 +86,7 @@ def _stored(choice: EncoderChoice) -> Encoder | None:
     return None
 
 
-def _for_features(choice: EncoderChoice, data: Collection, image_options: ImageOptions) -> Encoder:
+def _for_features(choice: EncoderChoice, data: Dataset, image_options: ImageOptions) -> Encoder:
     require(
         image_options == ImageOptions(),
         f"{option('image_size')}, {option('resize')}, {option('mirror')} and {option('value_range')} act on images, "
@@ -105,13 +105,13 @@ def _for_features(choice: EncoderChoice, data: Collection, image_options: ImageO
 
 
 def _for_images(
-    choice: str | os.PathLike[str] | nn.Module, data: Collection, image_options: ImageOptions, seed: int
+    choice: str | os.PathLike[str] | nn.Module, data: Dataset, image_options: ImageOptions, seed: int
 ) -> Encoder:
     if (stored := _stored(choice)) is not None:
         if stored.backbone:
             own = stored.backbone.preprocessing
             stored.backbone.preprocessing = _reframed(own, image_options)
-            require_size(stored.backbone, stored.name, own.framing.size)
+            require_size(stored.backbone, stored.name, own.resize_settings.size)
         return stored
     encoder = _new(choice, data, image_options, seed)
     assert encoder.backbone is not None
@@ -119,12 +119,10 @@ def _for_images(
     return encoder
 
 
-def _new(
-    choice: str | os.PathLike[str] | nn.Module, data: Collection, image_options: ImageOptions, seed: int
-) -> Encoder:
+def _new(choice: str | os.PathLike[str] | nn.Module, data: Dataset, image_options: ImageOptions, seed: int) -> Encoder:
     resize = image_options.resize or "squash"
     if isinstance(choice, nn.Module):
-        encoder = _from_module(choice, Framing(image_options.image_size or _natural_size(data, 224), resize))
+        encoder = _from_module(choice, ResizeSettings(image_options.image_size or _natural_size(data, 224), resize))
         if encoder.backbone and image_options.image_size:
             weights = next(choice.parameters(), encoder.backbone.mean)
             require_size(encoder.backbone.to(weights.device), encoder.name)
@@ -134,7 +132,9 @@ def _new(
         size = image_options.image_size or _natural_size(data, built_in(name).usual_size)
         with seeded(seed):
             network = built_in_network(name, size)
-        return Encoder(name, Backbone(network, {"kind": name, "identity": name}, Preprocessing(Framing(size, resize))))
+        return Encoder(
+            name, Backbone(network, {"kind": name, "identity": name}, Preprocessing(ResizeSettings(size, resize)))
+        )
     if (checkpoint := checkpoint_named(name)) is not None:
         return Encoder(name, load_checkpoint(checkpoint, image_options))
     looks_local = (
@@ -149,13 +149,13 @@ def _new(
 
 
 def _reframed(preprocessing: Preprocessing, image_options: ImageOptions) -> Preprocessing:
-    old = preprocessing.framing
+    old = preprocessing.resize_settings
     size, resize = image_options.image_size or old.size, image_options.resize or old.resize
     crop_from = old.crop_from * size // old.size if old.crop_from and resize == "crop" else None
-    return replace(preprocessing, framing=replace(old, size=size, resize=resize, crop_from=crop_from))
+    return replace(preprocessing, resize_settings=replace(old, size=size, resize=resize, crop_from=crop_from))
 
 
-def _natural_size(data: Collection, most: int) -> int:
+def _natural_size(data: Dataset, most: int) -> int:
     """Small images keep their size."""
     assert data.images is not None
     for row in data.source_rows[:20]:
@@ -166,7 +166,7 @@ def _natural_size(data: Collection, most: int) -> int:
     return most
 
 
-def _from_module(module: nn.Module, framing: Framing) -> Encoder:
+def _from_module(module: nn.Module, resize_settings: ResizeSettings) -> Encoder:
     """The user's network gets a copy, so training never changes theirs, and floats from 0 to 1."""
     name = type(module).__name__
     code = hashlib.sha256(repr(module).encode())
@@ -177,5 +177,5 @@ def _from_module(module: nn.Module, framing: Framing) -> Encoder:
         except (OSError, TypeError):
             continue
     architecture = {"kind": "module", "name": name, "identity": code.hexdigest()[:16]}
-    preprocessing = Preprocessing(framing, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
+    preprocessing = Preprocessing(resize_settings, mean=(0.0, 0.0, 0.0), std=(1.0, 1.0, 1.0))
     return Encoder(name, Backbone(copy.deepcopy(module), architecture, preprocessing))

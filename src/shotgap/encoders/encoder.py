@@ -12,9 +12,9 @@ from shotgap._utils.storage.documents import Json
 from shotgap.data.features import fingerprints_in
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import trainable_names
-from shotgap.encoders.deferring import Deferring, Network
 from shotgap.encoders.findings import Findings
 from shotgap.encoders.fingerprints import are_same_tensors, fingerprint, layout_free_fingerprint
+from shotgap.encoders.lazy_network import LazyNetwork, Network
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.read_outs import OUTPUT, pool, with_layers
 from shotgap.encoders.transformers_layouts import in_both_orders
@@ -22,7 +22,7 @@ from shotgap.encoders.transformers_models import Checkpointed
 from shotgap.learners.base import unit_length
 
 
-class Backbone(Deferring):
+class Backbone(LazyNetwork):
     """Framed uint8 pixels, (images, size, size, 3), to features."""
 
     def __init__(

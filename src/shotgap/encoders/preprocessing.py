@@ -1,14 +1,16 @@
 """From a decoded image to what a network takes."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
-from shotgap.data.images import Decoding, Framing
+from pydantic import Field
+
+from shotgap.data.images import Decoding, ResizeSettings
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    framing: Framing
+    resize_settings: Annotated[ResizeSettings, Field(alias="framing")]  # as it is stored
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.25, 0.25, 0.25)
     mirror: bool = False  # average the features of the image and its mirror image
@@ -17,20 +19,21 @@ class Preprocessing:
     def describe(self) -> dict[str, Any]:
         """Fingerprints are made of this, so a setting that came later appears only where it is used."""
         described = asdict(self)
-        if self.framing.value_range is None:
+        described = {"framing": described.pop("resize_settings"), **described}
+        if self.resize_settings.value_range is None:
             del described["framing"]["value_range"]
         if not self.bgr:
             del described["bgr"]
-        if self.framing.decoding == 1:
+        if self.resize_settings.decoding == 1:
             del described["framing"]["decoding"]
         return described
 
     def with_decoding(self, decoding: Decoding) -> "Preprocessing":
-        return replace(self, framing=replace(self.framing, decoding=decoding))
+        return replace(self, resize_settings=replace(self.resize_settings, decoding=decoding))
 
 
-def reframed(native: Framing, image_size: int | None, resize: str) -> Framing:
-    """A pretrained model's own framing, at the user's size and under the user's rule."""
+def resized_as_asked(native: ResizeSettings, image_size: int | None, resize: str) -> ResizeSettings:
+    """A pretrained model's own resize_settings, at the user's size and under the user's rule."""
     size = image_size or native.size
     crop_from = (native.crop_from or native.size) * size // native.size if resize == "crop" else None
     return replace(native, size=size, resize=resize, crop_from=crop_from)

@@ -14,14 +14,14 @@ from shotgap._utils.hardware import seeded
 from shotgap._utils.messages import InputError, cause_of, option, require, warn
 from shotgap._utils.storage.documents import Json, Stored
 from shotgap.data.pillow_state import raised_limits
-from shotgap.encoders.deferring import Network
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.findings import Findings
+from shotgap.encoders.lazy_network import Network
 from shotgap.encoders.model_files import PROCESSOR, WEIGHTS, ModelFiles
-from shotgap.encoders.preprocessing import Preprocessing, reframed
+from shotgap.encoders.preprocessing import Preprocessing, resized_as_asked
 from shotgap.encoders.processor_check import matched_to
 from shotgap.encoders.timm_models import build_timm, examine_timm, repository_of, resized_timm
-from shotgap.encoders.transformers_loading import build_transformers, examine_transformers, image_config
+from shotgap.encoders.transformers_files import build_transformers, examine_transformers, image_config
 from shotgap.encoders.trials import require_repeatable, require_size
 
 
@@ -38,17 +38,17 @@ def load_pretrained(name: str, image_size: int | None, resize: str) -> Backbone:
         findings, network = Findings(stamp), None
         if (known := findings.known("examination")) is None:
             network, found = _examined(name, files)
-            findings.keep("examination", found.model_dump(mode="json"))
+            findings.keep("examination", found.model_dump(mode="json", by_alias=True))
         else:
             found = Examination.model_validate(known)
     if found.difference:
         warn(f"The processor of {name} {found.difference}. So its features may be worse than its own library's.")
 
-    own = found.preprocessing.framing
-    preprocessing = replace(found.preprocessing, framing=reframed(own, image_size, resize))
+    own = found.preprocessing.resize_settings
+    preprocessing = replace(found.preprocessing, resize_settings=resized_as_asked(own, image_size, resize))
     architecture = found.architecture
     if architecture["kind"] == "timm":
-        architecture = resized_timm(architecture, own.size, preprocessing.framing.size)
+        architecture = resized_timm(architecture, own.size, preprocessing.resize_settings.size)
     source: Network = partial(_build, name, files, stamp, architecture)
     if network is not None and architecture == found.architecture:
         source = network

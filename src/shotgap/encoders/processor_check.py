@@ -7,15 +7,15 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from shotgap.data.collection import Array
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.preprocessing import Preprocessing
 
 Processor = Callable[[Image.Image], Array]  # to (3, height, width)
 
 _COLOURS = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (40, 200, 130))
 # In grey levels. Pillow and torchvision round differently as they resize.
-_COLOUR_TOLERANCE, _FRAMING_TOLERANCE = 0.1, 1.0
+_COLOUR_TOLERANCE, _RESIZING_TOLERANCE = 0.1, 1.0
 
 
 def matched_to(process: Processor, declared: Preprocessing) -> tuple[Preprocessing, str | None]:
@@ -32,12 +32,12 @@ def matched_to(process: Processor, declared: Preprocessing) -> tuple[Preprocessi
         return declared, "changes colours in a way that no mean, deviation and channel order give"
     if height != width:
         return coloured, f"gives images of {width} by {height} pixels, and shotgap gives squares"
-    framing = _matched_framing(
-        lambda image: _pixels(np.moveaxis(process(image), 0, 2), coloured), declared.framing, width
+    resize_settings = _matched_resizing(
+        lambda image: _pixels(np.moveaxis(process(image), 0, 2), coloured), declared.resize_settings, width
     )
-    if framing is None:
+    if resize_settings is None:
         return coloured, "frames images in a way that no resize and centre crop give"
-    return replace(coloured, framing=framing), None
+    return replace(coloured, resize_settings=resize_settings), None
 
 
 def _pixels(values: Array, preprocessing: Preprocessing) -> Array:
@@ -60,7 +60,9 @@ def _rounded(values: Array) -> tuple[float, ...]:
     return tuple(float(f"{value:.5g}") + 0.0 for value in values)
 
 
-def _matched_framing(frame: Callable[[Image.Image], Array], declared: Framing, size: int) -> Framing | None:
+def _matched_resizing(
+    frame: Callable[[Image.Image], Array], declared: ResizeSettings, size: int
+) -> ResizeSettings | None:
     side = 2 * size
     noise = np.random.default_rng(0).integers(0, 256, (max(4, size // 6), max(4, size // 6), 3), dtype=np.uint8)
     texture = Image.fromarray(noise).resize((side, side), Image.Resampling.BICUBIC)
@@ -68,10 +70,10 @@ def _matched_framing(frame: Callable[[Image.Image], Array], declared: Framing, s
     if theirs.shape != (size, size, 3):  # it keeps each image's own size
         return None
 
-    def gap(framing: Framing) -> float:
-        return float(np.abs(framing.apply(texture) - theirs).mean())
+    def gap(resize_settings: ResizeSettings) -> float:
+        return float(np.abs(resize_settings.apply(texture) - theirs).mean())
 
-    if declared.size == size and gap(declared) < _FRAMING_TOLERANCE:
+    if declared.size == size and gap(declared) < _RESIZING_TOLERANCE:
         return declared
     # A ramp from black to white shows how much of the width is kept.
     ramp = np.broadcast_to(np.linspace(0, 255, side).round().astype(np.uint8)[:, None], (side, side, 3))
@@ -79,5 +81,5 @@ def _matched_framing(frame: Callable[[Image.Image], Array], declared: Framing, s
     about = round(size / np.clip(kept, 0.25, 1))
     filters = dict.fromkeys((declared.interpolation, "bicubic", "bilinear", "nearest", "lanczos"))
     settings = product(filters, range(max(size, about - 2), about + 3), (True, False))
-    best = min((Framing(size, "crop", *setting) for setting in settings), key=gap)
-    return best if gap(best) < _FRAMING_TOLERANCE else None
+    best = min((ResizeSettings(size, "crop", *setting) for setting in settings), key=gap)
+    return best if gap(best) < _RESIZING_TOLERANCE else None

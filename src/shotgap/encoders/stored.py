@@ -129,8 +129,8 @@ def _backbone(
             raise KeyError("architecture")
         return None
     is_known = checksum is not None and architecture["kind"] != "module"
-    findings = Findings([checksum, architecture, preprocessing.framing.size] if is_known else None)
-    build = partial(_network, architecture, preprocessing.framing.size, weights, origin, module)
+    findings = Findings([checksum, architecture, preprocessing.resize_settings.size] if is_known else None)
+    build = partial(_network, architecture, preprocessing.resize_settings.size, weights, origin, module)
     backbone = Backbone(build, architecture, preprocessing, document.read_outs, findings)
     if not backbone.was_hashed_before:  # or it is known to build
         backbone.build()  # now, so that any damage shows now

@@ -8,7 +8,7 @@ from torch import nn
 
 from shotgap._utils.messages import option, require
 from shotgap._utils.storage.documents import Json
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.model_files import WORKS_OFFLINE, ModelFiles, on_disk, split_revision
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.processor_check import Processor
@@ -45,11 +45,11 @@ def examine_timm(name: str, files: ModelFiles | None) -> tuple[nn.Module, Json, 
     network: Any = build_timm(name, files, {"arguments": arguments})
     settings = timm.data.resolve_model_data_config(network)
     size, transform = settings["input_size"][-1], timm.data.create_transform(**settings)
-    framing = Framing(size, "crop", settings["interpolation"], int(size / settings["crop_pct"]))
+    resize_settings = ResizeSettings(size, "crop", settings["interpolation"], int(size / settings["crop_pct"]))
     family = network.pretrained_cfg["architecture"]
     architecture = {"kind": "timm", "identity": f"timm/{family}", "name": family, "arguments": arguments}
     architecture["has_fixed_size"] = bool(network.pretrained_cfg.get("fixed_input_size"))
-    declared = Preprocessing(framing, tuple(settings["mean"]), tuple(settings["std"]))
+    declared = Preprocessing(resize_settings, tuple(settings["mean"]), tuple(settings["std"]))
     return network, architecture, declared, lambda image: transform(image).numpy()
 
 

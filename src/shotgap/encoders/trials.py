@@ -13,7 +13,7 @@ class WrongSizeError(InputError):
 
 
 def trial_image(backbone: Backbone) -> Tensor:
-    size = backbone.preprocessing.framing.size
+    size = backbone.preprocessing.resize_settings.size
     return (torch.arange(size * size * 3, device=backbone.mean.device) % 251).view(1, size, size, 3)
 
 
@@ -30,7 +30,7 @@ def require_repeatable(backbone: Backbone, name: str) -> None:
 
 def require_size(backbone: Backbone, name: str, own_size: int | None = None) -> None:
     """`own_size` is one that the network is known to take."""
-    size = backbone.preprocessing.framing.size
+    size = backbone.preprocessing.resize_settings.size
     if size == own_size:
         return
     if cause := backbone.findings.answer(["fails at", size], lambda: _failure(backbone)):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.data.sources import digest
 
 # The least and most of each change: zoom, turn (radians), shift across and down (of half the side), light, contrast.

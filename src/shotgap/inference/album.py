@@ -4,7 +4,7 @@ import base64
 import io
 from dataclasses import dataclass
 
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import UnreadableImageError
 
@@ -20,7 +20,7 @@ class Picture:
     thumbnail: str = ""  # a JPEG, in base64
 
 
-def thumbnail_of(data: Collection, row: int, side: int, value_range: ValueRange | None) -> str:
+def thumbnail_of(data: Dataset, row: int, side: int, value_range: ValueRange | None) -> str:
     """A JPEG in base64, with none of the file's metadata. Empty for features, and for an image that cannot be read."""
     if data.images is None:
         return ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotgap._utils.messages import command, count, option, require, warn
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 
 USUAL_FALSE_ALARMS = 0.025
 NEIGHBOURS = 3  # labelled images to name for each answer
@@ -58,7 +58,7 @@ def check_false_alarms(rate: float | None) -> None:
 class AnswerBatch:
     """Each array has one row for each row of `data` that could be read."""
 
-    data: Collection
+    data: Dataset
     failures: dict[int, str]  # row of `data` to cause
     probabilities: Array  # (rows, classes)
     # The first release's ONNX files give none of these three.

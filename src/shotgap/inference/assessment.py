@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, require, warn
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.predictor import Predictor
 from shotgap.metrics.accuracy import balanced_accuracy
@@ -48,9 +48,7 @@ class Assessment:
     unfamiliar: dict[str, float | None]  # the share flagged, in classes that the model knows and in others
 
 
-def assess(
-    model: Predictor, data: Collection, batches: Sequence[AnswerBatch], false_alarms: float | None
-) -> Assessment:
+def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], false_alarms: float | None) -> Assessment:
     """`batches` answer every row of the data, in order."""
     is_known = np.isin(data.labels, model.classes)
     require(

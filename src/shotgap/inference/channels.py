@@ -5,19 +5,21 @@ from typing import Any
 
 from shotgap._utils.messages import option, require
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import chained
-from shotgap.data.images import Framing
+from shotgap.data.dataset import chained
+from shotgap.data.images import ResizeSettings
 from shotgap.data.sources import ChainedImages, DecodedImages, ImageSource
 from shotgap.inference.inputs import read_inputs
 
 
-def in_rgb(inputs: Any, channel_order: str, framing: Framing | None, width: int, reading: ReadOptions) -> Any:
-    """The inputs of a model with that framing and width. Files and Pillow images know their order, and keep it."""
+def in_rgb(
+    inputs: Any, channel_order: str, resize_settings: ResizeSettings | None, width: int, reading: ReadOptions
+) -> Any:
+    """The inputs of such a model. Files and Pillow images know their order, and keep it."""
     order = str(channel_order).lower()
     require(order in ("rgb", "bgr"), f"{option('channel_order', channel_order)} is unknown. Use rgb or bgr.")
     if order == "rgb":
         return inputs
-    parts = list(read_inputs(inputs, framing, width, reading))
+    parts = list(read_inputs(inputs, resize_settings, width, reading))
     require(
         all(part.images is not None for part in parts),
         f"{option('channel_order')} is for images, and these are features. Leave it out.",

@@ -11,9 +11,9 @@ from pydantic import Field, field_validator
 
 from shotgap._utils.messages import InputError, command, require
 from shotgap._utils.storage.documents import FORMAT, Json, Stored, check_format
-from shotgap.data.collection import Array
-from shotgap.data.copies.signatures import SIGNATURE_BYTES
-from shotgap.data.images import PAD_COLOUR, Framing
+from shotgap.data.dataset import Array
+from shotgap.data.images import PAD_COLOUR, ResizeSettings
+from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES
 from shotgap.inference.album import Picture
 
 PROBABILITIES = "probabilities"
@@ -30,7 +30,9 @@ def numbered(name: str, place: int) -> str:
 class Description(Stored):
     classes: list[str]
     calibrated: bool
-    framings: list[Framing]  # of each input, as the entries `resize`, `resize_2` and so on; none for features
+    resize_by_input: list[
+        ResizeSettings
+    ]  # of each input, as the entries `resize`, `resize_2` and so on; none for features
     encoder: str = "an unnamed encoder"
     learner: str = "a classifier"
     width: int = 0  # of the first encoder's output
@@ -65,8 +67,8 @@ class Description(Stored):
 
     def _entries(self) -> Json:
         entries = {"format": FORMAT, **self.model_dump(mode="json")}
-        for place, framing in enumerate(entries.pop("framings")):
-            entries[numbered("resize", place)] = framing | {"pad_colour": list(PAD_COLOUR)}
+        for place, resize_settings in enumerate(entries.pop("resize_by_input")):
+            entries[numbered("resize", place)] = resize_settings | {"pad_colour": list(PAD_COLOUR)}
         return entries
 
     @classmethod
@@ -82,7 +84,7 @@ class Description(Stored):
         except json.JSONDecodeError as error:
             raise InputError(f"The metadata of {origin} is damaged ({error}). Export it again.") from error
         names = (numbered("resize", place) for place in range(len(entries)))
-        return cls.checked(entries | {"framings": [entries[name] for name in names if name in entries]}, origin)
+        return cls.checked(entries | {"resize_by_input": [entries[name] for name in names if name in entries]}, origin)
 
 
 def digests_as_text(digests: Array) -> str:

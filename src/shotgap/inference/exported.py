@@ -9,9 +9,9 @@ import numpy as np
 
 from shotgap._utils.messages import count, option, printable, require, warn
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.features import fingerprints_in
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.data.store import decode_batches
 from shotgap.inference.album import Picture
@@ -41,7 +41,9 @@ class ExportedModel(Predictor):
         self.classes, self.learner, self.calibrated = described.classes, described.learner, described.calibrated
         self._outputs = {output.name: output.shape[1:] for output in runtime.get_outputs()}
         self._inputs = shapes = {one.name: one.shape[1:] for one in runtime.get_inputs()}
-        pixels = {numbered("pixels", place): [one.size, one.size, 3] for place, one in enumerate(described.framings)}
+        pixels = {
+            numbered("pixels", place): [one.size, one.size, 3] for place, one in enumerate(described.resize_by_input)
+        }
         require(
             (shapes == pixels if pixels else list(shapes) == ["features"])
             and self._outputs.get(PROBABILITIES) == [len(self.classes)]
@@ -61,8 +63,8 @@ class ExportedModel(Predictor):
         return self.description.encoder
 
     @property
-    def framing(self) -> Framing | None:
-        return next(iter(self.description.framings), None)
+    def resize_settings(self) -> ResizeSettings | None:
+        return next(iter(self.description.resize_by_input), None)
 
     @property
     def width(self) -> int:
@@ -80,7 +82,7 @@ class ExportedModel(Predictor):
     def histories(self) -> list[History]:
         described = self.description
         if not described.learned:
-            warn(f"{self.path} does not say which images it learned from. Any among these flatter the score.")
+            warn(f"{self.path} does not say which images it learned from. Any among these inflate the score.")
         learned, chosen_on = digests_in(described.learned), digests_in(described.chosen_on)
         return [History(learned, chosen_on, signatures=signatures_in(described.signatures))]
 
@@ -89,7 +91,7 @@ class ExportedModel(Predictor):
             device is None or str(device) in ("cpu", "auto"),
             f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
         )
-        for data in read_inputs(inputs, self.framing, self.width, reading):
+        for data in read_inputs(inputs, self.resize_settings, self.width, reading):
             if data.images is None:
                 self._check_features(data)
             for rows in batch_rows(data):
@@ -108,8 +110,8 @@ class ExportedModel(Predictor):
             parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
         return dict(zip(names, map(np.concatenate, parts), strict=True))
 
-    def _answer(self, data: Collection) -> AnswerBatch:
-        feed, failures = feed_of(data, self.description.framings)
+    def _answer(self, data: Dataset) -> AnswerBatch:
+        feed, failures = feed_of(data, self.description.resize_by_input)
         if len(failures) == len(data):
             return AnswerBatch(data, failures, np.zeros((0, len(self.classes)), np.float32))
         given = self.run(feed)
@@ -121,8 +123,10 @@ class ExportedModel(Predictor):
             data, failures, given[PROBABILITIES], given.get("distance"), given.get("nearest"), self.alarm
         )
 
-    def _check_features(self, data: Collection) -> None:
-        require(self.framing is None, f"{self.path} takes images, and these are features. Give the MODEL folder.")
+    def _check_features(self, data: Dataset) -> None:
+        require(
+            self.resize_settings is None, f"{self.path} takes images, and these are features. Give the MODEL folder."
+        )
         expected, actual = set(self.description.fingerprints), fingerprints_in(data.encoder)
         require(
             expected & actual or not (expected and actual),
@@ -138,11 +142,14 @@ class ExportedModel(Predictor):
         )
 
 
-def feed_of(data: Collection, framings: Sequence[Framing]) -> tuple[dict[str, Array], dict[int, str]]:
+def feed_of(data: Dataset, resize_by_input: Sequence[ResizeSettings]) -> tuple[dict[str, Array], dict[int, str]]:
     """The graph's inputs for the rows that can be read, and the causes of the others."""
     if data.images is None:
         return {"features": data.matrix}, {}
-    decoded = [next(decode_batches(data, np.arange(len(data)), framing, len(data))) for framing in framings]
+    decoded = [
+        next(decode_batches(data, np.arange(len(data)), resize_settings, len(data)))
+        for resize_settings in resize_by_input
+    ]
     failures = {row: cause for one in decoded for row, cause in one.failures.items()}
     pixels = (one.pixels[~np.isin(one.rows, list(failures))] for one in decoded)
     return {numbered("pixels", place): own for place, own in enumerate(pixels)}, failures

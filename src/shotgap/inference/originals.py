@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from shotgap._utils.messages import InputError
 from shotgap._utils.storage.cache import Entry, cache_root
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages, digest
 from shotgap.inference.album import Picture, thumbnail_of
@@ -36,16 +36,16 @@ class Originals:
     def __init__(self, model: Predictor, earlier: Predictor | None = None) -> None:
         """`earlier` is the model that this one is an update of."""
         self._model, self._digests = model, model.album_digests.tolist()
-        self._value_range = model.framing.value_range if model.framing else None
+        self._value_range = model.resize_settings.value_range if model.resize_settings else None
         known = _known_to([earlier, model] if earlier else [model])
         self._by_digest = {one: known.get(one, _Original()) for one in self._digests}
 
-    def look_in(self, data: Collection) -> int:
+    def look_in(self, data: Dataset) -> int:
         """Returns how many of them the data holds."""
         if data.images is None:
             return 0
         rows = {one: row for row, one in enumerate(data.digests.tolist()) if one in self._by_digest}
-        side = max(_THUMBNAIL, self._model.framing.size if self._model.framing else 0)
+        side = max(_THUMBNAIL, self._model.resize_settings.size if self._model.resize_settings else 0)
         for one, row in rows.items():
             original, file = self._by_digest[one], file_of(data, row)
             original.name = PurePath(data.paths[row]).name
@@ -70,18 +70,18 @@ class Originals:
                 pictures[place] = Picture(picture.label, self._by_digest[one].name, thumbnail)
         return pictures
 
-    def photos(self) -> Collection:
+    def photos(self) -> Dataset:
         """Those that are found. Each has its original's digest, and a path unless it is a stand-in."""
         found = {place: photo for place, one in enumerate(self._digests) if (photo := self._photo(one))}
         labels = [self._model.album[place].label for place in found]
         paths = [photo if isinstance(photo, Path) else "" for photo in found.values()]
-        data = Collection.of(EncodedImages(list(found.values())), "image files", labels, paths=paths)
+        data = Dataset.of(EncodedImages(list(found.values())), "image files", labels, paths=paths)
         return replace(data, digests=self._model.album_digests[list(found)])
 
     def _thumbnail(self, one: int) -> str:
         if (held := self._by_digest[one].thumbnail) or not (photo := self._photo(one)):
             return held
-        return thumbnail_of(Collection.of(EncodedImages([photo]), ""), 0, _THUMBNAIL, self._value_range)
+        return thumbnail_of(Dataset.of(EncodedImages([photo]), ""), 0, _THUMBNAIL, self._value_range)
 
     def _photo(self, one: int) -> Path | bytes:
         """A file that still has that digest, or else its stand-in. Empty where there is neither."""

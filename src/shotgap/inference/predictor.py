@@ -8,8 +8,8 @@ import numpy as np
 
 from shotgap._utils.messages import command, count, first_few, option, require, warn
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Array
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array
+from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.inference.album import Picture
 from shotgap.inference.answers import AnswerBatch
@@ -35,7 +35,7 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def framing(self) -> Framing | None:
+    def resize_settings(self) -> ResizeSettings | None:
         """The first encoder's. None where the model takes features."""
 
     @property
@@ -112,7 +112,9 @@ class Predictor(ABC):
     def _judged(self, images: Any, channel_order: str, device: Device, rejects: bool) -> tuple[Array, Array]:
         """The probabilities, and which images are unfamiliar. Unless the caller rejects those, it is warned of them."""
         reading, probabilities, flags, strangers = ReadOptions(), [], [], []
-        for batch in self.answers(in_rgb(images, channel_order, self.framing, self.width, reading), reading, device):
+        for batch in self.answers(
+            in_rgb(images, channel_order, self.resize_settings, self.width, reading), reading, device
+        ):
             unreadable = [f"{batch.data.paths[row]} ({cause})" for row, cause in batch.failures.items()]
             require(
                 not unreadable,

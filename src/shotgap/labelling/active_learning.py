@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import unit_length
 from shotgap.pipeline.mixes import shares_of_all
 

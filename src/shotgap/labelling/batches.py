@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array, rows_by
+from shotgap.data.dataset import Array, rows_by
 from shotgap.labelling.active_learning import most_informative
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.pipeline.fitting import fit_in_haste

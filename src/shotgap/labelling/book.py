@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from shotgap._utils.messages import count, require
 from shotgap.data.class_names import NO_CLASS, without_decimals
-from shotgap.data.collection import UNLABELLED, text_array
+from shotgap.data.dataset import UNLABELLED, text_array
 from shotgap.data.label_files.entries import entry
 from shotgap.labelling.photos import Photos
 from shotgap.labelling.table import LabelTable, Row

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from shotgap.advice.label_issues import find_suspects
-from shotgap.data.collection import Array
+from shotgap.advice.label_issues import find_label_issues
+from shotgap.data.dataset import Array
 from shotgap.labelling.active_learning import points_of
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
@@ -57,7 +57,7 @@ def checks_of(state: Snapshot, trials: Trials | None, vouched_for: frozenset[int
         return doubt(int(named), known[np.searchsorted(learned, int(named))], guess)
 
     classes, names = trials.bench.data.classes, learned[trials.scored].astype(str)  # a photo's name is its id
-    suspects = find_suspects(trials.held_out_logits, trials.data.labels, classes, names)
+    suspects = find_label_issues(trials.held_out_logits, trials.data.labels, classes, names)
     guessed = np.array(classes)[trials.held_out_logits.argmax(dim=1).numpy()]
     pairs = [pair for pair in confusions(trials.data.labels, guessed, names, _MOST_PAIRS) if pair.images > 1]
     return Checks(

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import InputError
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.store import find_unreadable
-from shotgap.encoders.embedding import embed, has_cached
+from shotgap.encoders.embed import embed, has_cached
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.learners.base import unit_length
@@ -21,7 +21,7 @@ _EMBEDDED_AT_ONCE = 16  # about two seconds on two cores
 class Features:
     """One thread fills it, and others may read the rows that are ready."""
 
-    def __init__(self, data: Collection, encoder: Encoder, device: torch.device) -> None:
+    def __init__(self, data: Dataset, encoder: Encoder, device: torch.device) -> None:
         self._data, self._encoder, self._device = data, encoder, device
         self.read_outs: dict[str, Tensor] = {}  # each (photos, width), of unit length and in half precision
         self.is_ready = np.zeros(len(data), dtype=bool)

@@ -11,12 +11,12 @@ import torch
 
 from shotgap._utils.messages import cause_of, require
 from shotgap.data.class_names import NO_CLASS
-from shotgap.data.collection import UNLABELLED, Collection
+from shotgap.data.dataset import UNLABELLED, Dataset
 from shotgap.encoders.encoder import Encoder
 from shotgap.labelling.batches import Pick, next_batch
 from shotgap.labelling.book import NOT_CLASSES, SKIPPED, Change, LabelBook
 from shotgap.labelling.checks import Checks, checks_of
-from shotgap.labelling.copies import Copies
+from shotgap.labelling.duplicates import DuplicateGrouper
 from shotgap.labelling.features import Features
 from shotgap.labelling.photos import Photos
 from shotgap.labelling.snapshot import Snapshot
@@ -34,7 +34,7 @@ class Destination:
     """Where the model goes, and how it is made: `fit` takes the labelled photos, and whether it may overwrite."""
 
     folder: Path
-    fit: Callable[[Collection, bool], Fit]
+    fit: Callable[[Dataset, bool], Fit]
     command: Callable[[bool], str]  # that does the same later, given whether the table has rows
 
 
@@ -76,7 +76,7 @@ class Labeller:
     ) -> None:
         self.photos, self._table, self._destination, self._seed = photos, table, destination, seed
         self._book, self._features = LabelBook(photos, table), Features(photos.data, encoder, device)
-        self._copies = Copies()
+        self._duplicates = DuplicateGrouper()
         self._is_embedding = True
         self._embedding_error: str | None = None
         self._vouched_for: frozenset[int] = frozenset()
@@ -191,5 +191,5 @@ class Labeller:
         learned = state.learned.tobytes() + state.data.labels[state.learned].tobytes()
         if self._last_trials is None or self._last_trials[0] != learned:
             self._last_trials = None  # frees it before the next is made
-            self._last_trials = learned, trials_of(self._copies.grouped(state))
+            self._last_trials = learned, trials_of(self._duplicates.grouped(state))
         return self._last_trials[1]

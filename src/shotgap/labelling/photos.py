@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, require, warn
-from shotgap.data.collection import UNLABELLED, Array, Collection, chained
+from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages
 from shotgap.labelling.table import LabelTable, Row
@@ -19,7 +19,7 @@ MOST_IN_POOL = 50_000  # their features take 17 kB each, and a larger random sam
 class Photos:
     """A photo's id is its row."""
 
-    data: Collection  # with the labels that the photos came with
+    data: Dataset  # with the labels that the photos came with
     files: list[Path]
     keys: list[str]  # in the table
     drawn: Array  # the pool's photos, in an order that is random, and the same each time
@@ -36,7 +36,7 @@ class Photos:
 
 
 def gather_photos(
-    pool: Collection, labelled: Collection | None, table: LabelTable, seed: int, test_part: Collection | None = None
+    pool: Dataset, labelled: Dataset | None, table: LabelTable, seed: int, test_part: Dataset | None = None
 ) -> Photos:
     """Each photo once. The pool's own labels, such as the names of its folders, count for nothing."""
     pool = replace(_nameable(pool, table), own_groups=None)
@@ -65,7 +65,7 @@ def gather_photos(
     return Photos(data, _files(data), keys[is_kept].tolist(), (np.cumsum(is_kept) - 1)[drawn[:MOST_IN_POOL]], test_rows)
 
 
-def _files(data: Collection) -> list[Path]:
+def _files(data: Dataset) -> list[Path]:
     files = [file for row in range(len(data)) if (file := file_of(data, row)) is not None]
     require(
         len(files) == len(data),
@@ -74,11 +74,11 @@ def _files(data: Collection) -> list[Path]:
     return files
 
 
-def _keys(data: Collection, table: LabelTable) -> list[str]:
+def _keys(data: Dataset, table: LabelTable) -> list[str]:
     return [table.key_of(file) for file in _files(data)]
 
 
-def _as_rows(data: Collection, table: LabelTable) -> dict[str, Row]:
+def _as_rows(data: Dataset, table: LabelTable) -> dict[str, Row]:
     labelled = zip(_files(data), data.labels.tolist(), strict=True)
     return {table.key_of(file): Row(table.spelling_of(file), label, was=label) for file, label in labelled}
 
@@ -87,7 +87,7 @@ def _is_first(values: Array) -> Array:
     return np.isin(np.arange(len(values)), np.unique(values, return_index=True)[1])
 
 
-def _nameable(data: Collection, table: LabelTable) -> Collection:
+def _nameable(data: Dataset, table: LabelTable) -> Dataset:
     can_name = np.array([table.can_name(file) for file in _files(data)], dtype=bool)
     if not can_name.all():
         odd = data.paths[~can_name]
@@ -95,10 +95,10 @@ def _nameable(data: Collection, table: LabelTable) -> Collection:
     return data.select(can_name)
 
 
-def _from_other_pools(table: LabelTable, known: set[str]) -> list[Collection]:
+def _from_other_pools(table: LabelTable, known: set[str]) -> list[Dataset]:
     """The photos that only the table names. They are learned from too."""
     files = [table.folder / row.path for key, row in table.rows.items() if key not in known and row.label]
     if missing := [file for file in files if not file.is_file()]:
         warn(f"{table.path} names {count(len(missing), 'missing photo')}, whose rows stay: {first_few(missing, 3)}.")
     files = [file for file in files if file.is_file()]
-    return [Collection.of(EncodedImages(files), "image files", paths=files)] if files else []
+    return [Dataset.of(EncodedImages(files), "image files", paths=files)] if files else []

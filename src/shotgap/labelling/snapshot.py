@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import UNLABELLED, Array, Collection
+from shotgap.data.dataset import UNLABELLED, Array, Dataset
 from shotgap.labelling.book import NOT_CLASSES
 from shotgap.pipeline.mixes import Block
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    data: Collection  # every photo, with its label as of now
+    data: Dataset  # every photo, with its label as of now
     read_outs: Mapping[str, Tensor]
     is_ready: Array
     drawn: Array  # the pool's readable photos, in a fixed random order

@@ -9,7 +9,7 @@ from shotgap.advice.actions import WORTH_ACTING_ON
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.outlook import Outlook
 from shotgap.advice.pilot import Pilot, heaviest_logits
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.learners.calibration import calibrated_scale, label_margins
 from shotgap.metrics.accuracy import sampled_accuracy

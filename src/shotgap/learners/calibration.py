@@ -6,7 +6,7 @@ from scipy.optimize import brentq, minimize_scalar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 _CALIBRATION_CELLS = 5_000_000  # logits used to fit one number
 

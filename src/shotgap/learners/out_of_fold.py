@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.learners.base import Learner, Support
 
 
@@ -99,7 +99,7 @@ def _rows_where(chosen: Tensor) -> tuple[Tensor, Tensor]:
     return rows, take(chosen, rows)
 
 
-def support_of(features: Tensor, data: Collection, folds: Array) -> Support:
+def support_of(features: Tensor, data: Dataset, folds: Array) -> Support:
     """All the labels as one episode. Where there are groups, any cross-validation inside must keep to the folds."""
     labels = torch.from_numpy(data.targets).to(features.device)[None]
     inner_folds = None if data.group_ids is None else torch.from_numpy(folds).to(labels)[None]

@@ -2,34 +2,34 @@
 
 import numpy as np
 
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.metrics.folds import FOLDS, groups_per_class
 from shotgap.metrics.intervals import Estimate, Z, wilson
 
 
-def row_weights(data: Collection) -> Array:
+def row_weights(data: Dataset) -> Array:
     """They sum to 1, and every class weighs the same."""
     return np.asarray(1 / np.bincount(data.targets)[data.targets] / len(data.classes))
 
 
-def effective_draws(data: Collection) -> float:
+def effective_draws(data: Dataset) -> float:
     """How many equal, independent images would give as sure a mean. A group counts as one draw."""
     weights = row_weights(data)
     return 1 / float(((weights if data.group_ids is None else np.bincount(data.group_ids, weights)) ** 2).sum())
 
 
-def draws_by_row(data: Collection) -> Array:
+def draws_by_row(data: Dataset) -> Array:
     """How many of those draws each row is worth."""
     return row_weights(data) * effective_draws(data)
 
 
-def balanced_accuracy(is_right: Array, data: Collection) -> Estimate:
+def balanced_accuracy(is_right: Array, data: Dataset) -> Estimate:
     """The mean recall on images that the model never saw."""
     mean = min(1.0, float(row_weights(data) @ is_right))
     return Estimate(mean, *wilson(mean, effective_draws(data)), "images")
 
 
-def cross_validated_accuracy(is_right: Array, data: Collection) -> Estimate:
+def cross_validated_accuracy(is_right: Array, data: Dataset) -> Estimate:
     """The mean recall out of fold, with a range for the model that is then fitted on all the labels."""
     mean = balanced_accuracy(is_right, data).mean
     # Each of a class's images is judged by the others, so n of them hold only n - 1 comparisons.
@@ -54,7 +54,7 @@ def sampled_accuracy(is_right: Array, draws: float, fitted_share: float) -> Esti
     return Estimate(float(is_right.mean()), low, 1 - (1 - high) * fitted_share**0.5, "images")
 
 
-def paired_gain(change: Array, data: Collection) -> Estimate:
+def paired_gain(change: Array, data: Dataset) -> Estimate:
     """From how much more often one model than another gets each image right."""
     weights, draws = row_weights(data), effective_draws(data)
     gain = float(weights @ change)

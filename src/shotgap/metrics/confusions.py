@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 _EXAMPLES = 4
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shotgap.data.collection import Array, rows_by
+from shotgap.data.dataset import Array, rows_by
 
 FOLDS = 5
 

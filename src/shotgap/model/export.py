@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from shotgap._utils.messages import InputError, count, note, option, percent, quiet_loggers, require, warn
 from shotgap._utils.storage.atomic import draft_beside, link_followed, put_in_place
 from shotgap._utils.storage.outputs import check_output
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.inference.album import Picture
 from shotgap.inference.checksum import CHECKSUM, append_checksum
 from shotgap.inference.description import (
@@ -31,7 +31,7 @@ from shotgap.inference.exported import ExportedModel
 from shotgap.inference.originals import Originals
 from shotgap.inference.session import require_libraries, weights_beside
 from shotgap.model.encoder_names import public_name
-from shotgap.model.inputs import framing_of
+from shotgap.model.inputs import resize_settings_of
 from shotgap.model.quantization import with_int8_arithmetic, with_int8_weights
 from shotgap.model.quantization_cost import Int8Cost, Yardstick
 
@@ -51,15 +51,15 @@ class Written:
 
 
 class _Deployed(nn.Module):
-    """It takes one input for each framing that the encoders have."""
+    """It takes one input for each resize_settings that the encoders have."""
 
     def __init__(self, model: "Model") -> None:
         super().__init__()
         # Only pixels can give more than the first encoder's output, which `unfamiliar` reads even without a blend.
-        self.takes_pixels = model.framing is not None
+        self.takes_pixels = model.resize_settings is not None
         encoders = model.encoders if self.takes_pixels else model.encoders[:1]
         self.encoders: Any = nn.ModuleList(copy.deepcopy(encoders)).cpu().to(memory_format=torch.contiguous_format)
-        self.input_of_encoder = [_framings(model).index(framing_of(encoder)) for encoder in encoders]
+        self.input_of_encoder = [_resize_by_input(model).index(resize_settings_of(encoder)) for encoder in encoders]
         self.answering = _Answering(model)
 
     def forward(self, inputs: list[Tensor]) -> Any:
@@ -95,7 +95,7 @@ def export_onnx(
 ) -> Written:
     """Nothing is written unless onnxruntime gives the model's own answers, or under int8 nearly as good ones."""
     path = link_followed(path)
-    if model.framing is None and model.blend is not None:
+    if model.resize_settings is None and model.blend is not None:
         warn(
             "The file takes the features of the last layer, which then answers alone, where the model blends "
             "several read-outs. To export the whole blend, fit on the images."
@@ -131,7 +131,7 @@ def _in_int8(
         if weights_only:
             small = with_int8_weights(graph, kept_exact)
         else:
-            small = with_int8_arithmetic(graph, exact.path, kept_exact, yardstick.feeds(described.framings))
+            small = with_int8_arithmetic(graph, exact.path, kept_exact, yardstick.feeds(described.resize_by_input))
         folder = exact.path.parent / ("int8-weights" if weights_only else "int8")
         draft = _saved(small, described, folder / exact.path.name, all_outputs)
         cost, gap = yardstick.compare(exact, ExportedModel(draft))
@@ -164,8 +164,8 @@ def _deliver(draft: Path, path: Path) -> Path | None:
     return weights
 
 
-def _framings(model: "Model") -> list[Framing | None]:
-    return list(dict.fromkeys(map(framing_of, model.encoders)))
+def _resize_by_input(model: "Model") -> list[ResizeSettings | None]:
+    return list(dict.fromkeys(map(resize_settings_of, model.encoders)))
 
 
 def _album_of(model: "Model", originals: Originals, thumbnails: bool) -> list[Picture]:
@@ -179,17 +179,17 @@ def _album_of(model: "Model", originals: Originals, thumbnails: bool) -> list[Pi
 
 
 def _description_of(model: "Model", album: list[Picture]) -> Description:
-    alarm = model.alarm(has_read_outs=model.framing is not None)
+    alarm = model.alarm(has_read_outs=model.resize_settings is not None)
     learned = np.concatenate([history.learned for history in model.histories])
     chosen_on = np.concatenate([history.chosen_on for history in model.histories])
     return Description(
         classes=model.classes,
         calibrated=model.calibrated,
-        framings=[framing for framing in _framings(model) if framing],
+        resize_by_input=[resize_settings for resize_settings in _resize_by_input(model) if resize_settings],
         encoder=" + ".join(public_name(encoder.name) for encoder in model.encoders),
         learner=model.learner,
         width=model.width,
-        fingerprints=[] if model.framing else model.encoder.input_fingerprints(),
+        fingerprints=[] if model.resize_settings else model.encoder.input_fingerprints(),
         unfamiliar_distance=alarm.usual_distance,
         held_out_distances=None if alarm.held_out is None else alarm.held_out.tolist(),
         album=album,
@@ -202,11 +202,11 @@ def _description_of(model: "Model", album: list[Picture]) -> Description:
 
 def _trial_inputs(model: "Model") -> dict[str, Tensor]:
     rng, inputs = np.random.default_rng(0), {}
-    for place, framing in enumerate(_framings(model)):
-        if framing is None:
+    for place, resize_settings in enumerate(_resize_by_input(model)):
+        if resize_settings is None:
             width = len(model.encoder.adapter.centre) if model.encoder.adapter else model.width
             return {"features": torch.from_numpy(rng.random((3, width), dtype=np.float32))}
-        pixels = rng.integers(0, 256, (3, framing.size, framing.size, 3), dtype=np.uint8)
+        pixels = rng.integers(0, 256, (3, resize_settings.size, resize_settings.size, 3), dtype=np.uint8)
         inputs[numbered("pixels", place)] = torch.from_numpy(pixels)
     return inputs
 
@@ -217,7 +217,9 @@ def _own_answers(model: "Model", trial: dict[str, Tensor]) -> tuple[Tensor, Tens
     blocks: list[Tensor] = []
     for encoder in model.encoders:
         encoder.place_on(torch.device("cpu"))
-        blocks += encoder.read(list(trial.values())[_framings(model).index(framing_of(encoder))]).values()
+        blocks += encoder.read(
+            list(trial.values())[_resize_by_input(model).index(resize_settings_of(encoder))]
+        ).values()
     model.nearest(blocks)
     return model.classify(blocks), model.unfamiliarity(blocks)
 

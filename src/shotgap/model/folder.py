@@ -25,7 +25,7 @@ from shotgap._utils.storage.documents import (
 )
 from shotgap._utils.storage.folders import claimed, read_steadily, replace_files
 from shotgap._utils.storage.weights import damaged, read_weights
-from shotgap.data.copies.signatures import no_signatures
+from shotgap.data.near_duplicates.signatures import no_signatures
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
 from shotgap.inference.originals import Originals
 from shotgap.learners.base import Linear

@@ -10,32 +10,32 @@ from torch import Tensor
 
 from shotgap._utils.messages import note
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Collection
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Dataset
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.batches import DecodedInputs, embed_batches
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
 from shotgap.inference.inputs import batch_rows, check_takes, read_inputs
 
 
 @dataclass(frozen=True)
 class InputBatch:
-    data: Collection
+    data: Dataset
     blocks: list[Tensor]  # as `Model.classify` takes them, with one row for each row of `data` that could be read
     failures: dict[int, str]  # row to cause
 
 
-def framing_of(encoder: Encoder) -> Framing | None:
-    return encoder.backbone.preprocessing.framing if encoder.backbone else None
+def resize_settings_of(encoder: Encoder) -> ResizeSettings | None:
+    return encoder.backbone.preprocessing.resize_settings if encoder.backbone else None
 
 
-def check_input_kind(encoder: Encoder, data: Collection) -> Collection:
-    return check_takes(data, framing_of(encoder))
+def check_input_kind(encoder: Encoder, data: Dataset) -> Dataset:
+    return check_takes(data, resize_settings_of(encoder))
 
 
 def embedded_blocks(
-    data: Collection, encoders: Sequence[Encoder], device: torch.device, skip_bad: bool = False
-) -> tuple[Collection, list[Tensor]]:
+    data: Dataset, encoders: Sequence[Encoder], device: torch.device, skip_bad: bool = False
+) -> tuple[Dataset, list[Tensor]]:
     """The rows that can be read, under the first encoder; and their read-outs, through the cache."""
     first = embed(check_input_kind(encoders[0], data), encoders[0], device, skip_bad)
     if data.images is None:
@@ -48,18 +48,18 @@ def input_batches(
     inputs: Any, encoders: Sequence[Encoder], width: int, reading: ReadOptions, device: torch.device
 ) -> Iterator[InputBatch]:
     """`width` is that of the first encoder's output."""
-    for data in read_inputs(inputs, framing_of(encoders[0]), width, reading):
+    for data in read_inputs(inputs, resize_settings_of(encoders[0]), width, reading):
         if data.images is None:
             yield from in_batches(data, _stored_blocks(embed(data, encoders[0], device), encoders))
         else:
             yield from (_decoded_batch(data.select(rows), encoders, width, device) for rows in batch_rows(data))
 
 
-def in_batches(data: Collection, blocks: Sequence[Tensor]) -> Iterator[InputBatch]:
+def in_batches(data: Dataset, blocks: Sequence[Tensor]) -> Iterator[InputBatch]:
     return (InputBatch(data.select(rows), [block[rows] for block in blocks], {}) for rows in batch_rows(data))
 
 
-def _stored_blocks(features: Collection, encoders: Sequence[Encoder]) -> list[Tensor]:
+def _stored_blocks(features: Dataset, encoders: Sequence[Encoder]) -> list[Tensor]:
     """A feature file holds one encoder's read-outs at most, and a blend needs them all."""
     further = list(features.read_outs.values()) if len(encoders) == 1 else []
     if len(encoders) > 1 or (encoders[0].read_outs and not further):
@@ -67,7 +67,7 @@ def _stored_blocks(features: Collection, encoders: Sequence[Encoder]) -> list[Te
     return [torch.from_numpy(block) for block in (features.matrix, *further)]
 
 
-def _decoded_batch(data: Collection, encoders: Sequence[Encoder], width: int, device: torch.device) -> InputBatch:
+def _decoded_batch(data: Dataset, encoders: Sequence[Encoder], width: int, device: torch.device) -> InputBatch:
     """The feature cache is left out: images are seldom predicted twice, and it would grow without limit."""
     rows = np.arange(len(data))
     blocks: list[Tensor] = []
@@ -76,7 +76,7 @@ def _decoded_batch(data: Collection, encoders: Sequence[Encoder], width: int, de
         assert encoder.backbone is not None
         encoder.place_on(device)
         by_name: dict[str, list[Tensor]] = {}
-        inputs = DecodedInputs(data, encoder.backbone.preprocessing.framing, device)
+        inputs = DecodedInputs(data, encoder.backbone.preprocessing.resize_settings, device)
         for batch in embed_batches(encoder.read, inputs, rows):
             failures |= batch.failures
             for name, vectors in batch.read_outs.items():

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.storage.documents import under_prefix, with_prefix
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.inference.answers import Alarm
 from shotgap.learners.base import unit_length
 from shotgap.metrics.folds import FOLDS, partition
@@ -147,7 +147,7 @@ class Familiarity:
         return cls(Whitening(**output), Whitening(**further) if further else None, tensors["held_out"])
 
 
-def small_folds(data: Collection, seed: int) -> Array:
+def small_folds(data: Dataset, seed: int) -> Array:
     """Without a fifth of the labels, held-out images lie further out than new ones will, and too few are flagged."""
     parts = 20 if len(data) <= 256 else 10 if len(data) <= _MOST_RESIDUALS else FOLDS
     return partition(data.targets, data.group_ids, parts, np.random.default_rng(seed))

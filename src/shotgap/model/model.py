@@ -14,10 +14,10 @@ from torch import Tensor
 from shotgap._utils.hardware import choose_device
 from shotgap._utils.messages import printable
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Array
-from shotgap.data.copies.signatures import no_signatures
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array
+from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
+from shotgap.data.near_duplicates.signatures import no_signatures
 from shotgap.encoders.encoder import Encoder
 from shotgap.inference.album import Picture
 from shotgap.inference.answers import NEIGHBOURS, Alarm, AnswerBatch
@@ -26,7 +26,7 @@ from shotgap.inference.predictor import Device, Predictor
 from shotgap.learners.base import Linear, unit_length
 from shotgap.model.folder import claimed_model_folder, write_model
 from shotgap.model.forks import on_one_thread_if_forked
-from shotgap.model.inputs import InputBatch, framing_of, input_batches
+from shotgap.model.inputs import InputBatch, input_batches, resize_settings_of
 from shotgap.model.mahalanobis import Familiarity
 from shotgap.model.reference_set import Memory
 
@@ -109,8 +109,8 @@ class Model(Predictor):
         return " + ".join(encoder.name for encoder in self.encoders)
 
     @property
-    def framing(self) -> Framing | None:
-        return framing_of(self.encoder)
+    def resize_settings(self) -> ResizeSettings | None:
+        return resize_settings_of(self.encoder)
 
     @cached_property
     def album(self) -> Sequence[Picture]:

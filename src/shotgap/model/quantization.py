@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shotgap._utils.messages import option, quiet_loggers, require
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.inference.session import weights_beside
 
 _PHOTOS_FOR_RANGES = 32

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import softmax
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
-from shotgap.data.collection import Array, Collection
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.images import ResizeSettings
 from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exported import ExportedModel, feed_of
 from shotgap.inference.inputs import batch_rows
@@ -57,15 +57,15 @@ class Int8Cost:
 class Yardstick:
     """The labelled photos that int8 is measured on."""
 
-    data: Collection
+    data: Dataset
     kind: str
     is_learned: Array
     held_out_logits: Array  # (rows, classes); NaN unless the fit held the row out
 
     @classmethod
-    def of(cls, model: "Model", data: Collection | None, originals: Originals) -> Self:
+    def of(cls, model: "Model", data: Dataset | None, originals: Originals) -> Self:
         """On `data`, or else on the model's own photos."""
-        if (framing := model.framing) is None:
+        if (resize_settings := model.resize_settings) is None:
             raise InputError(
                 f"The model was fitted on features, so it has no network to make smaller. Leave out {option('int8')}."
             )
@@ -82,13 +82,15 @@ class Yardstick:
         is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
         logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
         yardstick = cls(data, kind, is_learned, logits)
-        require(any(yardstick.feeds([framing])), f"None of the photos can be read. Give others as {option('data')}.")
+        require(
+            any(yardstick.feeds([resize_settings])), f"None of the photos can be read. Give others as {option('data')}."
+        )
         return yardstick
 
-    def feeds(self, framings: Sequence[Framing]) -> Iterator[dict[str, Array]]:
+    def feeds(self, resize_by_input: Sequence[ResizeSettings]) -> Iterator[dict[str, Array]]:
         """One photo at a time, from all the classes."""
         for row in np.random.default_rng(0).permutation(len(self.data)):
-            feed, failures = feed_of(self.data.select(np.array([row])), framings)
+            feed, failures = feed_of(self.data.select(np.array([row])), resize_by_input)
             if not failures:
                 yield feed
 
@@ -121,7 +123,7 @@ class Yardstick:
         outputs: list[list[dict[str, Array]]] = [[] for _ in files]
         with progress("Measuring", len(self.data)) as advance:
             for rows in batch_rows(self.data):
-                feed, failures = feed_of(self.data.select(rows), files[0].description.framings)
+                feed, failures = feed_of(self.data.select(rows), files[0].description.resize_by_input)
                 readable += np.delete(rows, list(failures)).tolist()
                 for place, file in enumerate(files if len(failures) < len(rows) else ()):
                     started = time.perf_counter()
@@ -132,7 +134,7 @@ class Yardstick:
         return np.array(readable), joined, seconds
 
 
-def _own_photos(model: "Model", originals: Originals) -> tuple[Collection, str]:
+def _own_photos(model: "Model", originals: Originals) -> tuple[Dataset, str]:
     photos, way_out = originals.photos(), f"Give labelled photos as {option('data')}."
     require(
         len(photos.classes) == len(model.classes),

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from shotgap._utils.storage.documents import Stored
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.sources import digest
 from shotgap.inference.album import Picture
 
@@ -52,7 +52,7 @@ class Memory:
         return cls(notes, tensors["groups"], views, augmented, tensors["pictured"], tensors["held_out_logits"])
 
 
-def group_digests(data: Collection) -> Array:
+def group_digests(data: Dataset) -> Array:
     """A group may be named after a patient, so a model keeps only enough to know it again."""
     return np.array([_digest_of(name) if name else 0 for name in data.groups.tolist()], dtype=np.int64)
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap._utils.messages import note
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.model.model import Model
 
 
-def renamed_as_in(model: Model, data: Collection) -> Collection:
+def renamed_as_in(model: Model, data: Dataset) -> Dataset:
     """A class that the model lacks takes the name under which the model learned most of its training part."""
     if model.labelled_targets is None:
         return data

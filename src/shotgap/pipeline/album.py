@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap._utils.messages import count, note, option, warn
-from shotgap.data.collection import Array, Collection
-from shotgap.data.copies.signatures import SIGNATURE_BYTES, signatures_of
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES, signatures_of
 from shotgap.inference.originals import Originals
 from shotgap.model.model import Model
 
 
-def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model | None = None) -> Model:
+def with_album(model: Model, data: Dataset, thumbnails: bool, earlier: Model | None = None) -> Model:
     """The last step of a fit on `data`, or of an update of an `earlier` model with it.
 
     Where the photos lie is recorded on this machine. The model itself shows or names them only with `thumbnails`.
     """
-    if (memory := model.memory) is None or model.framing is None:
+    if (memory := model.memory) is None or model.resize_settings is None:
         return model
     model = replace(model, signatures=_signatures(model, data, earlier))
     originals = Originals(model, earlier)
@@ -33,7 +33,7 @@ def with_album(model: Model, data: Collection, thumbnails: bool, earlier: Model 
     return replace(model, memory=replace(memory, notes=notes))
 
 
-def _signatures(model: Model, data: Collection, earlier: Model | None) -> Array:
+def _signatures(model: Model, data: Dataset, earlier: Model | None) -> Array:
     """Zeros for a photo that came as features, or in a model that kept none."""
     known = dict(zip(earlier.fitted_on.tolist(), earlier.signatures, strict=False)) if earlier else {}
     known |= zip(data.digests.tolist(), signatures_of(data), strict=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shotgap.data.collection import Array, Collection, rows_by
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.encoders.views import View
 
 VIEWS = (View(0), View(1), View(2, mirrored=True), View(3, turned=True))
@@ -26,7 +26,7 @@ class Augmentation:
         return len(self.views) * len(self.rows)
 
 
-def augmentation_for(data: Collection) -> Augmentation:
+def augmentation_for(data: Dataset) -> Augmentation:
     """The same share of every class, or what views do to an image would itself tell the classes apart."""
     shots = float(np.median(np.bincount(data.targets)))
     share = min(1.0, (min(PASSES_PER_CLASS / shots, PASSES / len(data)) - 1) / len(VIEWS))

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import Linear
 from shotgap.metrics.accuracy import cross_validated_accuracy, effective_draws
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.candidates import Candidate, Workbench
 from shotgap.pipeline.evidence import Evidence, Filter
 
-# Past it, choosing among a few dozen candidates flatters by a fraction of a point. So ever fewer folds are nested, and
+# Past it, choosing among a few dozen candidates inflates by a fraction of a point. So ever fewer folds are nested, and
 # none at twice as many.
 _MOST_DRAWS_TO_NEST = 500
 

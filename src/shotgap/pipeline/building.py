@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import count, note
-from shotgap.data.collection import Array, Collection, rows_by
-from shotgap.encoders.embedding import embed, embed_view
+from shotgap.data.dataset import Array, Dataset, rows_by
+from shotgap.encoders.embed import embed, embed_view
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.inference.answers import USUAL_FALSE_ALARMS
@@ -29,7 +29,7 @@ _MOST_PICTURED = 2000
 
 
 def labelled_blocks(
-    first: Collection, encoders: Sequence[Encoder], augmentation: Augmentation, device: torch.device
+    first: Dataset, encoders: Sequence[Encoder], augmentation: Augmentation, device: torch.device
 ) -> list[Block]:
     """`first` is the data under the first encoder. Only that one sees views; a second gains little from them."""
     views, augmented = augmentation.views if len(augmentation) else (), first.select(augmentation.rows)
@@ -51,7 +51,7 @@ def labelled_blocks(
 
 
 def build_model(
-    data: Collection,
+    data: Dataset,
     scorable: Array,
     ingredients: Ingredients,
     learner: str | Learner,
@@ -75,7 +75,7 @@ def build_model(
 
 
 def model_of(
-    data: Collection,
+    data: Dataset,
     encoders: Sequence[Encoder],
     blocks: Sequence[Block],
     augmentation: Augmentation,
@@ -137,7 +137,7 @@ def _held_out_logits(fitted: Fitted, rows: Array, classes: int) -> Tensor:
     return logits
 
 
-def _unfamiliar_distance(features: Tensor, data: Collection, kept: Array, fitted: Fitted) -> float:
+def _unfamiliar_distance(features: Tensor, data: Dataset, kept: Array, fitted: Fitted) -> float:
     """How far held-out images lie from the other folds' exemplars; failing that, how far apart classes lie."""
     sides, rows = (fitted.folds, fitted.scored) if fitted.calibrated else (data.targets, np.ones(len(data), dtype=bool))
     distances = torch.cat(

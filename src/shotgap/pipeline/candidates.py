@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array, Collection, rows_by
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.encoders.views import View
 from shotgap.learners.base import Learner, Linear, Support
 from shotgap.learners.out_of_fold import Fold, out_of_fold_logits, support_of
@@ -50,7 +50,7 @@ class Candidate:
 class Workbench:
     def __init__(
         self,
-        data: Collection,
+        data: Dataset,
         folds: Array,
         blocks: Sequence[Block],
         augmentation: Augmentation,

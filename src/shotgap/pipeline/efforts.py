@@ -8,12 +8,12 @@ import torch
 
 from shotgap._utils.messages import count, note, option, require, warn
 from shotgap._utils.options.images import ImageOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
-from shotgap.encoders.embedding import has_cached
+from shotgap.encoders.embed import has_cached
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.probing import at_half_size, read_further
+from shotgap.encoders.probe import at_half_size, read_further
 from shotgap.encoders.text import reads_text
 from shotgap.encoders.trials import trial_image
 from shotgap.pipeline.augmentation import Augmentation, augmentation_for
@@ -33,11 +33,11 @@ class Ingredients:
     uses_names: bool = False
     descriptions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by class, in place of its name
 
-    def read_further(self, data: Collection) -> None:
+    def read_further(self, data: Dataset) -> None:
         for encoder in self.encoders:
             read_further(encoder, data)
 
-    def augmentation(self, data: Collection) -> Augmentation:
+    def augmentation(self, data: Dataset) -> Augmentation:
         return Augmentation() if self.effort == "quick" or data.images is None else augmentation_for(data)
 
 
@@ -53,7 +53,7 @@ def ingredients_for(
     effort: str,
     asked: EncoderChoice | Sequence[EncoderChoice],
     descriptions: Mapping[str, Sequence[str]],
-    data: Collection,
+    data: Dataset,
     image_options: ImageOptions,
     seed: int,
 ) -> Ingredients:
@@ -83,7 +83,7 @@ def ingredients_for(
     return Ingredients(effort, encoders, is_thorough or bool(descriptions), descriptions)
 
 
-def announce_cost(ingredients: Ingredients, data: Collection, device: torch.device) -> None:
+def announce_cost(ingredients: Ingredients, data: Dataset, device: torch.device) -> None:
     """Where the work takes over a minute on this machine, say so before it starts."""
     if all(has_cached(data, encoder) for encoder in ingredients.encoders):
         return
@@ -97,7 +97,7 @@ def announce_cost(ingredients: Ingredients, data: Collection, device: torch.devi
         )
 
 
-def thorough_minutes(data: Collection) -> float:
+def thorough_minutes(data: Dataset) -> float:
     """With the default encoders on two cores, where nothing is cached."""
     first, second = _SECONDS_ON_TWO_CORES
     return ((len(data) + len(augmentation_for(data))) * first + len(data) * second) / 60

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from shotgap._utils.messages import require
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.learners.base import Learner
 from shotgap.pipeline.fitting import fit_classifier
@@ -46,7 +46,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         require(
             len(self.classes_) > 1, f"A classifier needs two classes, and y has only one class: {self.classes_[0]!r}."
         )
-        data = Collection.of(X, "features", [f"{target:09}" for target in targets])  # padded, to sort as numbers
+        data = Dataset.of(X, "features", [f"{target:09}" for target in targets])  # padded, to sort as numbers
         blocks = [Block(0, OUTPUT, torch.from_numpy(normalize(X)))]
         fitted = fit_classifier(data, np.ones(len(data), dtype=bool), blocks, self.learner, self._seed())
         self.coef_ = fitted.plain.scale * fitted.plain.classifier.weight[0].numpy()

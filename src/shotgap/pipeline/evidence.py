@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.learners.calibration import calibrated_scale, doubting_losses
 from shotgap.metrics.accuracy import draws_by_row
 from shotgap.pipeline.candidates import Candidate
@@ -23,7 +23,7 @@ class Evidence:
     """Candidates on the same frozen features err alike, so they compete, and the simplest wins a tie. Names err
     otherwise, and can help a blend that beats them, so they are tried as shares of it."""
 
-    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, held_out: Collection, targets: Array) -> None:
+    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, held_out: Dataset, targets: Array) -> None:
         """`logits` is (candidates, held-out images, classes), and `targets` counts in those classes."""
         self.candidates, self._logits, self._targets = candidates, logits, targets
         self._row_weights = torch.from_numpy(draws_by_row(held_out)).to(logits)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.views import View
 from shotgap.learners.base import Learner, Linear
 from shotgap.learners.calibration import confidence_scale
@@ -71,7 +71,7 @@ def head_for(choice: str | Learner, width: int) -> Learner:
 
 @torch.no_grad()
 def fit_classifier(
-    data: Collection,
+    data: Dataset,
     scorable: Array,
     blocks: Sequence[Block],
     learner: str | Learner,
@@ -126,7 +126,7 @@ def fit_classifier(
 
 
 @torch.no_grad()
-def fit_in_haste(data: Collection, blocks: Sequence[Block], seed: int) -> Linear:
+def fit_in_haste(data: Dataset, blocks: Sequence[Block], seed: int) -> Linear:
     """A calibrated blend of the mixes under one learner, with no accuracy, for someone who is waiting."""
     folds = cross_fit_folds(data.targets, data.group_ids, seed)
     scored = (most_shots(data.targets, folds) > 0)[data.targets]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import note
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.read_outs import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
@@ -32,7 +32,7 @@ class Names:
         centre = (weights[:, None] @ support.features)[:, 0]
         return Linear(self.vectors[None], -centre @ self.vectors.T)
 
-    def evidence(self, blocks: Sequence[Block], data: Collection) -> tuple[float, float]:
+    def evidence(self, blocks: Sequence[Block], data: Dataset) -> tuple[float, float]:
         """The scale that calibrates its logits, and its gain over guessing. It learns no label, so all can judge it."""
         features = blocks[self.block].rows[None, : len(data)]
         labels = torch.from_numpy(data.targets).to(features.device)[None]
@@ -43,7 +43,7 @@ class Names:
 
 
 def telling_names(
-    data: Collection, encoders: Sequence[Encoder], blocks: Sequence[Block], descriptions: Mapping[str, Sequence[str]]
+    data: Dataset, encoders: Sequence[Encoder], blocks: Sequence[Block], descriptions: Mapping[str, Sequence[str]]
 ) -> Names | None:
     """None if no encoder reads text, or if the names say nothing of these images."""
     reader = next((place for place, encoder in enumerate(encoders) if reads_text(encoder)), None)

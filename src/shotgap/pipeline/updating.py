@@ -13,8 +13,8 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.selection import SelectionOptions
 from shotgap.data import leakage
 from shotgap.data.class_names import NO_CLASS
-from shotgap.data.collection import Array, Collection, concatenate
-from shotgap.data.copies.grouping import group_near_copies
+from shotgap.data.dataset import Array, Dataset, concatenate
+from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.learners.base import Learner, unit_length
 from shotgap.learners.registry import is_built_in, name_of
 from shotgap.model.model import Model, nearest_distance
@@ -45,12 +45,12 @@ class Update:
 class Updated(NamedTuple):
     model: Model
     fitted: Fitted
-    data: Collection  # the old rows and then the new
-    flattery: leakage.Flattery
+    data: Dataset  # the old rows and then the new
+    leaks: leakage.Leakage
     update: Update
 
 
-def without_unlearned_outsiders(new: Collection, old: Model) -> Collection:
+def without_unlearned_outsiders(new: Dataset, old: Model) -> Dataset:
     """An image of no class matters to an update only if the model has it to forget."""
     is_idle = (new.labels == NO_CLASS) & ~np.isin(new.digests, old.fitted_on)
     require(not is_idle.all(), f"Every label is {NO_CLASS}, and the model has none of these images to forget.")
@@ -61,7 +61,7 @@ def without_unlearned_outsiders(new: Collection, old: Model) -> Collection:
 
 def update_model(
     old: Model,
-    new: Collection,
+    new: Dataset,
     learner: str | Learner,
     descriptions: Mapping[str, Sequence[str]],
     thumbnails: bool,
@@ -87,7 +87,7 @@ def update_model(
     kept = ~(is_replaced | is_forgotten)
     data = concatenate([remembered.select(kept), _as_remembered(added)], None)
     require(len(data.classes) >= 2, "With these labels the model would have one class. A classifier needs two.")
-    data = group_near_copies(data, reading)
+    data = group_near_duplicates(data, reading)
 
     augmentation = _augmentation(old, replace(data, images=new.images), kept, notes.effort, not_redone)
     blocks = _joined_blocks(old, read_outs, kept, new, augmentation, device)
@@ -103,7 +103,7 @@ def update_model(
     names = _names(data, old, blocks, descriptions, not_redone) if uses_names else None
 
     histories = [encoder.history for encoder in old.encoders]
-    scorable, flattery = leakage.scorable_rows(data, histories, selection, lambda rows, _: len(rows) >= LEAST_SCORED)
+    scorable, leaks = leakage.scorable_rows(data, histories, selection, lambda rows, _: len(rows) >= LEAST_SCORED)
     encoder_names = [encoder.name for encoder in old.encoders]
     fitted = fit_classifier(data, scorable, blocks, learner, seed, augmentation, encoder_names, names)
     if fitted.accuracy is not None and len(unscored := np.setdiff1d(data.labels, data.labels[fitted.scored])):
@@ -118,10 +118,10 @@ def update_model(
     model = with_album(model, added, thumbnails, earlier=old)
     new_classes = sorted(set(data.classes) - set(old.classes))
     update = Update(int(kept.sum()), len(added), replaced, int(is_forgotten.sum()), new_classes, not_redone)
-    return Updated(model, fitted, data, flattery, update)
+    return Updated(model, fitted, data, leaks, update)
 
 
-def _remembered(model: Model, not_redone: list[str]) -> tuple[Collection, Tensor]:
+def _remembered(model: Model, not_redone: list[str]) -> tuple[Dataset, Tensor]:
     """The old images as rows of features, and all their read-outs side by side."""
     read_outs, targets = model.labelled, model.labelled_targets
     if is_format_1 := read_outs is None or targets is None:
@@ -133,7 +133,7 @@ def _remembered(model: Model, not_redone: list[str]) -> tuple[Collection, Tensor
         )
     assert read_outs is not None and targets is not None
     groups = model.memory.groups.numpy() if model.memory else np.zeros(len(targets), np.int64)
-    data = Collection.of(
+    data = Dataset.of(
         read_outs[:, : model.width].float().numpy(),
         "features",
         np.array(model.classes)[targets.numpy()],
@@ -143,19 +143,19 @@ def _remembered(model: Model, not_redone: list[str]) -> tuple[Collection, Tensor
     return data if is_format_1 else replace(data, digests=model.fitted_on[: len(data)]), read_outs
 
 
-def _as_remembered(data: Collection) -> Collection:
+def _as_remembered(data: Dataset) -> Dataset:
     groups = group_names(group_digests(data))
     return replace(data, features=unit_length(torch.from_numpy(data.matrix)).numpy(), groups=groups)
 
 
-def _come_again(model: Model, remembered: Collection, new: Collection) -> Array:
+def _come_again(model: Model, remembered: Dataset, new: Dataset) -> Array:
     """The old rows that the new data holds too."""
     if model.labelled is None and (known := np.isin(new.digests, model.fitted_on)).any():
         return nearest_distance(model.exemplars, unit_length(torch.from_numpy(new.matrix[known]))).numpy() < _SAME_IMAGE
     return np.isin(remembered.digests, new.digests)
 
 
-def _augmentation(model: Model, data: Collection, kept: Array, effort: str, not_redone: list[str]) -> Augmentation:
+def _augmentation(model: Model, data: Dataset, kept: Array, effort: str, not_redone: list[str]) -> Augmentation:
     """That of a fit on all the photos, as far as the old ones and the new can both give it."""
     wanted = Ingredients(effort, model.encoders).augmentation(data)
     if model.memory is None or len(model.memory.views) != len(VIEWS):
@@ -172,7 +172,7 @@ def _augmentation(model: Model, data: Collection, kept: Array, effort: str, not_
 
 
 def _joined_blocks(
-    model: Model, read_outs: Tensor, kept: Array, new: Collection, augmentation: Augmentation, device: torch.device
+    model: Model, read_outs: Tensor, kept: Array, new: Dataset, augmentation: Augmentation, device: torch.device
 ) -> list[Block]:
     """The old images and then the new ones that have a class, and the same in each view."""
     added = np.flatnonzero(new.labels != NO_CLASS)
@@ -210,7 +210,7 @@ def _remembered_learner(notes: Notes, not_redone: list[str]) -> str:
 
 
 def _names(
-    data: Collection,
+    data: Dataset,
     model: Model,
     blocks: Sequence[Block],
     descriptions: Mapping[str, Sequence[str]],

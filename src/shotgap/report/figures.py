@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from shotgap._utils.messages import printable
 from shotgap.advice.forecast import CurvePoint
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.metrics.intervals import Estimate
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.

@@ -12,7 +12,7 @@ from shotgap._utils.messages import command, count, option, percent, printable, 
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import keep_receipt
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.inference.album import thumbnail_of
 from shotgap.inference.originals import Originals
@@ -69,8 +69,8 @@ class Gallery:
         self._sizes: Counter[str] = Counter()
         self._heaps: dict[str, list[_Card]] = {section: [] for section in _SECTIONS}
 
-    def add(self, data: Collection, cases: Iterable[Case], *, is_labelled: bool = False) -> None:
-        value_range = self._model.framing.value_range if self._model.framing else None
+    def add(self, data: Dataset, cases: Iterable[Case], *, is_labelled: bool = False) -> None:
+        value_range = self._model.resize_settings.value_range if self._model.resize_settings else None
         for case in cases:
             truth = str(data.labels[case.row]) if is_labelled else None
             section, urgency = self._place_of(case, truth)
@@ -116,7 +116,7 @@ class Gallery:
         pictures = self._originals.pictures(sorted(named))
         # A stored thumbnail goes into the style sheet, where nothing is escaped.
         shown = {place: one.thumbnail for place, one in pictures.items() if _BASE64.fullmatch(one.thumbnail)}
-        if len(shown) < len(named) and self._model.framing and len(self._model.album_digests):
+        if len(shown) < len(named) and self._model.resize_settings and len(self._model.album_digests):
             warn(
                 f"The gallery gives only the class of {count(len(named) - len(shown), 'labelled photo')} that cannot "
                 f"be found here. Give the photos that the model was fitted on as {option('labelled')}."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shotgap._utils.messages import MISSING, count, percent
 from shotgap.advice.findings import ModelSummary
-from shotgap.advice.label_issues import Suspect
+from shotgap.advice.label_issues import LabelIssue
 from shotgap.metrics.confusions import Confusion
 from shotgap.metrics.intervals import with_interval
 from shotgap.pipeline.accounting import Step
@@ -125,7 +125,7 @@ def step_blocks(steps: Sequence[Step]) -> list[Block]:
     return [Table("What was tried", ["candidates with", "accuracy", "gain", "share of the model"], rows)]
 
 
-def _suspect_blocks(suspects: Sequence[Suspect]) -> list[Block]:
+def _suspect_blocks(suspects: Sequence[LabelIssue]) -> list[Block]:
     rows = [[suspect.path, suspect.label, suspect.predicted] for suspect in suspects]
     return [Table("Labels worth checking", ["image", "label", "looks like"], rows)] if rows else []
 

@@ -14,8 +14,8 @@ from sklearn.preprocessing import normalize
 
 from shotgap._utils.messages import percent
 from shotgap.advice.findings import ModelSummary
-from shotgap.data.collection import Array, Collection
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.images import ResizeSettings
 from shotgap.data.store import decode_batches
 from shotgap.report import advice, figures, plan
 from shotgap.report.blocks import Block, as_html, naming_part
@@ -33,7 +33,7 @@ _THUMBNAIL = 160
 _PICTURED_CONFUSIONS = 8
 
 
-def diagnosis_page(diagnosis: Diagnosis, data: Collection, encoder: str, framing: Framing | None) -> str:
+def diagnosis_page(diagnosis: Diagnosis, data: Dataset, encoder: str, resize_settings: ResizeSettings | None) -> str:
     facts = {"encoder": encoder} | plain(diagnosis.data) | plain(diagnosis.settings)
     environment = Environment(loader=PackageLoader("shotgap.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {
@@ -46,7 +46,7 @@ def diagnosis_page(diagnosis: Diagnosis, data: Collection, encoder: str, framing
         diagnosis=diagnosis,
         encoder=encoder,
         confusions=diagnosis.confusions[:_PICTURED_CONFUSIONS],
-        thumbnails=_thumbnails(diagnosis, data, framing),
+        thumbnails=_thumbnails(diagnosis, data, resize_settings),
         typical=_typical_paths(diagnosis, data),
         feature_map=_inline(_feature_map(diagnosis, data)),
         facts={
@@ -95,7 +95,7 @@ def _inline(figure: Figure) -> Markup:
     return Markup(svg[svg.index("<svg") :])  # Matplotlib escapes its text
 
 
-def _feature_map(diagnosis: Diagnosis, data: Collection) -> Figure:
+def _feature_map(diagnosis: Diagnosis, data: Dataset) -> Figure:
     """Of the most confused classes: past eight, colours cannot be told apart."""
     confused = [name for pair in diagnosis.confusions for name in (pair.label, pair.predicted)]
     names = list(dict.fromkeys(confused + data.classes))[: figures.MOST_CLASSES]
@@ -104,7 +104,7 @@ def _feature_map(diagnosis: Diagnosis, data: Collection) -> Figure:
     return figures.feature_maps({"": data.matrix[rows]}, data.labels[rows], diagnosis.settings.seed)
 
 
-def _typical_paths(diagnosis: Diagnosis, data: Collection) -> dict[str, str]:
+def _typical_paths(diagnosis: Diagnosis, data: Dataset) -> dict[str, str]:
     """For each class that others are taken for, its image nearest to the middle."""
     typical = {}
     for name in {pair.predicted for pair in diagnosis.confusions[:_PICTURED_CONFUSIONS]}:
@@ -114,15 +114,15 @@ def _typical_paths(diagnosis: Diagnosis, data: Collection) -> dict[str, str]:
     return typical
 
 
-def _thumbnails(diagnosis: Diagnosis, data: Collection, framing: Framing | None) -> dict[str, str]:
+def _thumbnails(diagnosis: Diagnosis, data: Dataset, resize_settings: ResizeSettings | None) -> dict[str, str]:
     """The suspects and the confused images as the encoder sees them, by path."""
-    if data.images is None or framing is None:
+    if data.images is None or resize_settings is None:
         return {}
     shown = [suspect.path for suspect in diagnosis.suspects]
     shown += [path for pair in diagnosis.confusions[:_PICTURED_CONFUSIONS] for path in pair.examples]
     shown += _typical_paths(diagnosis, data).values()
     rows = np.flatnonzero(np.isin(data.paths, shown))
-    batches = decode_batches(data, rows, framing, 32)
+    batches = decode_batches(data, rows, resize_settings, 32)
     return {
         str(data.paths[row]): _data_url(pixels)
         for batch in batches

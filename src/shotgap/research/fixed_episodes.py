@@ -12,7 +12,7 @@ from shotgap._utils.options.episodes import EpisodeOptions, as_range
 from shotgap._utils.storage.documents import Json
 from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.data import leakage
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.load import as_paths
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.research.analysis.jackknife import Jackknife
@@ -43,7 +43,7 @@ def check_can_save(path: Path, inputs: Sequence[Any], overwrite: bool) -> None:
     check_output(path, overwrite, "save_episodes")
 
 
-def own_episode(data: Collection) -> EpisodeFile:
+def own_episode(data: Dataset) -> EpisodeFile:
     """Of data that is one fixed episode."""
     names = np.array(short_names(data))
     episode = NamedEpisode(support=names[data.splits == "train"].tolist(), query=names[data.splits == "test"].tolist())
@@ -51,7 +51,7 @@ def own_episode(data: Collection) -> EpisodeFile:
 
 
 def prepare_listed(
-    data: Collection, file: EpisodeFile, choice: EncoderChoice, options: Options
+    data: Dataset, file: EpisodeFile, choice: EncoderChoice, options: Options
 ) -> tuple[Prepared, Sampler]:
     """As `prepare`. An image that it would leave out is refused here, since that would change an episode."""
     encoder = choose_encoder(choice, data, options.images, options.seed)
@@ -64,7 +64,7 @@ def prepare_listed(
     listing = listing.within(data, f"outside the {split} part", f"Leave out {option('split')}")
     # Drawn episodes stand for all that they were drawn from. Of any others, only their own images are known.
     data = data.select(np.isin(data.labels, list(listing.drawn.class_weights)) if listing.drawn else listing.named_rows)
-    data, flattery = leakage.select_scorable(
+    data, leaks = leakage.select_scorable(
         data, histories, options.selection, lambda untouched, _: bool(np.isin(named, untouched.paths).all())
     )
     insist = f"A score would be too good; insist with {option('include_learned', True)}"
@@ -75,7 +75,7 @@ def prepare_listed(
     listing = listing.within(data, "that cannot be read", "Replace each, since an episode is scored whole")
     listing.warn_of_shared_groups()
     plan = listed_plan(listing, options.seed, options.episodes.protocol)
-    return Prepared([encoder], embedded, plan, DataSummary.of(data, split), flattery, options), Replay(plan)
+    return Prepared([encoder], embedded, plan, DataSummary.of(data, split), leaks, options), Replay(plan)
 
 
 def _part_of(listing: Listing) -> str | None:
@@ -89,7 +89,7 @@ def _part_of(listing: Listing) -> str | None:
 def save(
     path: Path,
     sampler: Sampler,
-    data: Collection,
+    data: Dataset,
     names: Sequence[str | int],
     accuracies: Mapping[tuple[str, int], Array],
 ) -> None:

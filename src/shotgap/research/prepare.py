@@ -10,13 +10,13 @@ from torch import Tensor
 from shotgap._utils.messages import InputError, command, count, note, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap.data import leakage
-from shotgap.data.collection import Array, Collection
-from shotgap.data.copies.grouping import group_near_copies
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.load import without_small_classes
+from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.probing import read_further
+from shotgap.encoders.probe import read_further
 from shotgap.metrics.folds import effective_shots
 from shotgap.research.analysis.episode_classifiers import LearnerAtShot
 from shotgap.research.analysis.measurement import LEAST_FLOOR_SHOTS
@@ -30,14 +30,14 @@ class Prepared:
     """The same rows under each encoder."""
 
     encoders: Sequence[Encoder]
-    embedded: list[Collection]
+    embedded: list[Dataset]
     plan: Plan
     summary: DataSummary
-    flattery: leakage.Flattery
+    leaks: leakage.Leakage
     options: Options
 
     @property
-    def data(self) -> Collection:
+    def data(self) -> Dataset:
         return self.embedded[0]
 
     def features(self, index: int = 0) -> Tensor:
@@ -48,11 +48,11 @@ class Prepared:
         return {LearnerAtShot(name, shot): self.plan.draws for name in learners for shot in self.plan.shots}
 
     def settings(self, method: str | None = None) -> Settings:
-        return settings_of(self.plan, self.data, self.flattery, self.options, method)
+        return settings_of(self.plan, self.data, self.leaks, self.options, method)
 
 
 def settings_of(
-    plan: Plan | None, data: Collection, flattery: leakage.Flattery, options: Options, method: str | None = None
+    plan: Plan | None, data: Dataset, leaks: leakage.Leakage, options: Options, method: str | None = None
 ) -> Settings:
     """Without a plan, no episode was drawn."""
     return Settings(
@@ -65,7 +65,7 @@ def settings_of(
         method=method,
         dirichlet=(plan or options.episodes).dirichlet,
         distractors=(plan or options.episodes).distractors,
-        **vars(flattery),
+        **vars(leaks),
         preprocessing=data.encoder.get("preprocessing"),
         way_range=plan.way_range if plan else None,
         shot_range=plan.shot_range if plan else None,
@@ -73,7 +73,7 @@ def settings_of(
 
 
 def prepare(
-    data: Collection,
+    data: Dataset,
     choices: Sequence[EncoderChoice],
     options: Options,
     *,
@@ -89,10 +89,10 @@ def prepare(
     encoders = [choose_encoder(choice, data, options.images, options.seed) for choice in choices]
     histories, from_class_split = [encoder.history for encoder in encoders], data.has_class_split
 
-    def plan_for(rows: Collection) -> Plan:
+    def plan_for(rows: Dataset) -> Plan:
         return make_plan(rows, options.episodes, from_class_split=from_class_split, with_floor=with_floor)
 
-    def reach(rows: Collection) -> tuple[int, bool]:
+    def reach(rows: Dataset) -> tuple[int, bool]:
         """The most shots that these rows allow, and whether they give a floor."""
         try:
             plan = plan_for(without_small_classes(rows, options.reading.min_images)) if len(rows) else None
@@ -100,12 +100,12 @@ def prepare(
             plan = None
         return (max(plan.shots), effective_shots(plan.floor_shots) >= LEAST_FLOOR_SHOTS) if plan else (0, False)
 
-    def is_enough(untouched: Collection, with_validation: Collection) -> bool:
+    def is_enough(untouched: Dataset, with_validation: Dataset) -> bool:
         return reach(untouched) >= max(reach(with_validation), (1, False))
 
     split = leakage.part_for_episodes(data, options.selection.split)
     data = leakage.select_part(data, split, histories)
-    data, flattery = leakage.select_scorable(data, histories, options.selection, is_enough)
+    data, leaks = leakage.select_scorable(data, histories, options.selection, is_enough)
     data = without_small_classes(data, options.reading.min_images)  # again, now that images have gone
     for encoder in encoders:
         warn_of_encoder(encoder, data, options)
@@ -115,10 +115,10 @@ def prepare(
     plan = plan_for(data)
     if options.episodes.query and plan.dirichlet is None and plan.mean_queries < options.episodes.query:
         _warn_of_fewer_queries(plan, options.episodes.query)
-    return Prepared(encoders, embedded, plan, DataSummary.of(data, split), flattery, options)
+    return Prepared(encoders, embedded, plan, DataSummary.of(data, split), leaks, options)
 
 
-def warn_of_encoder(encoder: Encoder, data: Collection, options: Options) -> None:
+def warn_of_encoder(encoder: Encoder, data: Dataset, options: Options) -> None:
     if encoder.has_random_weights:
         warn(f"{encoder.name} has random weights. Train it first; if a RUN has this name, write ./{encoder.name}.")
     if not options.selection.include_learned:
@@ -126,20 +126,20 @@ def warn_of_encoder(encoder: Encoder, data: Collection, options: Options) -> Non
 
 
 def embedded_alike(
-    data: Collection, encoders: Sequence[Encoder], options: Options, for_fit: bool = False
-) -> tuple[Collection, list[Collection]]:
-    """The rows that can be read, with near copies grouped; and the same rows under each encoder."""
+    data: Dataset, encoders: Sequence[Encoder], options: Options, for_fit: bool = False
+) -> tuple[Dataset, list[Dataset]]:
+    """The rows that can be read, with near-duplicates grouped; and the same rows under each encoder."""
     embedded = []
     for encoder in encoders:
         if for_fit:
             read_further(encoder, data)
         embedded.append(embed(data, encoder, options.device, options.reading.skip_bad))
         data = data.select(np.isin(data.digests, embedded[-1].digests))
-    data = replace(data, groups=group_near_copies(embedded[0], options.reading).groups)
+    data = replace(data, groups=group_near_duplicates(embedded[0], options.reading).groups)
     return data, [replace(one, groups=data.groups) for one in embedded]
 
 
-def base_mean(data: Collection, scored: Prepared) -> Array | None:
+def base_mean(data: Dataset, scored: Prepared) -> Array | None:
     """The mean features of the training classes, under the data's class split or else the run's. None may be scored."""
     (encoder,), options = scored.encoders, scored.options
     if data.has_class_split:

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from shotgap._utils.storage.documents import FORMAT, Json
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.metrics.intervals import Estimate
 
 
@@ -75,5 +75,5 @@ class DataSummary:
     fingerprint: str
 
     @classmethod
-    def of(cls, data: Collection, split: str | None = None) -> "DataSummary":
+    def of(cls, data: Dataset, split: str | None = None) -> "DataSummary":
         return cls(len(data.classes), len(data), split, data.fingerprint)

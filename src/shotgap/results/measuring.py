@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from shotgap._utils.storage.documents import Json
 from shotgap.advice.causes import Cause
 from shotgap.advice.findings import ModelSummary
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.research.analysis.bound import BoundResult
 from shotgap.research.analysis.diagnosis import Findings
 from shotgap.research.analysis.measurement import Decomposition, Difference, Score

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from shotgap._utils.messages import InputError, option
 from shotgap._utils.storage.documents import Json
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.encoder import Encoder
 from shotgap.inference.assessment import Assessment
 from shotgap.metrics.intervals import Estimate
@@ -53,7 +53,7 @@ class Embedding(Result):
     features: Array = field(repr=False)
     labels: Array = field(repr=False)
     paths: Array = field(repr=False)
-    collection: Collection = field(repr=False)  # what its feature file would hold
+    collection: Dataset = field(repr=False)  # what its feature file would hold
 
     def _headlines(self) -> dict[str, object]:
         return {"images": self.data.images, "width": self.width, "encoder": self.encoder, "path": self.path}

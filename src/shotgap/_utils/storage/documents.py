@@ -65,7 +65,7 @@ class Stored(BaseModel):
             ) from error
 
     def write(self, path: Path) -> None:
-        write_document(path, {"format": FOLDER_FORMAT, **self.model_dump(mode="json")})
+        write_document(path, {"format": FOLDER_FORMAT, **self.model_dump(mode="json", by_alias=True)})
 
 
 def tensor_file(tensors: Mapping[str, Tensor], header: Json | None = None, version: int = FORMAT) -> bytes:

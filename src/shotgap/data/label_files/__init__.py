@@ -1,1 +1,1 @@
-"""Files that say which class each image has: one reader for each kind, and `locating` to find the images."""
+"""Files that say which class each image has: one reader for each kind, and `image_paths` to find the images."""

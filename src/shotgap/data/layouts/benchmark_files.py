@@ -11,7 +11,7 @@ import numpy as np
 
 from shotgap._utils.messages import InputError, first_few, require
 from shotgap.data.archives import check_room, unpacked
-from shotgap.data.collection import Array, Collection, chained, text_array
+from shotgap.data.dataset import Array, Dataset, chained, text_array
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.layouts.class_folders import with_class_lists
 from shotgap.data.layouts.place import Place
@@ -22,7 +22,7 @@ from shotgap.data.splits import PARTS
 Labelled = tuple[ImageSource, Any]
 
 
-def read_by_name(place: Place) -> Collection | None:
+def read_by_name(place: Place) -> Dataset | None:
     """The benchmark in a folder, or one part of it in a file."""
     path = place.path
     for cifar in (path, path / "cifar-100-python"):
@@ -42,7 +42,7 @@ def read_by_name(place: Place) -> Collection | None:
     return None
 
 
-def read_by_content(place: Place) -> Collection | None:
+def read_by_content(place: Place) -> Dataset | None:
     """Pickles of images under any name: one file, or a folder with a file for each part."""
     if place.path.is_file():
         files = [place.path] if is_pickle(place.path) else []
@@ -53,14 +53,14 @@ def read_by_content(place: Place) -> Collection | None:
     return _join(read, place) if read else None
 
 
-def _collect(file: Path, layout: str, images: ImageSource, labels: Any, part: str) -> Collection:
+def _collect(file: Path, layout: str, images: ImageSource, labels: Any, part: str) -> Dataset:
     names = text_array(np.asarray(labels).tolist())
     if np.asarray(labels).dtype.kind in "iu":  # each part may count its classes from zero
         names = np.char.add(f"{part}-", names)
-    return Collection.of(images, layout, names, paths=(f"{file.name}#{row}" for row in range(len(images))))
+    return Dataset.of(images, layout, names, paths=(f"{file.name}#{row}" for row in range(len(images))))
 
 
-def _join(parts: list[tuple[str, Collection]], place: Place) -> Collection:
+def _join(parts: list[tuple[str, Dataset]], place: Place) -> Dataset:
     data = chained([replace(own, splits=np.full(len(own), part)) for part, own in parts])
     return data if data.has_class_split else with_class_lists(data, place)
 
@@ -81,7 +81,7 @@ def _pixels(array: Any, file: Path) -> Any:
     return array
 
 
-def _cifar100(folder: Path) -> Collection:
+def _cifar100(folder: Path) -> Dataset:
     names = text_array(_entry(read_pickle(folder / "meta"), folder / "meta", "fine_label_names"))
     batches = [(read_pickle(folder / name), folder / name) for name in ("train", "test")]
     planar = np.concatenate([_entry(batch, file, "data") for batch, file in batches])
@@ -89,7 +89,7 @@ def _cifar100(folder: Path) -> Collection:
         planar.shape[1:] == (3072,), f"{folder} holds rows of shape {planar.shape[1:]}, and not CIFAR's 3,072 bytes."
     )
     labels = np.concatenate([_entry(batch, file, "fine_labels") for batch, file in batches])
-    return Collection.of(DecodedImages(planar.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)), CIFAR100, names[labels])
+    return Dataset.of(DecodedImages(planar.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)), CIFAR100, names[labels])
 
 
 def _any_pickle(file: Path) -> Labelled:

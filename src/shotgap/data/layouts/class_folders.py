@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from shotgap._utils.messages import InputError, first_few, option, warn
 from shotgap.data import folders, splits
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.folder_classes import FolderClasses, UnclearFoldersError, folder_classes
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import EncodedImages
 
 
-def read(place: Place) -> Collection | None:
+def read(place: Place) -> Dataset | None:
     if not place.images:
         return None
     folders.warn_of_other_files(place.others)
@@ -24,7 +24,7 @@ def read(place: Place) -> Collection | None:
     if 0 < 2 * len(marked) < len(classes.classes) and place.reading.class_level is None and place.labels != "ignored":
         warn(f"These folders are taken as classes: {first_few(marked)}. If they only hold images, move them away.")
     meanings = [classes.of(place.image_folders[image.parent]) for image in place.images]
-    data = Collection.of(
+    data = Dataset.of(
         EncodedImages(place.images),
         "class folders" if classes.classes else "a folder of images",
         [meaning.label for meaning in meanings],
@@ -35,7 +35,7 @@ def read(place: Place) -> Collection | None:
     return with_class_lists(replace(data, skipped=len(place.others), from_folders=True), place)
 
 
-def with_class_lists(data: Collection, place: Place) -> Collection:
+def with_class_lists(data: Dataset, place: Place) -> Dataset:
     """With the class split that lies in splits/, if there is one."""
     if place.labels == "ignored" or place.reading.benchmark:
         return data

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from shotgap._utils.messages import first_few, require
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import EncodedImages
 from shotgap.data.text import read_text
@@ -12,7 +12,7 @@ from shotgap.data.text import read_text
 _PAIRS = "class_labels.txt"
 
 
-def read(place: Place) -> Collection | None:
+def read(place: Place) -> Dataset | None:
     runs = [
         file.parent
         for file in place.others
@@ -26,7 +26,7 @@ def read(place: Place) -> Collection | None:
         return None
     shots = [image for image in place.images if image.parent == runs[0] / "training"]
     files = shots + [runs[0] / "test" / PurePosixPath(query).name for query, _ in pairs]
-    data = Collection.of(
+    data = Dataset.of(
         EncodedImages(files),
         "one fixed episode",
         [shot.stem for shot in shots] + [PurePosixPath(shot).stem for _, shot in pairs],

@@ -12,7 +12,7 @@ from PIL import IptcImagePlugin
 from shotgap._utils.messages import first_few, option, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders, tables
-from shotgap.data.collection import UNLABELLED, Collection
+from shotgap.data.dataset import UNLABELLED, Dataset
 from shotgap.data.label_files.columns import plain
 from shotgap.data.label_files.entries import entry
 from shotgap.data.layouts.place import Place
@@ -32,7 +32,7 @@ def are_asked_for(reading: ReadOptions) -> bool:
     return plain(reading.label_column or "") == "keywords"
 
 
-def read(place: Place) -> Collection | None:
+def read(place: Place) -> Dataset | None:
     """Unasked, they are the labels only where the folders give none, and no photo has more than one."""
     is_asked = are_asked_for(place.reading)
     if not place.images or place.labels == "ignored" or (place.reading.class_level is not None and not is_asked):
@@ -56,7 +56,7 @@ def read(place: Place) -> Collection | None:
     )
     folders.warn_of_other_files(place.others)
     parts = [place.part_around(image) for image in place.images]
-    data = Collection.of(
+    data = Dataset.of(
         EncodedImages(place.images),
         LAYOUT,
         [own[0] if len(own) == 1 else UNLABELLED for own in keywords.values()],

@@ -6,18 +6,18 @@ from dataclasses import replace
 from shotgap._utils.messages import InputError, count, first_few, warn
 from shotgap.data import folders
 from shotgap.data.class_names import without_decimals
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.folder_classes import Meaning
 from shotgap.data.label_files.class_numbers import are_numbers, listed_names
 from shotgap.data.layouts.class_folders import with_class_lists
 from shotgap.data.layouts.found_tables import Table, tables_in
-from shotgap.data.layouts.outranking import beside_class_folders, numbered_folders
 from shotgap.data.layouts.place import Meanings, Place
+from shotgap.data.layouts.table_or_folders import beside_class_folders, numbered_folders
 from shotgap.data.sources import EncodedImages
 from shotgap.data.splits import PARTS
 
 
-def read(place: Place) -> Collection | None:
+def read(place: Place) -> Dataset | None:
     if place.labels == "ignored" or not (label_files := tables_in(place)):
         return None
     label_files = _with_class_names(label_files, place)
@@ -33,7 +33,7 @@ def read(place: Place) -> Collection | None:
     meanings = [named.get(file, Meaning()) for file in files]
     folders.warn_of_other_files(place.others)
     names = first_few(dict.fromkeys(table.file.name for table in label_files), 3)
-    data = Collection.of(
+    data = Dataset.of(
         EncodedImages(files),
         f"{label_files[0].layout} ({names})",
         [meaning.label for meaning in meanings],

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import count, warn
-from shotgap.data.collection import Collection, chained
+from shotgap.data.dataset import Dataset, chained
 from shotgap.data.folder_names import part_of_file, part_of_folder
 from shotgap.data.frames import from_arrow
 from shotgap.data.layouts.place import Place
@@ -15,7 +15,7 @@ from shotgap.data.parquet import holds_images, is_parquet, read_parquet
 _PICTURES_PER_FILE = 5  # a data set may come with a few for its page; more of them are the data
 
 
-def read(place: Place) -> Collection | None:
+def read(place: Place) -> Dataset | None:
     candidates = [place.path] if place.path.is_file() else place.others
     files = [file for file in candidates if is_parquet(file) and holds_images(file)]
     if len(files) <= len(place.images) // _PICTURES_PER_FILE:
@@ -32,7 +32,7 @@ def read(place: Place) -> Collection | None:
     return chained(shards)
 
 
-def _shard(file: Path, place: Place) -> Collection:
+def _shard(file: Path, place: Place) -> Dataset:
     data = from_arrow(read_parquet(file), place.reading, str(place.shown(file)))
     return replace(data, layout="Parquet with images")
 

@@ -7,7 +7,7 @@ from shotgap._utils.messages import InputError, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.cache import keep_for
 from shotgap.data import archives
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.layouts import (
     benchmark_files,
     class_folders,
@@ -21,7 +21,7 @@ from shotgap.data.layouts.place import Labels, Place
 from shotgap.data.stand_ins import refuse_stand_in
 
 # The first that recognises a place reads it, so the more particular come first.
-LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (
+LAYOUTS: tuple[Callable[[Place], Dataset | None], ...] = (
     benchmark_files.read_by_name,
     benchmark_files.read_by_content,
     parquet_images.read,
@@ -36,7 +36,7 @@ LAYOUTS: tuple[Callable[[Place], Collection | None], ...] = (
 )
 
 
-def read_path(path: Path, reading: ReadOptions, labels: Labels, *, is_alone: bool = True) -> Collection:
+def read_path(path: Path, reading: ReadOptions, labels: Labels, *, is_alone: bool = True) -> Dataset:
     refuse_stand_in(path)
     with archives.opened(path, reading.encoding) as unpacked:
         place, data = Place(unpacked, path, reading, labels, is_alone), None

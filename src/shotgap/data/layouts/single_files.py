@@ -4,27 +4,27 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shotgap.data import features, folders, tables
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.label_files.class_numbers import listed_names
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import DecodedImages, EncodedImages
 
 
-def read_array(place: Place) -> Collection | None:
+def read_array(place: Place) -> Dataset | None:
     if not (place.path.is_file() and place.path.suffix.lower() == ".npy"):
         return None
     array = features.read_npy(place.path)
     if array.ndim > 2 and array.shape[-2:] != (1, 1):
-        return Collection.of(DecodedImages(array), "an array of images")
+        return Dataset.of(DecodedImages(array), "an array of images")
     pooled = array[:, :, 0, 0] if array.ndim == 4 else array  # as a convolutional network leaves them
     return features.from_arrays({"features": pooled}, str(place.path))
 
 
-def read_feature_file(place: Place) -> Collection | None:
+def read_feature_file(place: Place) -> Dataset | None:
     return features.read_features(place.path) if features.is_feature_file(place.path) else None
 
 
-def read_label_table(place: Place) -> Collection | None:
+def read_label_table(place: Place) -> Dataset | None:
     table = place.path
     if not tables.is_label_file(table):
         return None
@@ -33,7 +33,7 @@ def read_label_table(place: Place) -> Collection | None:
     file_at = tables.files_in(label_file, table, place.reading)
     files, labels = [file_at[entry.path] for entry in entries], [entry.label for entry in entries]
     names = listed_names(labels, _files_beside(table), place.reading.encoding)
-    data = Collection.of(
+    data = Dataset.of(
         EncodedImages(files),
         label_file.layout,
         [names.get(label, label) for label in labels],
@@ -48,7 +48,7 @@ def _files_beside(table: Path) -> Iterator[Path]:
     yield from sorted(file for file in table.parent.iterdir() if file != table)
 
 
-def read_image(place: Place) -> Collection | None:
+def read_image(place: Place) -> Dataset | None:
     if not (place.path.is_file() and folders.is_image(place.path)):
         return None
-    return Collection.of(EncodedImages([place.path]), "an image file", paths=[place.path])
+    return Dataset.of(EncodedImages([place.path]), "an image file", paths=[place.path])

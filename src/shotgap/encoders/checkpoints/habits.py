@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from shotgap.data.images import Framing
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.checkpoints.layouts import FEAT, METAOPTNET, RFS
 from shotgap.encoders.preprocessing import Preprocessing
 
@@ -47,15 +47,15 @@ def data_set_in(arguments: Mapping[str, Any], repository: str) -> str | None:
 def preprocessing_of(repository: str, network: str, data_set: str, arguments: Mapping[str, Any]) -> Preprocessing:
     """As the repository tests."""
     if data_set in _CIFARS:
-        return Preprocessing(Framing(32), *_CIFAR[repository])
+        return Preprocessing(ResizeSettings(32), *_CIFAR[repository])
     # All three feed tiered-ImageNet's .npz files as they are, and shotgap reads those as blue first.
     bgr = data_set == TIERED
     if repository == RFS and (size := _RFS_CROPS.get(str(arguments.get("transform")))):
         return Preprocessing(_centre(size), *_RFS_CROPPED, bgr=bgr)
-    framing = _centre(84) if repository == FEAT and data_set != TIERED else Framing(84)
+    resize_settings = _centre(84) if repository == FEAT and data_set != TIERED else ResizeSettings(84)
     statistics = _IMAGENET if (repository, network) == (FEAT, "conv4") else _MINI_IMAGENET
-    return Preprocessing(framing, *statistics, bgr=bgr)
+    return Preprocessing(resize_settings, *statistics, bgr=bgr)
 
 
-def _centre(size: int) -> Framing:
-    return Framing(size, "crop", "bilinear", crop_from=92)
+def _centre(size: int) -> ResizeSettings:
+    return ResizeSettings(size, "crop", "bilinear", crop_from=92)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from shotgap._utils.messages import InputError, first_few, require
 from shotgap._utils.storage.documents import Json
-from shotgap.encoders.checkpoints.reading import READABLE, SavedWeights
+from shotgap.encoders.checkpoints.file import READABLE, SavedWeights
 
 FEAT, RFS, METAOPTNET = "FEAT", "rfs", "MetaOptNet"
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import progress
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.discriminant import discriminant
 from shotgap.metrics.intervals import Estimate

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 # What is kept of each episode. Recoverable error is error - floor, and lucky is lost - recoverable.
 ERROR, FLOOR, DISCREPANCY, LOST = range(4)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from shotgap._utils.messages import option, require, warn
 from shotgap.advice.forecast import CurvePoint, Target
-from shotgap.advice.label_issues import Suspect, find_suspects
-from shotgap.data.collection import Collection
+from shotgap.advice.label_issues import LabelIssue, find_label_issues
+from shotgap.data.dataset import Dataset
 from shotgap.learners.base import Learner, unit_length
 from shotgap.learners.out_of_fold import learner_candidate, out_of_fold_logits, support_of
 from shotgap.learners.registry import LEARNERS
@@ -64,7 +64,7 @@ class Findings:
     results: list[Decomposition]
     classes: list[ClassError]
     confusions: list[Confusion]
-    suspects: list[Suspect]
+    suspects: list[LabelIssue]
     verdict: Verdict | None = None
     curve: list[CurvePoint] = field(default_factory=list)
     forecast: list[CurvePoint] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Findings:
 
 
 def diagnose_learners(
-    features: Tensor, data: Collection, plan: Plan, learners: Mapping[str, Learner], questions: Questions, encoder: str
+    features: Tensor, data: Dataset, plan: Plan, learners: Mapping[str, Learner], questions: Questions, encoder: str
 ) -> Findings:
     held_out = plan.protocol == "held-out"
     everyone = {**learners, **{name: LEARNERS[name] for name in RIVALS if name not in learners and held_out}}
@@ -86,7 +86,7 @@ def diagnose_learners(
     best = min(everyone, key=lambda name: np.nanmean(measurement.floor(name).episodes))
     labelled = support_of(unit_length(features), data, plan.folds)
     (logits,) = out_of_fold_logits([learner_candidate(everyone[best])], labelled, plan.folds)
-    suspects = find_suspects(logits, data.labels, data.classes, data.paths) if measurement.has_floor(0) else []
+    suspects = find_label_issues(logits, data.labels, data.classes, data.paths) if measurement.has_floor(0) else []
     findings = Findings(
         results=[measurement.decomposition(contender) for contender in asked],
         classes=errors_by_class(measurement, asked[0], data),
@@ -143,7 +143,7 @@ def warn_of_missing_floors(measurement: Measurement) -> None:
         )
 
 
-def errors_by_class(measurement: Measurement, contender: LearnerAtShot, data: Collection) -> list[ClassError]:
+def errors_by_class(measurement: Measurement, contender: LearnerAtShot, data: Dataset) -> list[ClassError]:
     """Worst first. A class that no episode drew is left out."""
     has_floor, sizes = measurement.has_floor(contender.shot), np.bincount(data.targets)
     rows = [

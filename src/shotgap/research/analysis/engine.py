@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import Learner, Linear
 from shotgap.learners.transductive import Refiner
 from shotgap.research.analysis.cells import Mistakes, decompose

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.hardware import affordable
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import Learner, Linear, Support, join, unit_length
 from shotgap.learners.transductive import Refiner
 from shotgap.research.episodes.sampler import Episodes, Sampler

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap.advice.forecast import CurvePoint, Target
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.metrics.folds import effective_shots
 from shotgap.metrics.intervals import Estimate
 from shotgap.research.analysis.episode_classifiers import LearnerAtShot

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.metrics.folds import partition
 from shotgap.metrics.intervals import Estimate, Z, wilson
 from shotgap.research.episodes.sampler import NO_CLASS, Sampler

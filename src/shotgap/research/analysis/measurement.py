@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from shotgap._utils.messages import progress
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.learners.base import unit_length
 from shotgap.metrics.folds import effective_shots
 from shotgap.metrics.intervals import Estimate

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from shotgap._utils.messages import InputError, count, first_few, note, option, require, warn
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.research.episodes.file import ROLES, Drawn, EpisodeFile
 from shotgap.research.episodes.names import find_rows, short_names
 from shotgap.research.episodes.sampler import Sampler
@@ -32,7 +32,7 @@ class EpisodeRows:
 class Listing:
     """A file's episodes, as rows of `data`."""
 
-    data: Collection
+    data: Dataset
     episodes: list[EpisodeRows]
     shots: tuple[int, ...]  # empty, to use all the support
     drawn: Drawn | None  # only while the episodes are still those that were drawn
@@ -47,7 +47,7 @@ class Listing:
         """Of each episode, in the order of its support."""
         return [list(dict.fromkeys(self.data.targets[episode.support].tolist())) for episode in self.episodes]
 
-    def within(self, kept: Collection, cause: str, way_out: str) -> "Listing":
+    def within(self, kept: Dataset, cause: str, way_out: str) -> "Listing":
         """The same episodes, as rows of a selection from the data. It must hold every image that they name."""
         row_of = {path: row for row, path in enumerate(kept.paths.tolist())}
         paths = self.data.paths[self.named_rows].tolist()
@@ -69,7 +69,7 @@ class Listing:
             )
 
 
-def listing_of(file: EpisodeFile, data: Collection, shots: Sequence[int]) -> Listing:
+def listing_of(file: EpisodeFile, data: Dataset, shots: Sequence[int]) -> Listing:
     """`shots` overrule the file's own."""
     names = dict.fromkeys(name for episode in file.episodes for role in ROLES for name in getattr(episode, role))
     row_of = find_rows(list(names), data, file.origin)
@@ -98,7 +98,7 @@ def _is_as_drawn(listing: Listing, drawn: Drawn) -> bool:
     )
 
 
-def _fault_of(episode: EpisodeRows, data: Collection, shot: int) -> str | None:
+def _fault_of(episode: EpisodeRows, data: Dataset, shot: int) -> str | None:
     rows, times = np.unique(episode.rows, return_counts=True)
     if len(repeated := rows[times > 1]):
         roles = [_ROLE_NAMES[role] for role in ROLES if repeated[0] in getattr(episode, role)]

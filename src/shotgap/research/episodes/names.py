@@ -5,18 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from shotgap._utils.messages import InputError, count, first_few, require
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.table_paths import comparable_paths
 
 
-def short_names(data: Collection) -> list[str]:
+def short_names(data: Dataset) -> list[str]:
     """Each row's path, below the deepest folder that holds them all."""
     paths = comparable_paths(data.paths)
     shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071 (cut back to a whole folder)
     return [path[shared:] for path in paths]
 
 
-def names_for_saving(whole: Collection, scored: Collection) -> Sequence[str | int]:
+def names_for_saving(whole: Dataset, scored: Dataset) -> Sequence[str | int]:
     """Of the scored rows. Row numbers stay numbers, so that they index the researcher's own arrays."""
     names = short_names(whole)
     name_of, times = dict(zip(whole.paths.tolist(), names, strict=True)), Counter(names)
@@ -31,7 +31,7 @@ def names_for_saving(whole: Collection, scored: Collection) -> Sequence[str | in
     return [int(name) for name in own] if are_numbers else own
 
 
-def find_rows(names: Sequence[str], data: Collection, origin: str) -> dict[str, int]:
+def find_rows(names: Sequence[str], data: Dataset, origin: str) -> dict[str, int]:
     """The row of each name: the one with that short name, or else the only one whose path ends in it."""
     paths, short = comparable_paths(data.paths), short_names(data)
     by_short_name, by_file_name = defaultdict(list), defaultdict(list)

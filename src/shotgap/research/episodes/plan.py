@@ -7,7 +7,7 @@ import numpy as np
 
 from shotgap._utils.messages import InputError, command, count, first_few, option, require
 from shotgap._utils.options.episodes import MAX_WAY, EpisodeOptions, as_range
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.metrics.folds import cross_fit_folds, fold_sizes, most_shots
 
 _DEFAULT_SHOTS = (1, 5)
@@ -109,7 +109,7 @@ def interval_over(classes: int, way: int) -> str:
 
 
 def make_plan(
-    data: Collection, sampling: EpisodeOptions, *, from_class_split: bool = False, with_floor: bool = True
+    data: Dataset, sampling: EpisodeOptions, *, from_class_split: bool = False, with_floor: bool = True
 ) -> Plan:
     """Defaults bend to the data. What the user asked for is met, or refused with what would fit."""
     way_range, shot_range = as_range(sampling.way), as_range(sampling.shot)
@@ -172,7 +172,7 @@ def _way(asked: int | str | None, classes: int, from_class_split: bool) -> int:
     return way
 
 
-def _check_shots(data: Collection, available: Array, shot: int, fold_count: int) -> None:
+def _check_shots(data: Dataset, available: Array, shot: int, fold_count: int) -> None:
     short = np.flatnonzero(available < shot)
     if not len(short):
         return

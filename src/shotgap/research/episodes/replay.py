@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shotgap.data.collection import Array, rows_by
+from shotgap.data.dataset import Array, rows_by
 from shotgap.metrics.folds import cross_fit_folds
 from shotgap.research.episodes.listing import EpisodeRows, Listing
 from shotgap.research.episodes.plan import Plan, interval_over

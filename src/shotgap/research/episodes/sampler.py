@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shotgap.data.collection import Array, rows_by
+from shotgap.data.dataset import Array, rows_by
 from shotgap.metrics.folds import fold_sizes
 from shotgap.research.episodes.plan import Plan
 from shotgap.research.episodes.shuffle import NO_ROW, draw_without_replacement

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 NO_ROW = -1  # pads a class that has fewer rows than were asked for
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from shotgap._utils.storage.documents import Json
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.metrics.intervals import Estimate
 from shotgap.research.analysis.jackknife import Jackknife, Series
 from shotgap.research.episodes.sampler import Sampler

@@ -25,7 +25,7 @@ def remaining_work(grid: Grid, cells: Sequence[Cell]) -> list[Json]:
     backbone = choose_encoder(grid.encoder, grid.data, ImageOptions()).backbone
     assert backbone is not None
     backbone.place_on(grid.device)
-    size = backbone.preprocessing.framing.size
+    size = backbone.preprocessing.resize_settings.size
     pixels = torch.zeros(32, size, size, 3, dtype=torch.uint8, device=grid.device)
     phase1 = grid.recipe("phase1")
 

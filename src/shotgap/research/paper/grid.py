@@ -12,10 +12,10 @@ from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import note, option, require
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap._utils.storage.documents import Json, read_document, write_tensors
-from shotgap.data.collection import Array, Collection, rows_by
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.leakage import novel_part
 from shotgap.data.omniglot import are_characters
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.run_folder import RUN_FILE, load_run, read_run
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
@@ -44,7 +44,7 @@ _BOUND_IMAGES = 40  # of each class, base and novel alike
 
 @dataclass(frozen=True)
 class Grid:
-    data: Collection
+    data: Dataset
     folder: Path
     benchmark: str | None
     encoder: str
@@ -85,7 +85,7 @@ class Grid:
         return self.folder / "cells" / f"{cell.name}.safetensors"
 
     @cached_property
-    def test(self) -> Collection:
+    def test(self) -> Dataset:
         return novel_part(self.data)
 
     @cached_property
@@ -94,7 +94,7 @@ class Grid:
             self.test, EpisodeOptions(way=5, shot=SHOTS, episodes=self.episodes, reuse=_REUSE, seed=self.seed)
         )
 
-    def features(self, cell: Cell, data: Collection) -> torch.Tensor:
+    def features(self, cell: Cell, data: Dataset) -> torch.Tensor:
         return torch.from_numpy(embed(data, load_run(self.run_of(cell)), self.device).matrix).to(self.device)
 
     def complete(self, cell: Cell) -> None:
@@ -150,7 +150,7 @@ class Grid:
         write_tensors(self.file_of(cell), series, {"cell": plain(summary)})
 
     @cached_property
-    def bound_samples(self) -> list[tuple[Collection, Plan]]:
+    def bound_samples(self) -> list[tuple[Dataset, Plan]]:
         """The novel half of the bound, and the base half."""
         halves = []
         for offset, part in enumerate((self.test, self.data.select(self.data.splits == "train"))):

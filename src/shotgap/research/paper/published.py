@@ -1,7 +1,7 @@
 """The figures in "Towards Understanding the Cause of Error in Few-Shot Learning", in %."""
 
 from shotgap._utils.messages import warn
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.splits import BENCHMARKS, published_split
 
 LEARNERS = ("pn", "lr", "rr")
@@ -48,7 +48,7 @@ def published(
     return row[LEARNERS.index(learner)][_COLUMNS.index(variant)] if row and variant in _COLUMNS else None
 
 
-def benchmark_of(data: Collection, named: str | None = None) -> str | None:
+def benchmark_of(data: Dataset, named: str | None = None) -> str | None:
     """The paper's figures stand beside ours only where the test classes are known to be the same."""
     test = set(data.labels[data.splits == "test"].tolist())
     for benchmark in BENCHMARKS:

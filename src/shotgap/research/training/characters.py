@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from shotgap._utils.messages import InputError, option, warn
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.omniglot import has_turns
 from shotgap.encoders.run_folder import read_run
 from shotgap.research.training.recipe import Recipe
 from shotgap.research.training.run_writer import workplace_in
 
 
-def began_with_mirrors(folder: Path | None, data: Collection) -> bool:
+def began_with_mirrors(folder: Path | None, data: Dataset) -> bool:
     """Whether the folder holds an unfinished run that mirrors this data. It must go on as it began."""
     if folder is not None:
         with suppress(InputError):  # there is none, or resuming will say what is wrong with it
@@ -20,7 +20,7 @@ def began_with_mirrors(folder: Path | None, data: Collection) -> bool:
     return False
 
 
-def announce_mirroring(recipe: Recipe, usual: Recipe, data: Collection) -> None:
+def announce_mirroring(recipe: Recipe, usual: Recipe, data: Dataset) -> None:
     """`usual` is what the same command gives on other images."""
     if recipe.flip:
         warn(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shotgap._utils.hardware import Workers
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 from shotgap.encoders.batches import StoredInputs, outputs_of
 from shotgap.encoders.views import View
 from shotgap.learners.base import unit_length

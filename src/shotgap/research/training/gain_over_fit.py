@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from shotgap._utils.messages import note
-from shotgap.data.collection import Array, Collection, rows_by
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.leakage import History
 from shotgap.data.store import without_unreadable
-from shotgap.encoders.embedding import embed
+from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
 from shotgap.metrics.accuracy import paired_gain, row_weights
 from shotgap.metrics.folds import partition
@@ -38,7 +38,7 @@ class GainOverFit:
 
 
 def gain_over_fit(
-    data: Collection, before: Encoder, after: Encoder, seed: int, device: torch.device
+    data: Dataset, before: Encoder, after: Encoder, seed: int, device: torch.device
 ) -> GainOverFit | None:
     """None where too little was held out."""
     rng, history = np.random.default_rng(seed), after.history
@@ -69,9 +69,7 @@ def gain_over_fit(
     )
 
 
-def _halves_of_validation_classes(
-    data: Collection, history: History, rng: np.random.Generator
-) -> tuple[Collection, Collection]:
+def _halves_of_validation_classes(data: Dataset, history: History, rng: np.random.Generator) -> tuple[Dataset, Dataset]:
     """The images that labels are drawn from, and those that are scored."""
     classes = rng.permutation(history.classes_in("val"))[:_MOST_CLASSES]
     data = data.select(np.isin(data.labels, classes) & ~history.learned_from(data))
@@ -79,15 +77,13 @@ def _halves_of_validation_classes(
     return _sample(data.select(is_pooled), _MOST_POOLED, rng), data.select(~is_pooled)
 
 
-def _sample(data: Collection, most_per_class: int, rng: np.random.Generator) -> Collection:
+def _sample(data: Dataset, most_per_class: int, rng: np.random.Generator) -> Dataset:
     return data.select(
         np.sort(np.concatenate([rng.permutation(own)[:most_per_class] for own in rows_by(data.targets)]))
     )
 
 
-def _hits(
-    draws: list[Collection], scored: Collection, encoder: Encoder, seed: int, device: torch.device
-) -> Iterator[Array]:
+def _hits(draws: list[Dataset], scored: Dataset, encoder: Encoder, seed: int, device: torch.device) -> Iterator[Array]:
     """For each draw of labels, whether the model that is fitted on it gets each scored image right."""
     ingredients = Ingredients("normal", [copy.deepcopy(encoder)])
     ingredients.read_further(draws[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shotgap._utils.messages import note, require, warn
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.leakage import History, warn_of_shared_groups, with_earlier_split, without_learned_holdouts
 from shotgap.data.omniglot import character_of
 from shotgap.data.splits import PARTS, seeded_class_split
@@ -17,14 +17,14 @@ _GROUPS_FOR_A_TEST_PART = 10
 
 @dataclass(frozen=True)
 class Holdout:
-    data: Collection  # with every row in a part
+    data: Dataset  # with every row in a part
     by_class: bool
 
     def part(self, name: str) -> Array:
         return np.asarray(self.data.splits == name)
 
 
-def hold_out(data: Collection, seed: int, earlier: History) -> Holdout:
+def hold_out(data: Dataset, seed: int, earlier: History) -> Holdout:
     """What the encoder learned from `earlier` can only be trained on."""
     data = with_earlier_split(data, earlier)
     require(len(data.classes) >= 2, "Training needs two classes or more. Put each class in a folder of its own.")
@@ -48,7 +48,7 @@ def hold_out(data: Collection, seed: int, earlier: History) -> Holdout:
     return held
 
 
-def _class_parts(data: Collection, seed: int) -> Array:
+def _class_parts(data: Dataset, seed: int) -> Array:
     if not data.has_class_split:
         part_of = {name: part for part, names in seeded_class_split(data.classes, seed).items() for name in names}
         return np.array([part_of[label] for label in data.labels.tolist()])
@@ -61,7 +61,7 @@ def _class_parts(data: Collection, seed: int) -> Array:
     return np.where(np.isin(names, lent), "val", data.splits)
 
 
-def _image_parts(data: Collection, seed: int) -> Array:
+def _image_parts(data: Dataset, seed: int) -> Array:
     splits = np.where(data.splits == "", "train", data.splits)
     if (splits == "val").any():
         return splits

@@ -10,7 +10,7 @@ from typing import Any
 from shotgap._utils.messages import option, require
 from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.storage.documents import Json
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.omniglot import are_characters
 from shotgap.encoders.backbones import trainable_names
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
@@ -68,7 +68,7 @@ class RunRequest:
     skip_bad: bool = False
 
 
-def make_request(data: Collection, folder: Path | None, options: TrainingOptions) -> RunRequest:
+def make_request(data: Dataset, folder: Path | None, options: TrainingOptions) -> RunRequest:
     encoder, kind, kept = (
         _fresh_start(data, options) if options.init is None else _start_from(options.init, data, folder, options)
     )
@@ -114,7 +114,7 @@ def _kind(encoder: Encoder, from_scratch: bool, finetune: bool) -> str:
     return "finetune" if finetune else "adapter"
 
 
-def _fresh_start(data: Collection, options: TrainingOptions) -> tuple[Encoder, str, Json]:
+def _fresh_start(data: Dataset, options: TrainingOptions) -> tuple[Encoder, str, Json]:
     encoder = choose_encoder(options.encoder, data, options.image_options, options.seed)
     if encoder.backbone is not None and encoder.adapter is not None and encoder.adapter.only_centres:
         encoder.adapter = None  # the centre of other data, and of weights that may now move
@@ -135,9 +135,7 @@ def _fresh_start(data: Collection, options: TrainingOptions) -> tuple[Encoder, s
     return encoder, kind, {}
 
 
-def _start_from(
-    init: Path, data: Collection, folder: Path | None, options: TrainingOptions
-) -> tuple[Encoder, str, Json]:
+def _start_from(init: Path, data: Dataset, folder: Path | None, options: TrainingOptions) -> tuple[Encoder, str, Json]:
     require((init / RUN_FILE).is_file(), f"{option('init', init)} is not a RUN folder. Check the path.")
     require(
         folder is None or init.resolve() != folder.resolve(),

@@ -12,12 +12,12 @@ from torch import nn
 from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import option, require, warn
 from shotgap._utils.storage.folders import claimed
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.data.store import pixel_store
 from shotgap.encoders.batches import StoredInputs
-from shotgap.encoders.embedding import backbone_features
+from shotgap.encoders.embed import backbone_features
 from shotgap.encoders.encoder import Adapter
-from shotgap.encoders.probing import read_further
+from shotgap.encoders.probe import read_further
 from shotgap.encoders.run_folder import RUN_FILE, StoredData, StoredRun, StoredStart, read_run
 from shotgap.research.training import run_writer
 from shotgap.research.training.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ from shotgap.research.training.request import RunRequest
 from shotgap.research.training.validation import Validation
 
 
-def train_run(data: Collection, request: RunRequest, workers: Workers) -> StoredRun:
+def train_run(data: Dataset, request: RunRequest, workers: Workers) -> StoredRun:
     """Train the request's encoder in place, or go on training it, and describe the finished run."""
     folder = request.folder
     with claimed(folder) if folder is not None and workers.writes else nullcontext():
@@ -40,7 +40,7 @@ def train_run(data: Collection, request: RunRequest, workers: Workers) -> Stored
     return run
 
 
-def _train(data: Collection, request: RunRequest, workers: Workers) -> StoredRun:
+def _train(data: Dataset, request: RunRequest, workers: Workers) -> StoredRun:
     folder, recipe, workplace = request.folder, request.recipe, None
     if folder is not None:
         run_writer.check_run_folder(folder, request.overwrite)  # another may have finished since the last look
@@ -84,7 +84,7 @@ def _centring(setup: Setup) -> Adapter:
     return adapter
 
 
-def _grouped_as_before(data: Collection, earlier: Path | None) -> Collection:
+def _grouped_as_before(data: Dataset, earlier: Path | None) -> Dataset:
     """A run that began with its copies apart must go on holding out the same images."""
     if data.own_groups is None or earlier is None or not (earlier / RUN_FILE).is_file():
         return data
@@ -95,7 +95,7 @@ def _grouped_as_before(data: Collection, earlier: Path | None) -> Collection:
     return apart
 
 
-def _split_seed(data: Collection, request: RunRequest) -> int:
+def _split_seed(data: Dataset, request: RunRequest) -> int:
     """A run that borrows phase 1 must hold out what its lender did."""
     if request.init is None:
         return request.seed
@@ -108,7 +108,7 @@ def _split_seed(data: Collection, request: RunRequest) -> int:
     return earlier.split_seed
 
 
-def _describe(data: Collection, request: RunRequest, holdout: Holdout, split_seed: int) -> StoredRun:
+def _describe(data: Dataset, request: RunRequest, holdout: Holdout, split_seed: int) -> StoredRun:
     fingerprints = request.encoder.fingerprints()
     return StoredRun(
         finished=False,
@@ -130,7 +130,7 @@ def _set_up(holdout: Holdout, request: RunRequest, workers: Workers) -> tuple[Se
     data = holdout.data.select(holdout.part("train") | holdout.part("val"))  # test images are not even decoded
     body: nn.Module
     if request.trains_backbone and encoder.backbone is not None:
-        data, pixels = pixel_store(data, encoder.backbone.preprocessing.framing, request.skip_bad)
+        data, pixels = pixel_store(data, encoder.backbone.preprocessing.resize_settings, request.skip_bad)
         encoder.backbone.place_on(workers.device)
         inputs, body = StoredInputs(pixels, workers.device), encoder.backbone.requires_grad_(True)
         if request.recipe.rank:

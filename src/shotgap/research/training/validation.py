@@ -7,7 +7,7 @@ from torch import nn
 
 from shotgap._utils.messages import require
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap.data.collection import rows_by
+from shotgap.data.dataset import rows_by
 from shotgap.encoders.batches import outputs_of
 from shotgap.learners.base import Learner, unit_length
 from shotgap.metrics.folds import groups_per_class

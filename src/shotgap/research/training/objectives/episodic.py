@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from shotgap.data.collection import Array, rows_by
+from shotgap.data.dataset import Array, rows_by
 from shotgap.learners.base import Support, unit_length
 from shotgap.research.training.losses import Answers
 from shotgap.research.training.objectives import Objective, Setup

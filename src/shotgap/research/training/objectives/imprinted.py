@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from shotgap.data.collection import rows_by
+from shotgap.data.dataset import rows_by
 from shotgap.learners.base import unit_length
 from shotgap.research.training.objectives.supervised import Supervised
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from shotgap._utils.messages import silenced
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import Array
-from shotgap.data.copies.grouping import group_copies, group_near_copies
+from shotgap.data.dataset import Array
+from shotgap.data.near_duplicates.groups import group_duplicates, group_near_duplicates
 from shotgap.data.survey import MAX_SURVEYED, Thumbnails, thumbnails_of
 from shotgap.labelling.snapshot import Snapshot
 
 
-class Copies:
+class DuplicateGrouper:
     """It decodes each photo once, however often the labels change."""
 
     def __init__(self) -> None:
@@ -23,8 +23,8 @@ class Copies:
             return state
         data = replace(state.data.select(state.learned), features=state.features(state.learned)[0].float().numpy())
         with silenced():  # it runs after every label, and saving the model says it all
-            data = group_copies(data, self._thumbnails_of(state), ReadOptions())
-            data = group_near_copies(data, ReadOptions())
+            data = group_duplicates(data, self._thumbnails_of(state), ReadOptions())
+            data = group_near_duplicates(data, ReadOptions())
         groups = state.data.groups.astype(np.result_type(state.data.groups, data.groups))
         groups[state.learned] = data.groups
         return replace(state, data=replace(state.data, groups=groups))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from shotgap._utils.options.images import ImageOptions
-from shotgap.data.collection import Collection
+from shotgap.data.dataset import Dataset
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.read_outs import OUTPUT, usual_read_outs, varied_few, with_layers
@@ -17,13 +17,13 @@ IMAGES_WITH_EVERY_READ_OUT = 10_000
 _LEAST_HALVED = 112  # pixels a side; smaller images cost too little to be worth shrinking
 
 
-def read_further(encoder: Encoder, data: Collection) -> Encoder:
+def read_further(encoder: Encoder, data: Dataset) -> Encoder:
     """Give the encoder the usual read-outs, if its network shows its layers or the feature file holds them."""
     backbone = encoder.backbone
     if backbone is None:
         encoder.expects = encoder.expects | {"read_outs": list(data.read_outs)}
     elif not backbone.is_users_own:
-        question = ["read-outs", backbone.preprocessing.framing.size]
+        question = ["read-outs", backbone.preprocessing.resize_settings.size]
         names = tuple(backbone.findings.answer(question, lambda: _working_read_outs(backbone)))
         if data.images is None:
             backbone.read_outs = tuple(name for name in names if name in data.read_outs)
@@ -32,12 +32,15 @@ def read_further(encoder: Encoder, data: Collection) -> Encoder:
     return encoder
 
 
-def at_half_size(encoder: Encoder, choice: EncoderChoice, data: Collection, options: ImageOptions) -> Encoder:
+def at_half_size(encoder: Encoder, choice: EncoderChoice, data: Dataset, options: ImageOptions) -> Encoder:
     """A pretrained encoder on images of half the side, if it takes them. A trained or fixed size stays."""
     backbone = encoder.backbone
     if backbone is None or not backbone.is_pretrained or options.image_size or len(encoder.history.learned):
         return encoder
-    size = max(backbone.preprocessing.framing.size // 2, min(backbone.preprocessing.framing.size, _LEAST_HALVED))
+    size = max(
+        backbone.preprocessing.resize_settings.size // 2,
+        min(backbone.preprocessing.resize_settings.size, _LEAST_HALVED),
+    )
     try:
         return choose_encoder(choice, data, replace(options, image_size=size))
     except WrongSizeError:

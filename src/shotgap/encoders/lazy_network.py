@@ -8,7 +8,7 @@ from torch import nn
 Network = nn.Module | Callable[[], nn.Module]
 
 
-class Deferring(nn.Module):
+class LazyNetwork(nn.Module):
     """Reading `network` builds it, and so does whatever lists, moves, saves or loads the weights."""
 
     network: nn.Module

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from shotgap._utils.hardware import Workers
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.cache import FeatureCache
 
 _IMAGES_PER_ROUND = 4096  # for each process; an interruption loses one round at most
@@ -15,9 +15,7 @@ _IMAGES_PER_ROUND = 4096  # for each process; an interruption loses one round at
 Message = TypeVar("Message")
 
 
-def fill_together(
-    cache: FeatureCache, data: Collection, workers: Workers, embed: Callable[[Collection], object]
-) -> None:
+def fill_together(cache: FeatureCache, data: Dataset, workers: Workers, embed: Callable[[Dataset], object]) -> None:
     """Afterwards each process's cache has every readable image. Only rank 0's need have a file.
 
     `embed` puts the features of some rows into this process's cache.

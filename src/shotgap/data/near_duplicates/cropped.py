@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from shotgap._utils.messages import progress
-from shotgap.data.collection import Array, rows_by
-from shotgap.data.copies.detail import detail_of
-from shotgap.data.copies.grain import Match
+from shotgap.data.dataset import Array, rows_by
+from shotgap.data.near_duplicates.detail import detail_of
+from shotgap.data.near_duplicates.grain import Match
 
 _SIZE = 32
 _ZOOMS, _DEGREES = (1, 1.07, 1.15, 1.23), (0, -5, 5, -10, 10, -15, 15)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 _BLURS = (3, 3, 3, 1.5, 1.5, 1.5)  # pixels, at each step of the alignment
 _BORDER = 0.92  # of the way from the centre

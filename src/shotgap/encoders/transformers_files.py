@@ -13,8 +13,8 @@ from torch import nn
 
 from shotgap._utils.messages import first_few, require
 from shotgap._utils.storage.documents import Json
-from shotgap.data.collection import Array
-from shotgap.data.images import Framing
+from shotgap.data.dataset import Array
+from shotgap.data.images import ResizeSettings
 from shotgap.encoders.dinov2 import Dinov2, is_plain_dinov2
 from shotgap.encoders.model_files import SAFETENSORS, ModelFiles
 from shotgap.encoders.preprocessing import Preprocessing
@@ -146,8 +146,8 @@ def _declared(processor: Json) -> Preprocessing:
     elif processor.get("do_center_crop") and crop.get("height"):
         side = crop["height"]
     resampling = _RESAMPLING[int(3 if processor.get("resample") is None else processor["resample"])]
-    framing = Framing(side, "crop", resampling, max(crop_from, side), crop_rounds_down=True)
+    resize_settings = ResizeSettings(side, "crop", resampling, max(crop_from, side), crop_rounds_down=True)
     mean, std = processor.get("image_mean"), processor.get("image_std")
     if processor.get("do_normalize", True) and isinstance(mean, list | tuple) and isinstance(std, list | tuple):
-        return Preprocessing(framing, tuple(mean), tuple(std))
-    return Preprocessing(framing, (0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+        return Preprocessing(resize_settings, tuple(mean), tuple(std))
+    return Preprocessing(resize_settings, (0.0, 0.0, 0.0), (1.0, 1.0, 1.0))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from shotgap._utils.messages import InputError, count, first_few, note, option, warn
 from shotgap.data.class_names import NO_CLASS
-from shotgap.data.collection import UNLABELLED
+from shotgap.data.dataset import UNLABELLED
 from shotgap.data.folder_classes import Meaning
 from shotgap.data.layouts.found_tables import Table
 from shotgap.data.layouts.place import Meanings, Place

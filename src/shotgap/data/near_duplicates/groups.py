@@ -11,10 +11,10 @@ from scipy import sparse
 
 from shotgap._utils.messages import count, first_few, note, option, warn
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.collection import UNLABELLED, Array, Collection, rows_by, text_array
-from shotgap.data.copies.cropped import cropped_matches
-from shotgap.data.copies.grain import confirmed_pairs
-from shotgap.data.copies.turned import turned_matches
+from shotgap.data.dataset import UNLABELLED, Array, Dataset, rows_by, text_array
+from shotgap.data.near_duplicates.cropped import cropped_matches
+from shotgap.data.near_duplicates.grain import confirmed_pairs
+from shotgap.data.near_duplicates.turned import turned_matches
 from shotgap.data.survey import Thumbnails
 
 # Any group deals the folds afresh, and so moves every figure a little. A few copies move them less than that.
@@ -35,7 +35,7 @@ _LEAST_WIDTH = 16  # in a handful of dimensions, unrelated points are close by c
 _SAMPLE = 150  # images of a class that are compared, to see whether the rest need be
 
 
-def group_copies(data: Collection, thumbnails: Thumbnails | None, reading: ReadOptions) -> Collection:
+def group_duplicates(data: Dataset, thumbnails: Thumbnails | None, reading: ReadOptions) -> Dataset:
     """Those that are evident from their content, their names or their pixels."""
     certain = np.concatenate([_pairs_sharing(data, data.digests.tolist()), _pairs_by_name(data)])
     alike = certain[:0] if thumbnails is None else _pairs_by_pixels(data, thumbnails, certain)
@@ -50,7 +50,7 @@ def group_copies(data: Collection, thumbnails: Thumbnails | None, reading: ReadO
     return data
 
 
-def group_near_copies(data: Collection, reading: ReadOptions) -> Collection:
+def group_near_duplicates(data: Dataset, reading: ReadOptions) -> Dataset:
     """Those that are evident from their features, such as the frames of a burst."""
     if data.matrix.shape[1] < _LEAST_WIDTH or not data.classes:
         return data
@@ -69,7 +69,7 @@ def group_near_copies(data: Collection, reading: ReadOptions) -> Collection:
     return _grouped(data, pairs[is_small], reading) if is_small.any() else data
 
 
-def warn_of_identical_files(data: Collection) -> None:
+def warn_of_identical_files(data: Dataset) -> None:
     order = np.argsort(data.digests, kind="stable")
     repeats = np.flatnonzero(np.diff(data.digests[order]) == 0)
     pairs = np.stack([order[repeats], order[repeats + 1]], axis=1)
@@ -86,7 +86,7 @@ def warn_of_identical_files(data: Collection) -> None:
         )
 
 
-def _pairs_sharing(data: Collection, keys: Iterable[Hashable]) -> Array:
+def _pairs_sharing(data: Dataset, keys: Iterable[Hashable]) -> Array:
     """Each labelled row with the first of its class that has the same key."""
     first: dict[Hashable, int] = {}
     pairs = [
@@ -97,7 +97,7 @@ def _pairs_sharing(data: Collection, keys: Iterable[Hashable]) -> Array:
     return np.array([pair for pair in pairs if pair[0] != pair[1]], dtype=np.int64).reshape(-1, 2)
 
 
-def _pairs_by_name(data: Collection) -> Array:
+def _pairs_by_name(data: Dataset) -> Array:
     if np.strings.isdecimal(data.paths).all():  # rows that have only their numbers
         return np.zeros((0, 2), dtype=np.int64)
     stems = [path.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0] for path in data.paths.tolist()]
@@ -116,7 +116,7 @@ def _pairs_by_name(data: Collection) -> Array:
     return np.asarray(pairs[_is_minority(data, families)[pairs[:, 0]]])
 
 
-def _pairs_by_pixels(data: Collection, thumbnails: Thumbnails, certain: Array) -> Array:
+def _pairs_by_pixels(data: Dataset, thumbnails: Thumbnails, certain: Array) -> Array:
     is_usable = ~thumbnails.is_flat & (data.labels[thumbnails.rows] != UNLABELLED)
     rows = thumbnails.rows[is_usable]
     targets = np.unique(data.labels[rows], return_inverse=True)[1]
@@ -129,12 +129,12 @@ def _pairs_by_pixels(data: Collection, thumbnails: Thumbnails, certain: Array) -
     return np.concatenate([turned, rows[confirmed_pairs(cropped_matches(small, targets, known), pixels)]])
 
 
-def _rows_by_class(data: Collection) -> list[Array]:
+def _rows_by_class(data: Dataset) -> list[Array]:
     labelled = np.flatnonzero(data.labels != UNLABELLED)
     return [labelled[rows] for rows in rows_by(np.unique(data.labels[labelled], return_inverse=True)[1])]
 
 
-def _near_pairs(data: Collection, rows: Array) -> Array:
+def _near_pairs(data: Dataset, rows: Array) -> Array:
     """Classmates in different groups that are far closer than classmates usually are."""
     centred = data.matrix[rows] - data.matrix[rows].mean(axis=0)
     lengths = (centred**2).sum(axis=1)
@@ -148,26 +148,26 @@ def _near_pairs(data: Collection, rows: Array) -> Array:
     return np.concatenate(pairs)
 
 
-def _components(data: Collection, pairs: Array) -> Array:
+def _components(data: Dataset, pairs: Array) -> Array:
     """A number for each row, shared by the rows that the pairs and the data's own groups tie together."""
     own = np.arange(len(data)) if data.group_ids is None else data.group_ids
     ties = sparse.coo_array((np.ones(len(pairs)), (own[pairs[:, 0]], own[pairs[:, 1]])), shape=(own.max() + 1,) * 2)
     return np.asarray(sparse.csgraph.connected_components(ties, directed=False)[1][own])
 
 
-def _is_minority(data: Collection, components: Array) -> Array:
+def _is_minority(data: Dataset, components: Array) -> Array:
     """For each row, whether what it is tied to is at most half of its class."""
     _, targets, class_sizes = np.unique(data.labels, return_inverse=True, return_counts=True)
     _, cells, cell_sizes = np.unique(components * len(class_sizes) + targets, return_inverse=True, return_counts=True)
     return np.asarray(2 * cell_sizes[cells] <= class_sizes[targets])
 
 
-def _surplus(data: Collection, pairs: Array) -> int:
+def _surplus(data: Dataset, pairs: Array) -> int:
     """How many fewer independent things there are, once the pairs are tied."""
     return int(_components(data, pairs[:0]).max() - _components(data, pairs).max())
 
 
-def _grouped(data: Collection, pairs: Array, reading: ReadOptions) -> Collection:
+def _grouped(data: Dataset, pairs: Array, reading: ReadOptions) -> Dataset:
     components = _components(data, pairs)
     is_tied = np.isin(components, components[pairs.ravel()])
     finding = (
@@ -175,7 +175,7 @@ def _grouped(data: Collection, pairs: Array, reading: ReadOptions) -> Collection
         f"{count(len(np.unique(components[is_tied])), 'photo')}: {_examples(data, pairs)}."
     )
     if reading.separate_copies:
-        warn(f"{finding} They are scored apart, which flatters the scores.")
+        warn(f"{finding} They are scored apart, which inflates the scores.")
         return data
     warn(f"{finding} Each photo's copies are scored as one group; {option('separate_copies', True)} turns that off.")
     first = np.unique(components, return_index=True)[1][components]
@@ -184,6 +184,6 @@ def _grouped(data: Collection, pairs: Array, reading: ReadOptions) -> Collection
     return replace(data, groups=np.where(is_tied, names, data.groups), own_groups=own_groups)
 
 
-def _examples(data: Collection, pairs: Array) -> str:
+def _examples(data: Dataset, pairs: Array) -> str:
     distinct = np.unique(np.sort(pairs, axis=1), axis=0)
     return first_few((f"{data.paths[first]} = {data.paths[second]}" for first, second in distinct), 2)

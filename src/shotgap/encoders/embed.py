@@ -1,4 +1,4 @@
-"""Embed once: a collection of images to the same collection with features, through the cache."""
+"""Embed once: a dataset of images to the same dataset with features, through the cache."""
 
 from dataclasses import replace
 
@@ -7,18 +7,18 @@ import torch
 
 from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import count, note, progress, require, warn
-from shotgap.data.collection import Array, Collection
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.features import checked_matrix, fingerprints_in
 from shotgap.data.store import find_unreadable, pixel_digests, report_unreadable
 from shotgap.encoders.batches import DecodedInputs, StoredInputs, ViewedInputs, embed_batches, outputs_of
 from shotgap.encoders.cache import FeatureCache, open_cache
+from shotgap.encoders.distributed import fill_together
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.read_outs import OUTPUT
-from shotgap.encoders.sharing import fill_together
 from shotgap.encoders.views import View
 
 
-def embed(data: Collection, encoder: Encoder, device: torch.device, skip_bad: bool = False) -> Collection:
+def embed(data: Dataset, encoder: Encoder, device: torch.device, skip_bad: bool = False) -> Dataset:
     if data.images is None:
         has_all = set(encoder.read_outs) <= data.read_outs.keys()
         data = replace(data, read_outs={name: data.read_outs[name] for name in encoder.read_outs if has_all})
@@ -27,22 +27,22 @@ def embed(data: Collection, encoder: Encoder, device: torch.device, skip_bad: bo
     return adapted(backbone_features(data, encoder, Workers(device), skip_bad), encoder, device)
 
 
-def embed_view(data: Collection, encoder: Encoder, view: View, device: torch.device) -> Collection:
+def embed_view(data: Dataset, encoder: Encoder, view: View, device: torch.device) -> Dataset:
     """Like `embed`, for a view of each image. Every image must be readable."""
     viewed = replace(data, digests=view.digests(data.digests))
     return adapted(backbone_features(viewed, encoder, Workers(device), False, view), encoder, device)
 
 
-def has_cached(data: Collection, encoder: Encoder) -> bool:
+def has_cached(data: Dataset, encoder: Encoder) -> bool:
     """Whether no image would have to be embedded."""
     backbone = encoder.backbone
     if data.images is None or backbone is None or backbone.is_users_own:
         return data.images is None
     with open_cache(backbone.fingerprint(), backbone.read_outs) as cache:
-        return bool(cache.has(pixel_digests(data, backbone.preprocessing.framing)).all())
+        return bool(cache.has(pixel_digests(data, backbone.preprocessing.resize_settings)).all())
 
 
-def adapted(data: Collection, encoder: Encoder, device: torch.device) -> Collection:
+def adapted(data: Dataset, encoder: Encoder, device: torch.device) -> Dataset:
     features = data.matrix
     if encoder.adapter is not None:
         inputs = StoredInputs(features, device)
@@ -51,8 +51,8 @@ def adapted(data: Collection, encoder: Encoder, device: torch.device) -> Collect
 
 
 def backbone_features(
-    data: Collection, encoder: Encoder, workers: Workers, skip_bad: bool, view: View | None = None
-) -> Collection:
+    data: Dataset, encoder: Encoder, workers: Workers, skip_bad: bool, view: View | None = None
+) -> Dataset:
     """The features that reach the adapter, from the cache wherever they are in it."""
     backbone = encoder.backbone
     if data.images is None or backbone is None:
@@ -60,7 +60,7 @@ def backbone_features(
         return data
     # A module's output can depend on things that no fingerprint sees, so it is never cached between calls.
     has_file = workers.writes and not backbone.is_users_own
-    keyed = replace(data, digests=pixel_digests(data, backbone.preprocessing.framing))
+    keyed = replace(data, digests=pixel_digests(data, backbone.preprocessing.resize_settings))
     with open_cache(backbone.fingerprint() if has_file else None, backbone.read_outs) as cache:
         if workers.size > 1 and not backbone.is_users_own:
             fill_together(cache, keyed, workers, lambda own: _fill(cache, own, backbone, workers.device, True, view))
@@ -78,7 +78,7 @@ def backbone_features(
 
 def _fill(
     cache: FeatureCache,
-    data: Collection,
+    data: Dataset,
     backbone: Backbone,
     device: torch.device,
     skip_bad: bool,
@@ -92,8 +92,12 @@ def _fill(
         return {}
     if view is None:
         note(f"Embedding {count(len(rows), 'image')}.")
-    framing = backbone.preprocessing.framing
-    inputs = DecodedInputs(data, framing, device) if view is None else ViewedInputs(data, framing, device, view)
+    resize_settings = backbone.preprocessing.resize_settings
+    inputs = (
+        DecodedInputs(data, resize_settings, device)
+        if view is None
+        else ViewedInputs(data, resize_settings, device, view)
+    )
     backbone.place_on(device)
     failures: dict[int, str] = {}
     with progress("Embedding" if view is None else f"View {view.number + 1}", len(rows)) as advance:
@@ -109,7 +113,7 @@ def _fill(
     return {int(data.digests[row]): cause for row, cause in failures.items()}
 
 
-def check_features_fit(data: Collection, encoder: Encoder) -> None:
+def check_features_fit(data: Dataset, encoder: Encoder) -> None:
     expected, actual = set(encoder.input_fingerprints()), fingerprints_in(data.encoder)
     cannot_tell = encoder.backbone is None and not (expected and actual)
     require(
@@ -125,7 +129,7 @@ def check_features_fit(data: Collection, encoder: Encoder) -> None:
     _check_width(data, encoder)
 
 
-def _check_width(data: Collection, encoder: Encoder) -> None:
+def _check_width(data: Dataset, encoder: Encoder) -> None:
     width = len(encoder.adapter.centre) if encoder.adapter else encoder.expects.get("width", data.matrix.shape[1])
     require(
         width == data.matrix.shape[1],

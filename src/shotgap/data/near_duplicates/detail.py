@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 
 def detail_of(thumbnails: Array, finest: float, coarsest: float) -> Array:

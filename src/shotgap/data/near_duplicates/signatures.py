@@ -12,9 +12,9 @@ from itertools import product
 import numpy as np
 
 from shotgap._utils.messages import progress
-from shotgap.data.collection import Array, Collection
-from shotgap.data.copies.spots import SIZE, Spots, turns_of
-from shotgap.data.images import Framing, UnreadableImageError
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.images import ResizeSettings, UnreadableImageError
+from shotgap.data.near_duplicates.spots import SIZE, Spots, turns_of
 
 _COSINES = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(SIZE) + 0.5) / SIZE)
 _HASH_BITS = len(_COSINES) ** 2
@@ -40,7 +40,7 @@ def no_signatures() -> Array:
     return np.zeros((0, SIGNATURE_BYTES), dtype=np.uint8)
 
 
-def signatures_of(data: Collection) -> Array:
+def signatures_of(data: Dataset) -> Array:
     """(images, bytes), with zeros for an image that cannot be read. Features have none."""
     if data.images is None:
         return no_signatures()
@@ -54,7 +54,7 @@ def signatures_of(data: Collection) -> Array:
     return signatures
 
 
-def is_near_copy(data: Collection, signatures: Array) -> Array:
+def is_near_duplicate(data: Dataset, signatures: Array) -> Array:
     """For each image, whether it is one of the signed photos: saved again, resized, flipped or slightly cropped."""
     found, bits = np.zeros(len(data), dtype=bool), np.unpackbits(signatures[signatures.any(axis=1)], axis=1)
     if data.images is None or not len(bits):
@@ -126,13 +126,13 @@ def _signs(bits: Array) -> Array:
     return bits * np.float32(2) - 1
 
 
-def _greys(data: Collection, task: str) -> Iterator[tuple[int, Array, bool]]:
+def _greys(data: Dataset, task: str) -> Iterator[tuple[int, Array, bool]]:
     """Each row that can be read, its image as a grey square, and whether that was tiny."""
     assert data.images is not None
-    framing, luma = Framing(SIZE), np.array([0.299, 0.587, 0.114], dtype=np.float32)
+    resize_settings, luma = ResizeSettings(SIZE), np.array([0.299, 0.587, 0.114], dtype=np.float32)
     with progress(task, len(data)) as advance:
         for row, source_row in enumerate(data.source_rows.tolist()):
             with suppress(UnreadableImageError):  # embedding reports it
-                image = data.images.open(source_row, framing.decode_size, data.value_range)
-                yield row, framing.apply(image) @ luma, min(image.size) < _TINY
+                image = data.images.open(source_row, resize_settings.decode_size, data.value_range)
+                yield row, resize_settings.apply(image) @ luma, min(image.size) < _TINY
             advance(1)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shotgap.data.collection import Array
+from shotgap.data.dataset import Array
 
 SIZE = 96  # pixels, of the grey square that is read
 

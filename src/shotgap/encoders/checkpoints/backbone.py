@@ -12,11 +12,11 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.storage.documents import Json
 from shotgap.encoders.checkpoints import habits
 from shotgap.encoders.checkpoints.choice import CheckpointChoice
+from shotgap.encoders.checkpoints.file import READABLE, read_saved_weights
 from shotgap.encoders.checkpoints.layouts import Recognised, recognise
 from shotgap.encoders.checkpoints.network import LEAST_SIZE, build_checkpoint_network
-from shotgap.encoders.checkpoints.reading import READABLE, read_saved_weights
 from shotgap.encoders.encoder import Backbone
-from shotgap.encoders.preprocessing import Preprocessing, reframed
+from shotgap.encoders.preprocessing import Preprocessing, resized_as_asked
 
 _TITLES = {"conv4": "Conv-4", "resnet12": "ResNet-12"}
 
@@ -32,17 +32,21 @@ def load_checkpoint(choice: CheckpointChoice, image_options: ImageOptions) -> Ba
     )
     data_set = choice.trained_on or habits.data_set_in(saved.arguments, repository)
     own = habits.preprocessing_of(repository, kind, data_set or habits.MINI, saved.arguments)
-    framing = reframed(own.framing, image_options.image_size, image_options.resize or own.framing.resize)
-    require(
-        framing.size >= LEAST_SIZE,
-        f"{option('image_size', framing.size)} is too small for {choice.path}. Use {LEAST_SIZE} or more.",
+    resize_settings = resized_as_asked(
+        own.resize_settings, image_options.image_size, image_options.resize or own.resize_settings.resize
     )
-    preprocessing = replace(own, framing=framing, mean=choice.mean or own.mean, std=choice.std or own.std)
+    require(
+        resize_settings.size >= LEAST_SIZE,
+        f"{option('image_size', resize_settings.size)} is too small for {choice.path}. Use {LEAST_SIZE} or more.",
+    )
+    preprocessing = replace(
+        own, resize_settings=resize_settings, mean=choice.mean or own.mean, std=choice.std or own.std
+    )
 
     pooling = choice.pooling or habits.pooling_of(repository, kind)
     shape = found.shape | {"pooling": pooling}
     architecture = {"kind": "checkpoint", **shape, "identity": json.dumps(shape, sort_keys=True)}
-    network = _filled(architecture, framing.size, found.weights, choice)
+    network = _filled(architecture, resize_settings.size, found.weights, choice)
     _describe(choice, found, pooling, preprocessing, data_set)
     if _is_blind(network):
         warn(
@@ -77,9 +81,9 @@ def _is_blind(network: nn.Module) -> bool:
 def _describe(
     choice: CheckpointChoice, found: Recognised, pooling: str, preprocessing: Preprocessing, data_set: str | None
 ) -> None:
-    path, framing = choice.path, preprocessing.framing
+    path, resize_settings = choice.path, preprocessing.resize_settings
     mean, std = (",".join(f"{value:.3f}" for value in values) for values in (preprocessing.mean, preprocessing.std))
-    facts = [f"{framing.size} px", framing.resize, f"mean={mean}", f"std={std}", f"pooling={pooling}"]
+    facts = [f"{resize_settings.size} px", resize_settings.resize, f"mean={mean}", f"std={std}", f"pooling={pooling}"]
     if preprocessing.bgr:
         facts.append("blue first")
     heads = f" Its {first_few(found.left_out)} is left out." if found.left_out else ""

@@ -10,9 +10,9 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from shotgap.data.collection import Array
-from shotgap.data.copies.detail import detail_of
-from shotgap.data.copies.grain import Match
+from shotgap.data.dataset import Array
+from shotgap.data.near_duplicates.detail import detail_of
+from shotgap.data.near_duplicates.grain import Match
 
 _RINGS, _ANGLES, _HARMONICS = 16, 128, 48
 _CANDIDATES = 32  # for each image

@@ -37,7 +37,7 @@ def rows_by(numbers: Array) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Collection:
+class Dataset:
     """Images or their features, one row each. Every array has one entry per row."""
 
     layout: str  # for people to read
@@ -163,13 +163,13 @@ class Collection:
         return f"{summary}. Classes: {classes}"
 
 
-def chained(parts: Sequence[Collection]) -> Collection:
-    """Stack collections of images."""
+def chained(parts: Sequence[Dataset]) -> Dataset:
+    """Stack datasets of images."""
     return concatenate(parts, ChainedImages([part.images for part in parts if part.images is not None]))
 
 
-def concatenate(parts: Sequence[Collection], images: ImageSource | None) -> Collection:
-    """Stack collections. `images` is their sources, chained in the same order."""
+def concatenate(parts: Sequence[Dataset], images: ImageSource | None) -> Dataset:
+    """Stack datasets. `images` is their sources, chained in the same order."""
     stacked: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in _PER_ROW

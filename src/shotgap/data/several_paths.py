@@ -12,7 +12,7 @@ from shotgap._utils.messages import InputError, command, count, first_few, note,
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import features, folders, tables
 from shotgap.data.class_names import with_numbers_joined
-from shotgap.data.collection import UNLABELLED, Array, Collection, chained, concatenate, text_array
+from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained, concatenate, text_array
 from shotgap.data.folder_names import may_be_class
 from shotgap.data.given_names import as_names
 from shotgap.data.label_files.answers import WAITING
@@ -23,16 +23,16 @@ from shotgap.data.layouts.recognise import read_path
 from shotgap.data.sources import EncodedImages
 from shotgap.data.table_paths import comparable_paths
 
-Part = tuple[Path, Collection]
+Part = tuple[Path, Dataset]
 
 
-def read_paths(paths: Sequence[Path], reading: ReadOptions, labels: Labels) -> Collection:
+def read_paths(paths: Sequence[Path], reading: ReadOptions, labels: Labels) -> Dataset:
     for path in paths:
         require(path.exists(), f"{path} does not exist. Check the path.")
     if len(paths) == 1:
         return read_path(paths[0], reading, labels)
     if all(path.is_file() and folders.is_image(path) for path in paths):
-        return Collection.of(EncodedImages(paths), "image files", paths=paths)
+        return Dataset.of(EncodedImages(paths), "image files", paths=paths)
     has_rows = any(features.is_feature_file(path) for path in paths)
     label_files = [path for path in paths if has_rows and (tables.is_label_file(path) or _is_label_array(path))]
     require(len(label_files) < len(paths), f"{first_few(paths)} hold only labels. Give their features too.")
@@ -50,13 +50,13 @@ def _with_new_classes(parts: Sequence[Part], reading: ReadOptions) -> list[Part]
     in_tables = {digest for _, part in parts if not part.from_folders for digest in part.digests.tolist()}
     corrected = set().union(*(_corrected_labels(path, reading) for path, _ in parts))
 
-    def is_pool(path: Path, part: Collection) -> bool:
+    def is_pool(path: Path, part: Dataset) -> bool:
         return path.name not in corrected and not in_tables.isdisjoint(part.digests.tolist())
 
     return [(path, part if is_pool(path, part) else as_one_class(part, path)) for path, part in parts]
 
 
-def as_one_class(data: Collection, folder: Path) -> Collection:
+def as_one_class(data: Dataset, folder: Path) -> Dataset:
     """With the folder's name as every label, if its images lie directly in it and it may name a class."""
     name = as_text(folder.resolve().name if folder.name in ("", "..") else folder.name)
     has_keywords = data.layout == keywords.LAYOUT
@@ -72,7 +72,7 @@ def as_one_class(data: Collection, folder: Path) -> Collection:
     return replace(data, layout="class folders", labels=np.where(is_inside, name, UNLABELLED))
 
 
-def _merged(given: Sequence[Part], reading: ReadOptions) -> Collection:
+def _merged(given: Sequence[Part], reading: ReadOptions) -> Dataset:
     parts = [part for _, part in given]
     with_images = sum(part.images is not None for part in parts)
     require(
@@ -105,7 +105,7 @@ def _corrected_labels(path: Path, reading: ReadOptions) -> set[str]:
     return {entry.was for entry in entries if entry.was} - {WAITING}
 
 
-def _once_each(data: Collection, ranks: Array) -> Collection:
+def _once_each(data: Dataset, ranks: Array) -> Dataset:
     """One file may be reached through both a folder and a table. Its row with a label is the one to keep."""
     rows_of: dict[tuple[str, int], list[int]] = defaultdict(list)
     for row, (path, digest) in enumerate(zip(data.paths.tolist(), data.digests.tolist(), strict=True)):
@@ -130,7 +130,7 @@ def _is_label_array(path: Path) -> bool:
     return path.suffix.lower() == ".npy" and features.read_npy(path).shape[1:] in ((), (1,))
 
 
-def _relabelled(data: Collection, table: Path, reading: ReadOptions) -> Collection:
+def _relabelled(data: Dataset, table: Path, reading: ReadOptions) -> Dataset:
     """A table beside a feature file labels the rows that it names, as the table from `suggest` does."""
     if (in_order := _labels_in_order(data, table, reading)) is not None:
         require(len(in_order) == len(data), f"There are {len(data):,} rows, but {table} has {len(in_order):,} labels.")
@@ -155,7 +155,7 @@ def _relabelled(data: Collection, table: Path, reading: ReadOptions) -> Collecti
     )
 
 
-def _labels_in_order(data: Collection, table: Path, reading: ReadOptions) -> list[str] | None:
+def _labels_in_order(data: Dataset, table: Path, reading: ReadOptions) -> list[str] | None:
     """For rows that have only their numbers, such as those of a .npy file. None if the table goes by those."""
     if _is_label_array(table):
         return as_names(features.read_npy(table), "labels")
