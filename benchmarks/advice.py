@@ -15,7 +15,7 @@ from scipy.optimize import least_squares
 from shotgap._utils.messages import percent
 from shotgap.advice import experience, plan
 from shotgap.advice.experience import Curves, Experience, Spread
-from shotgap.advice.outlook import Outlook, expected_error, forecast_scale
+from shotgap.advice.learning_curve import LearningCurve, expected_error, forecast_scale
 from shotgap.advice.pilot import Pilot
 from shotgap.metrics.intervals import Estimate
 from shotgap.report.blocks import Table
@@ -54,10 +54,10 @@ def true_gains(one: dict) -> dict[str, float]:
 
 
 def stated_gain(kind: str, one: dict, known: Experience) -> Estimate:
-    outlook = Outlook(Pilot(**one["pilot"]), known)
+    curve = LearningCurve(Pilot(**one["pilot"]), known)
     if kind == "check":
-        return plan.check_labels(outlook, len(one["suspects"])).gain
-    return {"labels": plan.label_more, "features": plan.better_features}[kind](outlook, situation_of(one)).gain
+        return plan.check_labels(curve, len(one["suspects"])).gain
+    return {"labels": plan.label_more, "features": plan.better_features}[kind](curve, situation_of(one)).gain
 
 
 def fit_experience(clean: list[dict], noisy: list[dict]) -> Experience:
@@ -117,14 +117,14 @@ def main() -> None:
     regrets = []
     for one in clean + noisy:
         known, gains = without[one["set"]], true_gains(one)
-        outlook = Outlook(Pilot(**one["pilot"]), known)
+        curve = LearningCurve(Pilot(**one["pilot"]), known)
         for kind, truth in gains.items():
             pairs.setdefault(titles[kind], []).append((stated_gain(kind, one, known), truth))
         if "errors" in one:
-            pairs[f"error at {FAR} labels, from {one['shot']}"].append((outlook.error(FAR), one["errors"][FAR]))
+            pairs[f"error at {FAR} labels, from {one['shot']}"].append((curve.error(FAR), one["errors"][FAR]))
         if "claim" in one:
             pairs.setdefault("gain of thorough, measured", []).append((Estimate(**one["claim"]), gains["features"]))
-            first = plan.ranked_actions(outlook, situation_of(one))[0].kind
+            first = plan.ranked_actions(curve, situation_of(one))[0].kind
             regrets.append((first, max(0, *gains.values()) - gains.get(first, 0)))
     header = ["", "stated", "true", "mean miss", "width of the range", "range covers"]
     publish("advice", Table("What diagnose states, in points", header, [judged(*row) for row in pairs.items()]))

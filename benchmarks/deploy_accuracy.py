@@ -59,8 +59,8 @@ def int8(inputs: argparse.Namespace) -> Table:
         photos = load(new.paths.tolist(), ReadOptions(), "ignored")
         pixels = feed_of(photos, [ResizeSettings(**new.encoder["preprocessing"]["framing"])])[0]["pixels"]
         read_outs = np.concatenate([session.run(None, {"pixels": one[None]})[-1] for one in pixels])
-        output, *further = np.split(read_outs, 1 + len(new.read_outs), axis=1)
-        in_int8 = replace(new, features=output, read_outs=dict(zip(new.read_outs, further, strict=True)))
+        output, *further = np.split(read_outs, 1 + len(new.pooled), axis=1)
+        in_int8 = replace(new, features=output, read_outs=dict(zip(new.pooled, further, strict=True)))
         draws = []
         for draw in range(DRAWS):
             model = shotgap.fit(task.data.select(task.labelled(SHOT, draw))).model

@@ -17,10 +17,10 @@ from shotgap._utils.messages import percent
 from shotgap._utils.options.images import ImageOptions
 from shotgap.encoders.choose import choose_encoder
 from shotgap.encoders.embed import embed
-from shotgap.encoders.probe import read_further
-from shotgap.encoders.read_outs import POOLINGS
+from shotgap.encoders.pooling import POOLINGS
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.pipeline import blending, evidence, fitting, mixes
-from shotgap.pipeline.augmentation import Augmentation
+from shotgap.pipeline.augmentation import AugmentationPlan
 from shotgap.pipeline.building import labelled_blocks
 from shotgap.report.blocks import Table
 
@@ -65,10 +65,10 @@ def accuracy(task: Task, blocks: list[mixes.Block], constants: dict) -> float:
 def main() -> None:
     tasks = tasks_in(arguments(__doc__, "field").field)
     logging.getLogger("shotgap").setLevel(logging.ERROR)
-    encoder = read_further(choose_encoder(DINO, tasks[0].data, ImageOptions()), tasks[0].data)
+    encoder = use_intermediate_layers(choose_encoder(DINO, tasks[0].data, ImageOptions()), tasks[0].data)
     by_set = {name: [] for name in OTHERS}
     for task in tasks:
-        blocks = labelled_blocks(embed(task.data, encoder, CPU), [encoder], Augmentation(), CPU)
+        blocks = labelled_blocks(embed(task.data, encoder, CPU), [encoder], AugmentationPlan(), CPU)
         shipped = accuracy(task, blocks, SHIPPED)
         for name, values in OTHERS.items():
             by_set[name].append([shipped, *(accuracy(task, blocks, SHIPPED | {name: value}) for value in values)])

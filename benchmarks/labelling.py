@@ -23,7 +23,7 @@ from torch import Tensor
 from shotgap._utils.messages import percent
 from shotgap.data.dataset import Dataset, rows_by
 from shotgap.labelling import active_learning, batches
-from shotgap.labelling.active_learning import doubt_of
+from shotgap.labelling.active_learning import uncertainty_of
 from shotgap.labelling.batches import next_batch
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import standing_of
@@ -40,7 +40,7 @@ def k_means(blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | No
     """On the last layer. A photo weighs by its distance from the labelled ones, and by the model's doubt."""
     points, labelled = blocks[0][:pool].float(), blocks[0][pool:].float()
     weights = (1 - (points @ labelled.T).amax(dim=1)).clamp(min=1e-6)
-    weights *= 1 if logits is None else doubt_of(logits[:pool])
+    weights *= 1 if logits is None else uncertainty_of(logits[:pool])
     reduced = PCA(min(64, len(points)), random_state=0).fit_transform(points.numpy())
     clusters = KMeans(count, n_init=10, max_iter=50, random_state=0).fit(reduced, sample_weight=weights.numpy())
     distances = np.where(clusters.labels_[:, None] == np.arange(count), clusters.transform(reduced), np.inf)
@@ -48,9 +48,9 @@ def k_means(blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | No
 
 
 @contextmanager
-def coverage(doubt_power: float, answers_weight: float) -> Iterator[None]:
+def coverage(uncertainty_power: float, answers_weight: float) -> Iterator[None]:
     with (
-        patch.object(batches, "DOUBT_POWER", doubt_power),
+        patch.object(batches, "UNCERTAINTY_POWER", uncertainty_power),
         patch.object(active_learning, "ANSWERS_WEIGHT", answers_weight),
     ):
         yield
@@ -59,10 +59,10 @@ def coverage(doubt_power: float, answers_weight: float) -> Iterator[None]:
 STRATEGIES: dict[str, Callable[[], AbstractContextManager]] = {
     SHIPPED: nullcontext,
     "the same, with some doubt (suggest)": lambda: coverage(
-        active_learning.DOUBT_POWER, active_learning.ANSWERS_WEIGHT
+        active_learning.UNCERTAINTY_POWER, active_learning.ANSWERS_WEIGHT
     ),
-    "coverage of features (MaxHerding)": lambda: coverage(doubt_power=0, answers_weight=0),
-    "the same, by doubt (Uncertainty Herding)": lambda: coverage(doubt_power=1, answers_weight=0),
+    "coverage of features (MaxHerding)": lambda: coverage(uncertainty_power=0, answers_weight=0),
+    "the same, by doubt (Uncertainty Herding)": lambda: coverage(uncertainty_power=1, answers_weight=0),
     "k-means": lambda: patch.object(batches, "most_informative", k_means),
     "random": lambda: patch.object(batches, "RANDOM_SHARE", 1),
 }
@@ -88,7 +88,7 @@ class Job:
         by_class = [np.split(rng.permutation(rows), [int(POOL_SHARE * len(rows))]) for rows in rows_by(data.targets)]
         self.truth, self.scored = data.labels, np.concatenate([scored for _, scored in by_class])
         self.balanced = np.concatenate([pool[:GOAL] for pool, _ in by_class])
-        matrices = {"output": data.matrix, **data.read_outs}
+        matrices = {"output": data.matrix, **data.pooled}
         self.start = Snapshot(
             data=replace(data, groups=np.full(len(data), ""), features=None, read_outs={}),
             read_outs={name: unit_length(torch.from_numpy(matrix)).half() for name, matrix in matrices.items()},

@@ -118,7 +118,7 @@ def blended_model():
     first, second = (
         shotgap.fit(LABELLED, encoder=name, image_size=size).model for name, size in (("dinov2", 8), ("pixels", 2))
     )
-    first.encoder.backbone.read_outs = ("mean@1", "token@2")
+    first.encoder.backbone.pooled_names = ("mean@1", "token@2")
     weight = torch.randn(1, 3, 3 * 8 + 12, generator=torch.Generator().manual_seed(0))
     blend = shotgap.Linear(weight, torch.zeros(1, 3))
     # The familiarity that was fitted belongs to the read-outs that the encoder had then.

@@ -73,8 +73,8 @@ def prepare():
     save_captioned("siglip")
     choose.DEFAULT_ENCODER, efforts.SECOND_ENCODER = "dinov2", "siglip"
     fitting.HEADS = ("lda@0.1",)
-    augmentation.VIEWS = updating.VIEWS = augmentation.VIEWS[2:]
-    probe.usual_read_outs = lambda _: ("spread@1", "core@2")
+    augmentation.AUGMENTATIONS = updating.AUGMENTATIONS = augmentation.AUGMENTATIONS[2:]
+    probe.default_pooled_names = lambda _: ("spread@1", "core@2")
 
     label.serving = as_its_page_would
     train, diagnose = demo.train, demo.diagnose

@@ -15,7 +15,7 @@ from test_thorough import LABELLED, tiny_defaults  # noqa: F401
 import shotgap
 from shotgap import InputError
 from shotgap.advice.experience import Spread, shipped_experience
-from shotgap.advice.outlook import Outlook
+from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.pilot import Pilot
 from shotgap.advice.plan import Situation, ranked_actions
 
@@ -153,8 +153,8 @@ def pilot(size=10, classes=10, error=0.2, slope=0.5):
 
 def test_the_users_own_curve_takes_over_as_it_grows():
     def fall(size):
-        outlook = Outlook(pilot(size, slope=0.0), shipped_experience())
-        return outlook.mean_error(size) - outlook.mean_error(4 * size)
+        curve = LearningCurve(pilot(size, slope=0.0), shipped_experience())
+        return curve.mean_error(size) - curve.mean_error(4 * size)
 
     assert fall(5) > 0.05 > 0.005 > fall(200) > 0
 
@@ -163,13 +163,13 @@ def test_the_users_own_curve_takes_over_as_it_grows():
     strategies.integers(2, 300), strategies.floats(0.001, 0.7), strategies.floats(-1, 2), strategies.floats(0.3, 0.99)
 )
 def test_a_target_is_the_first_count_whose_forecast_reaches_it(size, error, slope, accuracy):
-    outlook = Outlook(pilot(size, 4, error, slope), shipped_experience())
-    target = outlook.labels_for(accuracy)
-    assert target.reachable == (outlook.mean_error(8 * size) <= 1 - accuracy)
+    curve = LearningCurve(pilot(size, 4, error, slope), shipped_experience())
+    target = curve.labels_for(accuracy)
+    assert target.reachable == (curve.mean_error(8 * size) <= 1 - accuracy)
     if target.reachable:
         assert target.low <= target.shots <= (target.high or np.inf)
-        assert outlook.mean_error(target.shots) <= 1 - accuracy
-        assert target.shots == 1 or outlook.mean_error(int(0.97 * target.shots)) > 1 - accuracy
+        assert curve.mean_error(target.shots) <= 1 - accuracy
+        assert target.shots == 1 or curve.mean_error(int(0.97 * target.shots)) > 1 - accuracy
 
 
 @pytest.mark.parametrize(("spread", "order"), [(1.0, ["features", "labels"]), (0.05, ["labels", "features"])])
@@ -177,9 +177,9 @@ def test_the_cheaper_action_leads_only_where_the_ranges_overlap(spread, order):
     spreads = dict.fromkeys(("labels", "features"), Spread(under=spread, over=spread))
     known = shipped_experience().model_copy(update={"spreads": spreads, "removed_by_thorough": {"normal": 0.1}})
     situation = Situation(list("abcdefghij"), [0.2] * 10, 0, "normal", True, False, 5)
-    assert [action.kind for action in ranked_actions(Outlook(pilot(), known), situation)] == order
+    assert [action.kind for action in ranked_actions(LearningCurve(pilot(), known), situation)] == order
     from_features = replace(situation, has_images=False)
-    assert ranked_actions(Outlook(pilot(), known), from_features)[0].kind == "labels"
+    assert ranked_actions(LearningCurve(pilot(), known), from_features)[0].kind == "labels"
 
 
 def test_a_thorough_diagnosis_measures_the_gain(tiny_defaults):  # noqa: F811

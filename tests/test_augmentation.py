@@ -10,9 +10,9 @@ from samples import dataset_of, picture, write_classes
 
 import shotgap
 from shotgap.encoders import probe
-from shotgap.encoders.read_outs import POOLINGS, varied_few
+from shotgap.encoders.pooling import POOLINGS, varied_few
 from shotgap.pipeline import augmentation
-from shotgap.pipeline.augmentation import augmentation_for
+from shotgap.pipeline.augmentation import plan_augmentation
 
 
 def distinct(sizes):
@@ -22,7 +22,7 @@ def distinct(sizes):
 
 @pytest.mark.parametrize("classes", [2, 10, 81])
 def test_one_more_image_a_class_changes_the_work_little(classes):
-    views = np.array([len(augmentation_for(distinct([shots] * classes))) for shots in range(2, 120)])
+    views = np.array([len(plan_augmentation(distinct([shots] * classes))) for shots in range(2, 120)])
     assert (views[0], views[-1]) == (4 * 2 * classes, 0)
     assert np.abs(np.diff(views)).max() <= 4 * classes  # the views of one image a class
     assert views.max() < augmentation.PASSES
@@ -30,7 +30,7 @@ def test_one_more_image_a_class_changes_the_work_little(classes):
 
 def test_every_class_has_the_same_share_of_its_images_augmented():
     data = distinct([20, 40, 80])
-    assert (np.bincount(data.targets[augmentation_for(data).rows]) / [20, 40, 80]) == pytest.approx(0.375, abs=0.03)
+    assert (np.bincount(data.targets[plan_augmentation(data).rows]) / [20, 40, 80]) == pytest.approx(0.375, abs=0.03)
 
 
 def test_fewer_read_outs_still_span_the_layers_and_the_poolings():
@@ -45,8 +45,8 @@ def test_one_image_past_the_limit_costs_one_read_out(tmp_path, monkeypatch):
     test_encoders.save_family("dinov2", tmp_path / "source")
     photos, counts = write_classes(tmp_path / "photos", 2, 10), []
     for limit in (20, 19, 10):
-        monkeypatch.setattr(probe, "IMAGES_WITH_EVERY_READ_OUT", limit)
-        counts.append(len(shotgap.fit(photos, encoder=tmp_path / "source", effort="quick").model.encoder.read_outs))
+        monkeypatch.setattr(probe, "IMAGES_WITH_EVERY_POOLING", limit)
+        counts.append(len(shotgap.fit(photos, encoder=tmp_path / "source", effort="quick").model.encoder.pooled_names))
     assert counts[0] >= 5
     assert counts[1:] == [counts[0] - 1, counts[0] // 2]
 

@@ -159,9 +159,9 @@ def test_mirror_averages_the_two_views():
 @pytest.fixture
 def encoded(monkeypatch, empty_cache):
     """The size of each batch that reached an encoder."""
-    sizes, read = [], Backbone.read
+    sizes, read = [], Backbone.extract
     monkeypatch.setattr(
-        Backbone, "read", lambda self, pixels, *names: (sizes.append(len(pixels)), read(self, pixels, *names))[1]
+        Backbone, "extract", lambda self, pixels, *names: (sizes.append(len(pixels)), read(self, pixels, *names))[1]
     )
     return sizes
 
@@ -191,8 +191,8 @@ def test_the_cache_embeds_only_what_is_new_and_is_never_stale(tmp_path, run, enc
 def test_an_interrupted_embedding_keeps_its_work(photos, encoded, monkeypatch):
     monkeypatch.setattr(batches, "batch_size", lambda *_: 100)
     with monkeypatch.context() as patch:
-        read = Backbone.read
-        patch.setattr(Backbone, "read", lambda *arguments: signal_interrupt() if encoded else read(*arguments))
+        read = Backbone.extract
+        patch.setattr(Backbone, "extract", lambda *arguments: signal_interrupt() if encoded else read(*arguments))
         with pytest.raises(KeyboardInterrupt):
             shotgap.embed(photos, encoder="pixels")
     shotgap.embed(photos, encoder="pixels")

@@ -131,7 +131,7 @@ def test_a_family_gives_its_own_librarys_feature_when_new_known_and_stored(tmp_p
 def test_a_masked_autoencoders_patches_stay_in_place(tmp_path):
     save("vit-mae", tmp_path)
     backbone, pixels = load_pretrained(str(tmp_path), None, "squash").eval(), torch.tensor(picture(0, 0, size=32))[None]
-    first, second = (backbone.read(pixels, ("core@1",))["core@1"] for _ in range(2))
+    first, second = (backbone.extract(pixels, ("core@1",))["core@1"] for _ in range(2))
     assert torch.equal(first, second)
 
 

@@ -18,7 +18,7 @@ from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.trials import trial_image
 from shotgap.learners.base import Support
 from shotgap.learners.registry import LEARNERS
-from shotgap.pipeline.augmentation import VIEWS, Augmentation
+from shotgap.pipeline.augmentation import AUGMENTATIONS, AugmentationPlan
 from shotgap.pipeline.candidates import Candidate
 from shotgap.pipeline.evidence import Evidence
 from shotgap.pipeline.fitting import fit_classifier
@@ -33,7 +33,7 @@ def blocks_of(**matrices):
 
 
 def fitted_on(data, blocks, views=()):
-    augmentation = Augmentation(views, np.arange(len(data) if views else 0))
+    augmentation = AugmentationPlan(views, np.arange(len(data) if views else 0))
     return fit_classifier(data, np.ones(len(data), dtype=bool), blocks, "auto", 0, augmentation)
 
 
@@ -142,7 +142,7 @@ def test_neither_views_nor_choosing_flatter_the_accuracy():
             name: np.tile(rng.normal(size=(30, 40)), (2, 1)) + rng.normal(0, 0.05, (60, 40))
             for name in ("output", "mean_1", "core_1")
         }
-        fitted = fitted_on(data, blocks_of(**matrices), VIEWS[:1])
+        fitted = fitted_on(data, blocks_of(**matrices), AUGMENTATIONS[:1])
         means.append((fitted.accuracy.mean, max(candidate.accuracy for candidate in fitted.candidates)))
     reported, luckiest = np.mean(means, axis=0)
     assert reported < 0.25 < luckiest  # chance is 0.2
@@ -205,7 +205,7 @@ def tiny(tmp_path, monkeypatch, empty_cache):
     """The name of a two-layer DINOv2, and the size of each image that reaches any network, but for its trial."""
     monkeypatch.chdir(tmp_path)
     save_source("dinov2")
-    sizes, read = [], Backbone.read
+    sizes, read = [], Backbone.extract
 
     def watched(self, pixels, *names):
         # In an export, taking the length would fix the batch size.
@@ -213,7 +213,7 @@ def tiny(tmp_path, monkeypatch, empty_cache):
             sizes.extend([pixels.shape[1]] * len(pixels))
         return read(self, pixels, *names)
 
-    monkeypatch.setattr(Backbone, "read", watched)
+    monkeypatch.setattr(Backbone, "extract", watched)
     return sizes
 
 

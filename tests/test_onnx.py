@@ -23,9 +23,9 @@ from samples import clusters, picture, write_classes
 import shotgap
 from shotgap import InputError
 from shotgap._utils.storage.atomic import remove_drafts
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.model import export, quantization_cost
-from shotgap.model.quantization_cost import Yardstick
+from shotgap.model.quantization_cost import EvaluationSet
 
 STORED = Path(__file__).parent / "stored"
 NEW = [picture(kind, 70, noise=noise) for kind in range(6) for noise in (20, 120)]  # two kinds are of no class
@@ -222,7 +222,7 @@ def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["MatMulInteger", "QuantizeLinear"])
 def test_int8_says_what_it_costs_on_new_photos(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(quantization_cost.Int8Cost, "is_acceptable", True)
+    monkeypatch.setattr(quantization_cost.QuantizationCost, "is_acceptable", True)
     torch.manual_seed(0)
     layers = [torch.nn.Flatten(), torch.nn.Linear(768, 256)] if kind == "MatMulInteger" else [torch.nn.Conv2d(3, 32, 5)]
     photos, new = (write_classes(tmp_path / str(first), 4, 10, first=first, noise=300) for first in (0, 50))
@@ -276,7 +276,10 @@ def test_int8_keeps_the_accuracy_or_writes_nothing(tmp_path, monkeypatch):
 
 def test_the_models_own_photos_are_scored_as_they_were_held_out(made):
     fitted = shotgap.fit(made / "photos", encoder="pixels", effort="quick")
-    yardstick, exact = Yardstick.of(fitted.model, None, Originals(fitted.model)), shotgap.load(made / "model.onnx")
+    evaluation_set, exact = (
+        EvaluationSet.of(fitted.model, None, ExemplarPhotos(fitted.model)),
+        shotgap.load(made / "model.onnx"),
+    )
 
     class Ruined:
         """It always says the first class."""
@@ -287,18 +290,18 @@ def test_the_models_own_photos_are_scored_as_they_were_held_out(made):
             given = exact.run(feed)
             return given | {"logits": given["logits"] + [1e6, 0, 0, 0]}
 
-    assert yardstick.compare(exact, exact)[0].accuracy_change.mean == 0
-    assert yardstick.compare(exact, Ruined())[0].accuracy_change.mean == pytest.approx(0.25 - fitted.accuracy.mean)
+    assert evaluation_set.compare(exact, exact)[0].accuracy_change.mean == 0
+    assert evaluation_set.compare(exact, Ruined())[0].accuracy_change.mean == pytest.approx(0.25 - fitted.accuracy.mean)
 
 
 def test_int8_takes_the_photos_or_else_thumbnails_or_else_asks(tmp_path):
     photos = write_classes(tmp_path / "photos", 3, 4, first=300)
     model = shotgap.fit(photos, encoder="pixels", effort="quick").model
     pictured = shotgap.fit(photos, encoder="pixels", effort="quick", thumbnails=True).model
-    assert Yardstick.of(model, None, Originals(model)).kind == "photos"
+    assert EvaluationSet.of(model, None, ExemplarPhotos(model)).kind == "photos"
     shutil.rmtree(photos)
-    yardstick = Yardstick.of(pictured, None, Originals(pictured))
-    assert (yardstick.kind, np.isnan(yardstick.held_out_logits).any()) == ("thumbnails", False)
+    evaluation_set = EvaluationSet.of(pictured, None, ExemplarPhotos(pictured))
+    assert (evaluation_set.kind, np.isnan(evaluation_set.held_out_logits).any()) == ("thumbnails", False)
     for one in (model, replace(model, memory=None)):
         with pytest.raises(InputError, match="Give labelled photos as `data`"):
             shotgap.export(one, out=tmp_path / "model.onnx", int8=True)
@@ -339,5 +342,5 @@ def test_a_model_that_needs_only_its_last_layer_is_exported(tmp_path, others):
     test_encoders.save_family("dinov2", tmp_path / "source")
     model = shotgap.fit(write_classes(tmp_path / "photos", 3, 5), encoder=[tmp_path / "source", *others]).model
     model = replace(model, blend=None)
-    assert model.encoder.read_outs
+    assert model.encoder.pooled_names
     assert_same_predictions(model.export(tmp_path / "model.onnx"), model, [picture(kind, 70) for kind in range(5)])

@@ -32,7 +32,7 @@ def pixels_of(images, size):
 def test_read_outs_pool_the_librarys_own_hidden_states(family, other_tokens):
     save_source(family)
     backbone, pixels = load_pretrained(family, 16, "squash").eval(), torch.tensor(pixels_of(NEW, 16))
-    vectors = backbone.read(pixels, ("mean@1", "spread@2", "centre@2"))
+    vectors = backbone.extract(pixels, ("mean@1", "spread@2", "centre@2"))
 
     model, images = transformers.AutoModel.from_pretrained(family), (pixels.permute(0, 3, 1, 2) / 255 - 0.5) / 0.5
     output = model(images, output_hidden_states=True, interpolate_pos_encoding=True)
@@ -46,10 +46,10 @@ def test_read_outs_pool_the_librarys_own_hidden_states(family, other_tokens):
     }
     assert {name: pytest.approx(vector[0].numpy(), abs=1e-3) for name, vector in vectors.items()} == expected
     if other_tokens:
-        np.testing.assert_allclose(backbone.read(pixels, ("token@1",))["token@1"][0], first[0], atol=1e-3)
+        np.testing.assert_allclose(backbone.extract(pixels, ("token@1",))["token@1"][0], first[0], atol=1e-3)
     else:
         with pytest.raises(InputError, match="no read-out token@1"):
-            backbone.read(pixels, ("token@1",))
+            backbone.extract(pixels, ("token@1",))
 
 
 @torch.no_grad()
@@ -57,7 +57,7 @@ def test_read_outs_pool_the_librarys_own_hidden_states(family, other_tokens):
 def test_reading_a_timm_models_layers_leaves_its_output_alone(tmp_path, name):
     timm.models._hub.save_for_hf(timm.create_model(name), tmp_path, safe_serialization=True)
     backbone, pixels = load_pretrained(str(tmp_path), 64, "squash").eval(), torch.tensor(pixels_of(NEW, 64))
-    vectors = backbone.read(pixels, ("mean@2",))
+    vectors = backbone.extract(pixels, ("mean@2",))
     torch.testing.assert_close(vectors["output"], backbone(pixels))
     maps = backbone.network.forward_intermediates(backbone.normalised(pixels), intermediates_only=True)[1]
     expected = torch.nn.functional.layer_norm(maps.movedim(1, 3), maps.shape[1:2]).mean(dim=(1, 2))
@@ -67,11 +67,11 @@ def test_reading_a_timm_models_layers_leaves_its_output_alone(tmp_path, name):
 def test_the_cache_keeps_each_read_out_apart(monkeypatch, empty_cache):
     save_source("vit")
     data, encoder = read(LABELLED)[0], Encoder("vit", load_pretrained("vit", None, "squash"))
-    passes, read_pixels = [], Backbone.read
-    monkeypatch.setattr(Backbone, "read", lambda *arguments: (passes.append(None), read_pixels(*arguments))[1])
+    passes, read_pixels = [], Backbone.extract
+    monkeypatch.setattr(Backbone, "extract", lambda *arguments: (passes.append(None), read_pixels(*arguments))[1])
 
     def embedded(*read_outs):
-        encoder.backbone.read_outs = read_outs
+        encoder.backbone.pooled_names = read_outs
         return embed(data, encoder, CPU).read_outs, len(passes)
 
     assert embedded() == ({}, 1)
@@ -90,7 +90,7 @@ def test_a_model_with_several_encoders_and_read_outs(tmp_path):
     blocks = [
         normalize(block)
         for encoder, pixels in zip(model.encoders, inputs.values(), strict=True)
-        for block in encoder.read(torch.tensor(pixels)).values()
+        for block in encoder.extract(torch.tensor(pixels)).values()
     ]
     expected = softmax(np.hstack(blocks) @ model.blend.weight[0].T.numpy(), axis=1)
     np.testing.assert_allclose(shotgap.load(model.save("model")).predict_proba(NEW), expected, atol=1e-5)

@@ -12,7 +12,7 @@ from samples import picture, write_image
 
 import shotgap
 from shotgap import InputError
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.model import encoder_names
 from shotgap.model.encoder_names import public_name
 
@@ -109,9 +109,9 @@ def test_the_paths_in_a_released_model_are_used_and_never_written_again(tmp_path
     notes = model.memory.notes.model_copy(update={"files": sorted(map(str, photos.glob("*/*")))})
     released = replace(model, memory=replace(model.memory, notes=notes))
     monkeypatch.setenv("SHOTGAP_CACHE", str(tmp_path / "with no record"))
-    assert all(Originals(released).photos().paths)
+    assert all(ExemplarPhotos(released).photos().paths)
     assert not secrets_in(released.save(tmp_path / "model"))
-    assert all(Originals(shotgap.load(tmp_path / "model")).photos().paths)
+    assert all(ExemplarPhotos(shotgap.load(tmp_path / "model")).photos().paths)
 
 
 def test_an_encoders_folder_stays_on_this_machine(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from shotgap.advice.actions import WORTH_ACTING_ON, Action
 from shotgap.advice.experience import shipped_experience
 from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import find_label_issues
-from shotgap.advice.outlook import HORIZON, LEARNER, Outlook
+from shotgap.advice.learning_curve import HORIZON, LEARNER, LearningCurve
 from shotgap.advice.pilot import error_with_fewer, pilot_of
 from shotgap.advice.plan import Situation, actions_at_chance, better_features, first_labels, label_more, ranked_actions
 from shotgap.data.dataset import Array, Dataset
@@ -69,7 +69,7 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
         target = None if questions.target is None else Target(LEARNER, questions.target, None)
         return ModelSummary(*known), Findings([], [], [], [], _unclear(subject), target=target)
 
-    outlook, scored = Outlook(pilot, shipped_experience()), data.select(fitted.scored)
+    curve, scored = LearningCurve(pilot, shipped_experience()), data.select(fitted.scored)
     predicted = np.array(data.classes)[fitted.held_out_logits.argmax(dim=1).numpy()]
     at_chance = is_chance(fitted.accuracy, len(data.classes))
     suspects = [] if at_chance else find_label_issues(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
@@ -85,23 +85,23 @@ def diagnose_model(subject: Subject, questions: Questions) -> tuple[ModelSummary
         thorough_minutes=thorough_minutes(data),
         thorough_gain=None if subject.plainer is None else measured_gain(data, fitted, subject.plainer),
     )
-    floor = outlook.error(outlook.horizon)
+    floor = curve.error(curve.horizon)
     floor = replace(floor, mean=min(floor.mean, pilot.error), low=min(floor.low, pilot.error))
-    summary = ModelSummary(*known, floor, pilot.error - floor.mean, outlook.horizon, 1 - outlook.error_now, classes)
+    summary = ModelSummary(*known, floor, pilot.error - floor.mean, curve.horizon, 1 - curve.error_now, classes)
     if at_chance:
-        actions = actions_at_chance(outlook, situation, fitted.accuracy)
+        actions = actions_at_chance(curve, situation, fitted.accuracy)
         verdict = _without_gains(subject, actions[0].kind, actions)
     else:
-        verdict = _verdict(subject, outlook, situation)
+        verdict = _verdict(subject, curve, situation)
     return summary, Findings(
         results=[],
         classes=[],
         confusions=confusions(scored.labels, predicted, scored.paths),
         suspects=suspects[: questions.suspects],
         verdict=verdict,
-        curve=_measured_curve(subject, outlook),
-        forecast=_forecast(subject, outlook, questions.forecast),
-        target=None if questions.target is None else outlook.labels_for(questions.target),
+        curve=_measured_curve(subject, curve),
+        forecast=_forecast(subject, curve, questions.forecast),
+        target=None if questions.target is None else curve.labels_for(questions.target),
     )
 
 
@@ -122,14 +122,14 @@ def _by_class(data: Dataset, scored: Dataset, predicted: Array) -> list[ModelErr
     return sorted(rows, key=lambda row: -row.error)
 
 
-def _verdict(subject: Subject, outlook: Outlook, situation: Situation) -> Verdict:
-    actions, labels = ranked_actions(outlook, situation), label_more(outlook, situation)
+def _verdict(subject: Subject, curve: LearningCurve, situation: Situation) -> Verdict:
+    actions, labels = ranked_actions(curve, situation), label_more(curve, situation)
     first, (learner, learner_gain) = actions[0], _best_learner_alone(subject)
     overlapping = [one.kind for one in actions if one.gain and first.gain and one.gain.high >= first.gain.low]
     return Verdict(
-        shot=round(outlook.pilot.shots),
+        shot=round(curve.pilot.shots),
         action=first.kind,
-        gains={"labels": labels.gain, "learner": learner_gain, "features": better_features(outlook, situation).gain},
+        gains={"labels": labels.gain, "learner": learner_gain, "features": better_features(curve, situation).gain},
         all_labels=True,
         learner=LEARNER,
         best_other_learner=learner,
@@ -161,8 +161,8 @@ def _without_gains(subject: Subject, kind: str, actions: list[Action]) -> Verdic
     return Verdict(shots, kind, gains, True, LEARNER, subject.fitted.learner, [], False, [], actions)
 
 
-def _measured_curve(subject: Subject, outlook: Outlook) -> list[CurvePoint]:
-    accuracy, trials, held = subject.fitted.accuracy, subject.fitted.trials, round(outlook.pilot.shots)
+def _measured_curve(subject: Subject, curve: LearningCurve) -> list[CurvePoint]:
+    accuracy, trials, held = subject.fitted.accuracy, subject.fitted.trials, round(curve.pilot.shots)
     assert accuracy is not None
     today = CurvePoint(LEARNER, held, accuracy.complement(), True)
     if trials is None:
@@ -174,15 +174,15 @@ def _measured_curve(subject: Subject, outlook: Outlook) -> list[CurvePoint]:
     ]
 
 
-def _forecast(subject: Subject, outlook: Outlook, asked: Sequence[int]) -> list[CurvePoint]:
-    pilot, trials = outlook.pilot, subject.fitted.trials
+def _forecast(subject: Subject, curve: LearningCurve, asked: Sequence[int]) -> list[CurvePoint]:
+    pilot, trials = curve.pilot, subject.fitted.trials
 
     def at(labels: int) -> CurvePoint:
         if trials is not None and labels <= min(min(pilot.sizes), pilot.fitted_shots):
             return CurvePoint(LEARNER, labels, error_with_fewer(trials, labels, subject.seed), True)
-        if labels > outlook.horizon:
-            warn(f"No forecast past {outlook.horizon:,} labels a class, which is {HORIZON} times what you have.")
+        if labels > curve.horizon:
+            warn(f"No forecast past {curve.horizon:,} labels a class, which is {HORIZON} times what you have.")
             return CurvePoint(LEARNER, labels, None, False)
-        return CurvePoint(LEARNER, labels, outlook.error(labels), False)
+        return CurvePoint(LEARNER, labels, curve.error(labels), False)
 
     return [at(labels) for labels in sorted(set(asked or (round(times * pilot.shots) for times in (2, 4, HORIZON))))]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array
-from shotgap.learners.calibration import calibrated_scale, label_margins
+from shotgap.learners.calibration import inverse_temperature, label_margins
 
 # Nats by which "some labels are random" must explain the answers better than "the classifier is unsure".
 LEAST_EVIDENCE = 2.0
@@ -29,7 +29,7 @@ class LabelIssue:
 def find_label_issues(logits: Tensor, labels: Array, classes: list[str], paths: Array) -> list[LabelIssue]:
     """The surest first. `logits` are out of fold, with a column for each of the classes."""
     targets = np.searchsorted(np.array(classes), labels)
-    calibrated = calibrated_scale(logits, targets) * logits
+    calibrated = inverse_temperature(logits, targets) * logits
     margins = label_margins(calibrated, targets)
     is_suspect = (margins < 0) & ((_chances_of_noise(calibrated, targets) >= LEAST_CHANCE) | _is_far_out(margins))
     confidences, predicted = calibrated.softmax(dim=1).max(dim=1)

@@ -9,7 +9,7 @@ from scipy.special import logit
 from torch import Tensor
 
 from shotgap.data.dataset import Dataset
-from shotgap.learners.calibration import calibrated_scale, label_margins
+from shotgap.learners.calibration import inverse_temperature, label_margins
 from shotgap.metrics.accuracy import effective_draws, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
 from shotgap.metrics.intervals import Estimate
@@ -87,7 +87,7 @@ def heaviest_logits(trials: Trials, shots: int | None, seed: int) -> list[Tensor
 
 def _soft_error(logits: Tensor, trials: Trials) -> float:
     """Far steadier than a count of mistakes, of which a small pilot has only a handful."""
-    margins = label_margins(calibrated_scale(logits, trials.targets) * logits, trials.targets)
+    margins = label_margins(inverse_temperature(logits, trials.targets) * logits, trials.targets)
     # Where the classifier only guesses, every margin is about zero, and a half would inflate it.
     weights = row_weights(trials.data)
     return float(max((-margins).sigmoid().numpy() @ weights, (margins <= 0).numpy() @ weights))

@@ -15,7 +15,7 @@ from shotgap.data.features import write_features
 from shotgap.data.load import is_path, load
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.embed import adapted, backbone_features
-from shotgap.encoders.probe import read_further
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.inference.predictor import Device
 from shotgap.results.base import DataSummary
 from shotgap.results.outcomes import Embedding
@@ -77,7 +77,7 @@ def embed(
             leakage.select_part(dataset, split, [chosen.history]), part_of_class_split=dataset.has_class_split
         )
         if out is not None:
-            read_further(chosen, dataset)
+            use_intermediate_layers(chosen, dataset)
         dataset = adapted(backbone_features(dataset, chosen, workers, options.reading.skip_bad), chosen, workers.device)
     if out is not None and workers.writes:
         write_features(dataset, Path(out))

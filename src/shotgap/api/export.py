@@ -16,7 +16,7 @@ from shotgap.api.arguments import (
 )
 from shotgap.data import load as loading
 from shotgap.data.class_names import spelt_as
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 
 if TYPE_CHECKING:
     from shotgap.results.outcomes import Export
@@ -54,7 +54,7 @@ def export(
     GeneralOptions.among(locals())  # refuses bad values
     from shotgap._utils.hardware import choose_device
     from shotgap.model.export import check_onnx_path, export_onnx
-    from shotgap.model.quantization_cost import Yardstick
+    from shotgap.model.quantization_cost import EvaluationSet
     from shotgap.results.outcomes import Export
 
     choose_device(device)
@@ -66,12 +66,17 @@ def export(
     with collected_warnings() as warnings:
         classifier = as_model(model)
         photos = None if data is None else spelt_as(loading.load(data, ReadOptions()), classifier.classes)
-        originals = Originals(classifier)
+        exemplar_photos = ExemplarPhotos(classifier)
         if photos is not None:
-            originals.look_in(photos)
-        yardstick = Yardstick.of(classifier, photos, originals) if int8 else None
+            exemplar_photos.look_in(photos)
+        evaluation_set = EvaluationSet.of(classifier, photos, exemplar_photos) if int8 else None
         written = export_onnx(
-            classifier, Path(out), originals, int8_measured_on=yardstick, thumbnails=thumbnails, all_outputs=all_outputs
+            classifier,
+            Path(out),
+            exemplar_photos,
+            int8_measured_on=evaluation_set,
+            thumbnails=thumbnails,
+            all_outputs=all_outputs,
         )
     return Export(
         path=os.fspath(out),

@@ -144,7 +144,7 @@ def _labeller(
     ingredients = ingredients_for(
         "quick" if effort == "quick" else "normal", encoder, {}, one_photo, options.images, options.seed
     )
-    ingredients.read_further(one_photo)
+    ingredients.use_intermediate_layers(one_photo)
     return Labeller(photos, table, ingredients.encoders[0], destination, options.seed, options.device)
 
 

@@ -50,7 +50,7 @@ def prepare_labelled(
     ingredients = ingredients_for(effort, encoder, descriptions, data, options.images, options.seed)
     histories = [one.history for one in ingredients.encoders]
     data = _with_two_classes(leakage.rows_to_fit(data, options.selection.split, histories))
-    ingredients.read_further(data)
+    ingredients.use_intermediate_layers(data)
     announce_cost(ingredients, data, options.device)
     data = _with_two_classes(embed(data, ingredients.encoders[0], options.device, options.reading.skip_bad))
     data = group_near_duplicates(data, options.reading)

@@ -22,7 +22,7 @@ from shotgap.data.photo_files import file_of
 from shotgap.data.table_paths import comparable_paths, path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
-from shotgap.encoders.probe import read_further
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.labelling.active_learning import most_informative
 from shotgap.model.inputs import embedded_blocks
 from shotgap.model.model import Model
@@ -138,7 +138,7 @@ def _most_informative(
     rng = np.random.default_rng(options.seed)
     needed = pool.select(np.union1d(considered, rng.permutation(np.flatnonzero(done))[:_CONSIDERED]))
     if model is None:
-        encoders = [read_further(choose_encoder(encoder, needed, options.images, options.seed), needed)]
+        encoders = [use_intermediate_layers(choose_encoder(encoder, needed, options.images, options.seed), needed)]
     else:
         encoders = list(model.encoders)
     needed, blocks = embedded_blocks(needed, encoders, options.device, options.reading.skip_bad)
@@ -154,7 +154,7 @@ def _most_informative(
 
 
 def _labelled_of(model: Model, widths: list[int], rng: np.random.Generator) -> Sequence[Tensor]:
-    """The read-outs of the images that it was fitted on; the last layer alone, if the pool or the model has no more."""
+    """Its labelled images' features; the last layer alone, if the pool or the model has no more."""
     rows = model.labelled
     if rows is None or rows.shape[1] != sum(widths):
         rows, widths = model.exemplars, widths[:1]

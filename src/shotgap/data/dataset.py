@@ -51,7 +51,7 @@ class Dataset:
     images: ImageSource | None = None
     features: Array | None = None
     own_groups: Array | None = None  # as they were before copies were grouped, if any were
-    read_outs: dict[str, Array] = field(default_factory=dict)  # more features from the same pass, by name
+    pooled: dict[str, Array] = field(default_factory=dict)  # more features from the same pass, by name
     encoder: dict[str, Any] = field(default_factory=dict)  # what made `features`, where that is known
     skipped: int = 0
     part_of_class_split: bool = False  # which one part alone cannot show
@@ -102,7 +102,7 @@ class Dataset:
         if rows.dtype == bool and rows.all():
             return self  # spares a copy of the features
         columns = {name: getattr(self, name)[rows] for name in _PER_ROW if getattr(self, name) is not None}
-        return replace(self, read_outs={name: matrix[rows] for name, matrix in self.read_outs.items()}, **columns)
+        return replace(self, pooled={name: matrix[rows] for name, matrix in self.pooled.items()}, **columns)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -177,10 +177,10 @@ def concatenate(parts: Sequence[Dataset], images: ImageSource | None) -> Dataset
     }
     starts = np.cumsum([0] + [len(part.images or ()) for part in parts])
     stacked["source_rows"] = stacked["source_rows"] + np.repeat(starts[:-1], [len(part) for part in parts])
-    stacked["read_outs"] = {
-        name: np.concatenate([part.read_outs[name] for part in parts])
-        for name in parts[0].read_outs
-        if all(name in part.read_outs for part in parts)
+    stacked["pooled"] = {
+        name: np.concatenate([part.pooled[name] for part in parts])
+        for name in parts[0].pooled
+        if all(name in part.pooled for part in parts)
     }
     stacked["part_of_class_split"] = False
     stacked["from_folders"] = any(part.from_folders for part in parts)

@@ -25,7 +25,7 @@ MAX_WIDTH = 65_536
 
 _SAFE_SIZES = (2.0**-30, 2.0**50)  # of a row's largest feature, for float32 to hold the row's squared length
 _KEYS = ("features", "labels", "paths", "split", "groups", "digests", "learned", "meta")
-_READ_OUT = "read_outs."  # and then its name
+_POOLED = "read_outs."  # and then its name
 
 
 def is_feature_file(path: Path) -> bool:
@@ -68,14 +68,14 @@ def from_arrays(content: Mapping[str, Any], origin: str) -> Dataset:
     if "learned" in extras:
         extras["learned"] = extras["learned"].astype(bool)
     meta = _meta_of(content.get("meta"), origin)
-    read_outs = {
-        key.removeprefix(_READ_OUT): checked_matrix(values, origin)
+    pooled = {
+        key.removeprefix(_POOLED): checked_matrix(values, origin)
         for key, values in content.items()
-        if str(key).startswith(_READ_OUT)
+        if str(key).startswith(_POOLED)
     }
-    require(all(len(one) == len(data) for one in read_outs.values()), f"{origin} has arrays of unequal length.")
+    require(all(len(one) == len(data) for one in pooled.values()), f"{origin} has arrays of unequal length.")
     return replace(
-        data, read_outs=read_outs, part_of_class_split=bool(meta.pop("has_class_split", False)), encoder=meta, **extras
+        data, pooled=pooled, part_of_class_split=bool(meta.pop("has_class_split", False)), encoder=meta, **extras
     )
 
 
@@ -111,7 +111,7 @@ def _within_float32(matrix: Array) -> Array:
 
 
 def write_features(data: Dataset, path: Path) -> None:
-    read_outs: dict[str, Any] = {_READ_OUT + name: matrix for name, matrix in data.read_outs.items()}
+    pooled: dict[str, Any] = {_POOLED + name: matrix for name, matrix in data.pooled.items()}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(
             file,
@@ -123,7 +123,7 @@ def write_features(data: Dataset, path: Path) -> None:
             digests=data.digests,
             learned=data.learned,
             meta=json.dumps({"format": FORMAT, "has_class_split": data.has_class_split, **data.encoder}),
-            **read_outs,
+            **pooled,
         )
 
 
@@ -154,7 +154,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
     require(zipfile.is_zipfile(path), f"{path} is not an .npz file, or is cut off. Save it again with numpy.savez.")
     with np.load(path, allow_pickle=False) as file:
         try:
-            return {key: file[key] if key in _KEYS or key.startswith(_READ_OUT) else None for key in file.files}
+            return {key: file[key] if key in _KEYS or key.startswith(_POOLED) else None for key in file.files}
         except ValueError as error:
             raise InputError(
                 f"{path} holds Python objects, which could run code. Save text with .astype(str)."

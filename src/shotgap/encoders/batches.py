@@ -1,4 +1,4 @@
-"""The one embedding loop: rows in, read-outs out, a batch at a time."""
+"""The one embedding loop: rows in, pooled features out, a batch at a time."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,8 +15,8 @@ from shotgap.data.images import ResizeSettings
 from shotgap.data.sources import MappedArray
 from shotgap.data.store import decode_batches
 from shotgap.encoders.arithmetic import embedding_arithmetic
-from shotgap.encoders.read_outs import OUTPUT
-from shotgap.encoders.views import View
+from shotgap.encoders.augmentation import Augmentation
+from shotgap.encoders.pooling import OUTPUT
 
 _FEATURE_ROWS = 4096
 _CPU_PIXELS, _GPU_PIXELS = 200_000, 6_000_000  # in a batch
@@ -26,9 +26,9 @@ _BYTES_PER_PIXEL = 2000  # at a network's peak: 64 channels of floats at full si
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddedBatch:
     rows: Array  # those that could be read
-    read_outs: dict[str, Tensor]  # each (rows, width); empty if no row could be read
+    features: dict[str, Tensor]  # each (rows, width); empty if no row could be read
     failures: dict[int, str]  # row to cause
 
 
@@ -54,16 +54,19 @@ class DecodedInputs:
             yield batch.rows, torch.from_numpy(batch.pixels).to(self.device), batch.failures
 
 
-class ViewedInputs(DecodedInputs):
-    """One view of each image, seeded by the dataset's digests."""
+class AugmentedInputs(DecodedInputs):
+    """An augmented copy of each image, seeded by the dataset's digests."""
 
-    def __init__(self, data: Dataset, resize_settings: ResizeSettings, device: torch.device, view: View) -> None:
+    def __init__(
+        self, data: Dataset, resize_settings: ResizeSettings, device: torch.device, augmentation: Augmentation
+    ) -> None:
         super().__init__(data, resize_settings, device)
-        self.view = view
+        self.augmentation = augmentation
 
     def batches(self, rows: Array, size: int) -> Iterator[tuple[Array, Tensor, dict[int, str]]]:
         for readable, pixels, failures in super().batches(rows, size):
-            yield readable, self.view.of(pixels, self.data.digests[readable]) if len(readable) else pixels, failures
+            changed = self.augmentation.apply(pixels, self.data.digests[readable]) if len(readable) else pixels
+            yield readable, changed, failures
 
 
 class StoredInputs:
@@ -102,15 +105,17 @@ def batch_size(inputs: Inputs) -> int:
 
 
 @torch.no_grad()
-def embed_batches(read: Callable[[Tensor], dict[str, Tensor]], inputs: Inputs, rows: Array) -> Iterator[Embedded]:
+def embed_batches(
+    extract: Callable[[Tensor], dict[str, Tensor]], inputs: Inputs, rows: Array
+) -> Iterator[EmbeddedBatch]:
     for readable, values, failures in inputs.batches(rows, batch_size(inputs)):
         with embedding_arithmetic(inputs.device):
-            read_outs = read(values) if len(readable) else {}
-        yield Embedded(readable, read_outs, failures)
+            features = extract(values) if len(readable) else {}
+        yield EmbeddedBatch(readable, features, failures)
 
 
 def outputs_of(network: nn.Module, inputs: StoredInputs, rows: Array) -> Tensor:
     """The features of all the rows at once, on the inputs' device."""
     network.eval()
     batches = embed_batches(lambda values: {OUTPUT: network(values)}, inputs, rows)
-    return torch.cat([batch.read_outs[OUTPUT] for batch in batches])
+    return torch.cat([batch.features[OUTPUT] for batch in batches])

@@ -1,4 +1,4 @@
-"""The feature cache: one SQLite file for each backbone, with a table for each read-out, keyed by image content."""
+"""The feature cache: one SQLite file for each backbone, with a table for each feature, keyed by image content."""
 
 import sqlite3
 import zlib
@@ -11,9 +11,9 @@ import numpy as np
 from shotgap._utils.messages import note, warn
 from shotgap._utils.storage.cache import Entry, cache_root, trim_cache
 from shotgap.data.dataset import Array
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 
-Vectors = dict[str, dict[int, bytes]]  # by read-out, and then by digest
+Vectors = dict[str, dict[int, bytes]]  # by pooled feature, and then by digest
 
 _DECODING = 1  # raise it when a change to decoding or resizing changes the pixels
 _KEYS_PER_QUERY = 900
@@ -34,16 +34,16 @@ class FeatureFile:
         self._can_write = True
         self.has_grown = False
 
-    def load(self, read_out: str, digests: Sequence[int]) -> dict[int, bytes]:
+    def load(self, name: str, digests: Sequence[int]) -> dict[int, bytes]:
         found: dict[int, bytes] = {}
 
         def select(connection: sqlite3.Connection) -> None:
-            table = _table(connection, read_out)
+            table = _table(connection, name)
             for start in range(0, len(digests), _KEYS_PER_QUERY):
                 keys = digests[start : start + _KEYS_PER_QUERY]
                 query = f"SELECT digest, checksum, vector FROM {table} WHERE digest IN ({','.join('?' * len(keys))})"
                 for digest, checksum, vector in connection.execute(query, keys):
-                    if isinstance(vector, bytes) and checksum == _checksum(read_out, digest, vector):
+                    if isinstance(vector, bytes) and checksum == _checksum(name, digest, vector):
                         found[digest] = vector
 
         self._attempt(select)
@@ -52,9 +52,9 @@ class FeatureFile:
     def store(self, vectors: Vectors) -> None:
         def insert(connection: sqlite3.Connection) -> None:
             with connection:
-                for read_out, own in vectors.items():
-                    rows = ((digest, _checksum(read_out, digest, vector), vector) for digest, vector in own.items())
-                    connection.executemany(f"REPLACE INTO {_table(connection, read_out)} VALUES (?, ?, ?)", rows)
+                for name, own in vectors.items():
+                    rows = ((digest, _checksum(name, digest, vector), vector) for digest, vector in own.items())
+                    connection.executemany(f"REPLACE INTO {_table(connection, name)} VALUES (?, ?, ?)", rows)
             self.has_grown = True
 
         if self._can_write:
@@ -89,18 +89,18 @@ class FeatureFile:
 class FeatureCache:
     """The features of one call. They wait in memory, so that no fault of the file can take them back."""
 
-    def __init__(self, file: FeatureFile | None, read_outs: Sequence[str]) -> None:
+    def __init__(self, file: FeatureFile | None, pooled_names: Sequence[str]) -> None:
         self._file = file
-        self._held: Vectors = {name: {} for name in (OUTPUT, *read_outs)}
+        self._held: Vectors = {name: {} for name in (OUTPUT, *pooled_names)}
 
     def has(self, digests: Array) -> Array:
-        """Whether each image has every read-out here."""
+        """Whether each image has every pooled feature here."""
         keys = digests.tolist()
         present = [[key in held for key in keys] for held in (self._loaded(name, keys) for name in self._held)]
         return np.asarray(np.all(present, axis=0))
 
     def read(self, digests: Array) -> dict[str, Array]:
-        """A matrix for each read-out. Every one of the images must be here, and nothing stays in memory."""
+        """A matrix for each pooled feature. Every one of the images must be here, and nothing stays in memory."""
         keys, matrices = digests.tolist(), {}
         for name in self._held:
             held = self._loaded(name, keys)
@@ -128,31 +128,31 @@ class FeatureCache:
         keys = digests[self.has(digests)].tolist()
         return {name: {key: held[key] for key in keys} for name, held in self._held.items()}
 
-    def _loaded(self, read_out: str, keys: Sequence[int]) -> dict[int, bytes]:
-        held = self._held[read_out]
+    def _loaded(self, name: str, keys: Sequence[int]) -> dict[int, bytes]:
+        held = self._held[name]
         if self._file is not None:
-            held |= self._file.load(read_out, [key for key in keys if key not in held])
+            held |= self._file.load(name, [key for key in keys if key not in held])
         return held
 
 
 @contextmanager
-def open_cache(fingerprint: str | None, read_outs: Sequence[str] = ()) -> Iterator[FeatureCache]:
+def open_cache(fingerprint: str | None, pooled_names: Sequence[str] = ()) -> Iterator[FeatureCache]:
     """Without a fingerprint, the cache lasts only as long as the block."""
     if fingerprint is None:
-        yield FeatureCache(None, read_outs)
+        yield FeatureCache(None, pooled_names)
         return
     with Entry("features", f"{fingerprint}-{_DECODING}") as entry, closing(FeatureFile(entry.content)) as file:
-        yield FeatureCache(file, read_outs)
+        yield FeatureCache(file, pooled_names)
     if file.has_grown:
         trim_cache()
 
 
-def _table(connection: sqlite3.Connection, read_out: str) -> str:
-    table = '"' + read_out.replace('"', '""') + '"'
+def _table(connection: sqlite3.Connection, name: str) -> str:
+    table = '"' + name.replace('"', '""') + '"'
     connection.execute(f"CREATE TABLE IF NOT EXISTS {table} (digest INTEGER PRIMARY KEY, checksum, vector)")
     return table
 
 
-def _checksum(read_out: str, digest: int, vector: bytes) -> int:
+def _checksum(name: str, digest: int, vector: bytes) -> int:
     """SQLite checks its own structure, and not what the rows hold."""
-    return zlib.crc32(vector, zlib.crc32(f"{read_out} {digest}".encode()))
+    return zlib.crc32(vector, zlib.crc32(f"{name} {digest}".encode()))

@@ -10,27 +10,27 @@ from shotgap._utils.messages import count, note, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.features import checked_matrix, fingerprints_in
 from shotgap.data.store import find_unreadable, pixel_digests, report_unreadable
-from shotgap.encoders.batches import DecodedInputs, StoredInputs, ViewedInputs, embed_batches, outputs_of
+from shotgap.encoders.augmentation import Augmentation
+from shotgap.encoders.batches import AugmentedInputs, DecodedInputs, StoredInputs, embed_batches, outputs_of
 from shotgap.encoders.cache import FeatureCache, open_cache
 from shotgap.encoders.distributed import fill_together
 from shotgap.encoders.encoder import Backbone, Encoder
-from shotgap.encoders.read_outs import OUTPUT
-from shotgap.encoders.views import View
+from shotgap.encoders.pooling import OUTPUT
 
 
 def embed(data: Dataset, encoder: Encoder, device: torch.device, skip_bad: bool = False) -> Dataset:
     if data.images is None:
-        has_all = set(encoder.read_outs) <= data.read_outs.keys()
-        data = replace(data, read_outs={name: data.read_outs[name] for name in encoder.read_outs if has_all})
+        has_all = set(encoder.pooled_names) <= data.pooled.keys()
+        data = replace(data, pooled={name: data.pooled[name] for name in encoder.pooled_names if has_all})
         if encoder.adapter and fingerprints_in(data.encoder) & set(encoder.fingerprints()):
             return data  # `embed` has been here with this very encoder
     return adapted(backbone_features(data, encoder, Workers(device), skip_bad), encoder, device)
 
 
-def embed_view(data: Dataset, encoder: Encoder, view: View, device: torch.device) -> Dataset:
-    """Like `embed`, for a view of each image. Every image must be readable."""
-    viewed = replace(data, digests=view.digests(data.digests))
-    return adapted(backbone_features(viewed, encoder, Workers(device), False, view), encoder, device)
+def embed_augmented(data: Dataset, encoder: Encoder, augmentation: Augmentation, device: torch.device) -> Dataset:
+    """Like `embed`, for an augmented copy of each image. Every image must be readable."""
+    augmented = replace(data, digests=augmentation.digests(data.digests))
+    return adapted(backbone_features(augmented, encoder, Workers(device), False, augmentation), encoder, device)
 
 
 def has_cached(data: Dataset, encoder: Encoder) -> bool:
@@ -38,7 +38,7 @@ def has_cached(data: Dataset, encoder: Encoder) -> bool:
     backbone = encoder.backbone
     if data.images is None or backbone is None or backbone.is_users_own:
         return data.images is None
-    with open_cache(backbone.fingerprint(), backbone.read_outs) as cache:
+    with open_cache(backbone.fingerprint(), backbone.pooled_names) as cache:
         return bool(cache.has(pixel_digests(data, backbone.preprocessing.resize_settings)).all())
 
 
@@ -51,7 +51,7 @@ def adapted(data: Dataset, encoder: Encoder, device: torch.device) -> Dataset:
 
 
 def backbone_features(
-    data: Dataset, encoder: Encoder, workers: Workers, skip_bad: bool, view: View | None = None
+    data: Dataset, encoder: Encoder, workers: Workers, skip_bad: bool, augmentation: Augmentation | None = None
 ) -> Dataset:
     """The features that reach the adapter, from the cache wherever they are in it."""
     backbone = encoder.backbone
@@ -61,17 +61,19 @@ def backbone_features(
     # A module's output can depend on things that no fingerprint sees, so it is never cached between calls.
     has_file = workers.writes and not backbone.is_users_own
     keyed = replace(data, digests=pixel_digests(data, backbone.preprocessing.resize_settings))
-    with open_cache(backbone.fingerprint() if has_file else None, backbone.read_outs) as cache:
+    with open_cache(backbone.fingerprint() if has_file else None, backbone.pooled_names) as cache:
         if workers.size > 1 and not backbone.is_users_own:
-            fill_together(cache, keyed, workers, lambda own: _fill(cache, own, backbone, workers.device, True, view))
-        cause_by_digest = _fill(cache, keyed, backbone, workers.device, skip_bad, view)
+            fill_together(
+                cache, keyed, workers, lambda own: _fill(cache, own, backbone, workers.device, True, augmentation)
+            )
+        cause_by_digest = _fill(cache, keyed, backbone, workers.device, skip_bad, augmentation)
         unreadable = np.isin(keyed.digests, list(cause_by_digest))
         failures = {int(row): cause_by_digest[keyed.digests[row]] for row in np.flatnonzero(unreadable)}
         report_unreadable(data, failures, skip_bad)
         data = data.select(~unreadable)
         matrices = cache.read(keyed.digests[~unreadable])
     matrices = {name: checked_matrix(matrix, f"The output of {encoder.name}") for name, matrix in matrices.items()}
-    data = replace(data, features=matrices.pop(OUTPUT), read_outs=matrices, skipped=data.skipped + len(failures))
+    data = replace(data, features=matrices.pop(OUTPUT), pooled=matrices, skipped=data.skipped + len(failures))
     _check_width(data, encoder)
     return data
 
@@ -82,7 +84,7 @@ def _fill(
     backbone: Backbone,
     device: torch.device,
     skip_bad: bool,
-    view: View | None = None,
+    augmentation: Augmentation | None = None,
 ) -> dict[int, str]:
     """Embed what the cache lacks. Returns why each of the other images cannot be read, by digest."""
     assert data.images is not None
@@ -90,21 +92,22 @@ def _fill(
     rows = distinct[~cache.has(data.digests[distinct])]
     if not len(rows):
         return {}
-    if view is None:
+    if augmentation is None:
         note(f"Embedding {count(len(rows), 'image')}.")
     resize_settings = backbone.preprocessing.resize_settings
     inputs = (
         DecodedInputs(data, resize_settings, device)
-        if view is None
-        else ViewedInputs(data, resize_settings, device, view)
+        if augmentation is None
+        else AugmentedInputs(data, resize_settings, device, augmentation)
     )
     backbone.place_on(device)
     failures: dict[int, str] = {}
-    with progress("Embedding" if view is None else f"View {view.number + 1}", len(rows)) as advance:
-        for batch in embed_batches(backbone.read, inputs, rows):
+    title = "Embedding" if augmentation is None else f"Augmentation {augmentation.number + 1}"
+    with progress(title, len(rows)) as advance:
+        for batch in embed_batches(backbone.extract, inputs, rows):
             failures |= batch.failures
             if len(batch.rows):
-                matrices = {name: vectors.cpu().numpy() for name, vectors in batch.read_outs.items()}
+                matrices = {name: vectors.cpu().numpy() for name, vectors in batch.features.items()}
                 cache.write(data.digests[batch.rows], matrices, lasting=not data.images.has_changed())
             if failures and not skip_bad:  # this will be refused, so only look for the others
                 failures |= find_unreadable(data, rows[rows > max(failures)])

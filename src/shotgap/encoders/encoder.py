@@ -1,4 +1,4 @@
-"""An encoder: preprocessing, a backbone, its read-outs and an optional adapter, which travel together."""
+"""An encoder: preprocessing, a backbone, its poolings and an optional adapter, which travel together."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,8 +15,8 @@ from shotgap.encoders.backbones import trainable_names
 from shotgap.encoders.findings import Findings
 from shotgap.encoders.fingerprints import are_same_tensors, fingerprint, layout_free_fingerprint
 from shotgap.encoders.lazy_network import LazyNetwork, Network
+from shotgap.encoders.pooling import OUTPUT, pool, with_layers
 from shotgap.encoders.preprocessing import Preprocessing
-from shotgap.encoders.read_outs import OUTPUT, pool, with_layers
 from shotgap.encoders.transformers_layouts import in_both_orders
 from shotgap.encoders.transformers_models import Checkpointed
 from shotgap.learners.base import unit_length
@@ -30,28 +30,28 @@ class Backbone(LazyNetwork):
         network: Network,
         architecture: Json,
         preprocessing: Preprocessing,
-        read_outs: Iterable[str] = (),
+        pooled_names: Iterable[str] = (),
         findings: Findings | None = None,
     ) -> None:
-        """`read_outs` are those that `read` gives besides the network's output."""
+        """`pooled_names` are those that `extract` gives besides the network's output."""
         super().__init__(network)
         self.architecture, self.preprocessing = architecture, preprocessing
-        self.read_outs, self.findings = tuple(read_outs), findings or Findings()
+        self.pooled_names, self.findings = tuple(pooled_names), findings or Findings()
         self.mean: Tensor
         self.std: Tensor
         self.register_buffer("mean", torch.tensor(preprocessing.mean) * 255, persistent=False)
         self.register_buffer("std", torch.tensor(preprocessing.std) * 255, persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.read(pixels, ())[OUTPUT]
+        return self.extract(pixels, ())[OUTPUT]
 
-    def read(self, pixels: Tensor, read_outs: tuple[str, ...] | None = None) -> dict[str, Tensor]:
-        """The output and then each further read-out, from one pass."""
-        read_outs = self.read_outs if read_outs is None else read_outs
+    def extract(self, pixels: Tensor, pooled_names: tuple[str, ...] | None = None) -> dict[str, Tensor]:
+        """The output and then each pooled feature, from one pass."""
+        pooled_names = self.pooled_names if pooled_names is None else pooled_names
         images = self.normalised(pixels)
-        vectors = self._read_once(images, read_outs)
+        vectors = self._extract_once(images, pooled_names)
         if self.preprocessing.mirror and not self.training:
-            mirrored = self._read_once(images.flip(3), read_outs)
+            mirrored = self._extract_once(images.flip(3), pooled_names)
             return {name: (vector + mirrored[name]) / 2 for name, vector in vectors.items()}
         return vectors
 
@@ -60,14 +60,14 @@ class Backbone(LazyNetwork):
         images = ((ordered.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
         return images if image_layout(images.device) == torch.channels_last else images.contiguous()
 
-    def _read_once(self, images: Tensor, read_outs: tuple[str, ...]) -> dict[str, Tensor]:
-        output, layers = with_layers(self.network, images) if read_outs else (self.network(images), [])
+    def _extract_once(self, images: Tensor, pooled_names: tuple[str, ...]) -> dict[str, Tensor]:
+        output, layers = with_layers(self.network, images) if pooled_names else (self.network(images), [])
         require(
             isinstance(output, Tensor) and output.ndim >= 2,
             "The encoder must return one tensor, of shape (images, width).",
         )
         pooled = output.mean(dim=(2, 3)) if output.ndim == 4 else output.flatten(1)
-        return {OUTPUT: pooled.float()} | pool(layers, read_outs)
+        return {OUTPUT: pooled.float()} | pool(layers, pooled_names)
 
     @property
     def is_users_own(self) -> bool:
@@ -163,9 +163,9 @@ class Encoder(nn.Module):
         adapted: Tensor = features if self.adapter is None else self.adapter(features)
         return adapted
 
-    def read(self, inputs: Tensor) -> dict[str, Tensor]:
-        """Every read-out by name, the output first. Only the output goes through the adapter."""
-        vectors = {OUTPUT: inputs} if self.backbone is None else self.backbone.read(inputs)
+    def extract(self, inputs: Tensor) -> dict[str, Tensor]:
+        """Every feature by name, the output first. Only the output goes through the adapter."""
+        vectors = {OUTPUT: inputs} if self.backbone is None else self.backbone.extract(inputs)
         return vectors if self.adapter is None else vectors | {OUTPUT: self.adapter(vectors[OUTPUT])}
 
     def place_on(self, device: torch.device) -> None:
@@ -179,9 +179,9 @@ class Encoder(nn.Module):
             self.backbone.build()
 
     @property
-    def read_outs(self) -> tuple[str, ...]:
+    def pooled_names(self) -> tuple[str, ...]:
         """Those besides the output."""
-        return self.backbone.read_outs if self.backbone else tuple(self.expects.get("read_outs", ()))
+        return self.backbone.pooled_names if self.backbone else tuple(self.expects.get("read_outs", ()))
 
     @property
     def has_random_weights(self) -> bool:

@@ -8,27 +8,27 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Backbone, Encoder
-from shotgap.encoders.read_outs import OUTPUT, usual_read_outs, varied_few, with_layers
+from shotgap.encoders.pooling import OUTPUT, POOLINGS, default_pooled_names, varied_few, with_layers
 from shotgap.encoders.trials import WrongSizeError, trial_image
 
-# The default encoder's take 40 kB an image. Past so many images there are fewer read-outs, so the total stays the same.
-IMAGES_WITH_EVERY_READ_OUT = 10_000
+# The default encoder's pooled features take 40 kB an image. Past so many images there are fewer, so memory stays level.
+IMAGES_WITH_EVERY_POOLING = 10_000
 
 _LEAST_HALVED = 112  # pixels a side; smaller images cost too little to be worth shrinking
 
 
-def read_further(encoder: Encoder, data: Dataset) -> Encoder:
-    """Give the encoder the usual read-outs, if its network shows its layers or the feature file holds them."""
+def use_intermediate_layers(encoder: Encoder, data: Dataset) -> Encoder:
+    """Give the encoder the usual pooled features, if its network shows its layers or the feature file holds them."""
     backbone = encoder.backbone
     if backbone is None:
-        encoder.expects = encoder.expects | {"read_outs": list(data.read_outs)}
+        encoder.expects = encoder.expects | {"read_outs": list(data.pooled)}
     elif not backbone.is_users_own:
-        question = ["read-outs", backbone.preprocessing.resize_settings.size]
-        names = tuple(backbone.findings.answer(question, lambda: _working_read_outs(backbone)))
+        question = ["pooled features", list(POOLINGS), backbone.preprocessing.resize_settings.size]
+        names = tuple(backbone.findings.answer(question, lambda: _working_pooled_names(backbone)))
         if data.images is None:
-            backbone.read_outs = tuple(name for name in names if name in data.read_outs)
+            backbone.pooled_names = tuple(name for name in names if name in data.pooled)
         else:
-            backbone.read_outs = varied_few(names, len(names) * IMAGES_WITH_EVERY_READ_OUT // max(1, len(data)))
+            backbone.pooled_names = varied_few(names, len(names) * IMAGES_WITH_EVERY_POOLING // max(1, len(data)))
     return encoder
 
 
@@ -48,12 +48,12 @@ def at_half_size(encoder: Encoder, choice: EncoderChoice, data: Dataset, options
 
 
 @torch.no_grad()
-def _working_read_outs(backbone: Backbone) -> tuple[str, ...]:
+def _working_pooled_names(backbone: Backbone) -> tuple[str, ...]:
     backbone.build()
     pixels = trial_image(backbone)
     try:
-        names = usual_read_outs(with_layers(backbone.eval().network, backbone.normalised(pixels))[1])
-        vectors = backbone.read(pixels, names)
+        names = default_pooled_names(with_layers(backbone.eval().network, backbone.normalised(pixels))[1])
+        vectors = backbone.extract(pixels, names)
     except (RuntimeError, ValueError, TypeError, AttributeError, IndexError):  # layers of a shape that is not ours
         return ()
     # The cache keeps one output for the encoder, so reading the layers must not change it.

@@ -19,8 +19,8 @@ from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.checkpoints.network import build_checkpoint_network
 from shotgap.encoders.encoder import Adapter, Backbone, Encoder
 from shotgap.encoders.findings import Findings
+from shotgap.encoders.pooling import NAME_PATTERN
 from shotgap.encoders.preprocessing import Preprocessing
-from shotgap.encoders.read_outs import NAME_PATTERN
 from shotgap.encoders.timm_models import rebuild_timm
 from shotgap.encoders.transformers_models import Checkpointed, rebuild_transformers
 
@@ -35,7 +35,8 @@ class StoredEncoder(Stored):
     name: str
     architecture: Json | None  # None where it takes features
     preprocessing: Preprocessing | None
-    read_outs: list[Annotated[str, Field(pattern=NAME_PATTERN)]] = Field(default_factory=list)  # besides the output
+    # The names of its pooled features, besides the output.
+    read_outs: list[Annotated[str, Field(pattern=NAME_PATTERN)]] = Field(default_factory=list)
     expects: Json
     class_split: dict[str, list[str]] | None
 
@@ -72,7 +73,7 @@ def pack(encoder: Encoder) -> tuple[StoredEncoder, Weights]:
         name=encoder.name,
         architecture=backbone.architecture if backbone else None,
         preprocessing=backbone.preprocessing if backbone else None,
-        read_outs=list(backbone.read_outs) if backbone else [],
+        read_outs=list(backbone.pooled_names) if backbone else [],
         expects=encoder.expects,
         class_split=history.class_split,
     )

@@ -8,21 +8,21 @@ import numpy as np
 from shotgap._utils.messages import command, count, option, require, warn
 from shotgap.data.dataset import Array, Dataset
 
-USUAL_FALSE_ALARMS = 0.025
+DEFAULT_FALSE_POSITIVE_RATE = 0.025
 NEIGHBOURS = 3  # labelled images to name for each answer
 
 
 @dataclass(frozen=True, eq=False)
-class Alarm:
+class OodThreshold:
     """Past which distance an image is unfamiliar."""
 
     usual_distance: float
     held_out: Array | None = None  # the distances of labelled images while they were held out, in rising order
 
     @classmethod
-    def from_held_out(cls, distances: Array) -> "Alarm":
+    def from_held_out(cls, distances: Array) -> "OodThreshold":
         held_out = np.sort(distances)
-        return cls(_passed_by(USUAL_FALSE_ALARMS, held_out), held_out)
+        return cls(_passed_by(DEFAULT_FALSE_POSITIVE_RATE, held_out), held_out)
 
     def distance_for(self, false_alarms: float | None) -> float:
         if false_alarms is None:
@@ -64,7 +64,7 @@ class AnswerBatch:
     # The first release's ONNX files give none of these three.
     distances: Array | None = None
     nearest: Array | None = None  # (rows, neighbours): places in the model's `album`
-    alarm: Alarm | None = None
+    alarm: OodThreshold | None = None
 
     def unfamiliar(self, false_alarms: float | None) -> Array | None:
         if self.distances is None or self.alarm is None:

@@ -14,7 +14,7 @@ from shotgap._utils.storage.documents import FORMAT, Json, Stored, check_format
 from shotgap.data.dataset import Array
 from shotgap.data.images import PAD_COLOUR, ResizeSettings
 from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES
-from shotgap.inference.album import Picture
+from shotgap.inference.exemplars import Exemplar
 
 PROBABILITIES = "probabilities"
 FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits")
@@ -40,7 +40,7 @@ class Description(Stored):
     int8: bool = False
     unfamiliar_distance: float | None = None
     held_out_distances: Annotated[list[float], Field(min_length=1)] | None = None
-    album: list[Picture] = Field(default_factory=list)
+    album: list[Exemplar] = Field(default_factory=list)
     album_digests: str = ""  # of those images, in base64
     learned: str = ""  # digests of images, in base64
     chosen_on: str = ""  # digests of images, in base64

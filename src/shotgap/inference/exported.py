@@ -14,9 +14,9 @@ from shotgap.data.features import fingerprints_in
 from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.data.store import decode_batches
-from shotgap.inference.album import Picture
-from shotgap.inference.answers import Alarm, AnswerBatch
+from shotgap.inference.answers import AnswerBatch, OodThreshold
 from shotgap.inference.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
+from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.inputs import batch_rows, read_inputs
 from shotgap.inference.predictor import Device, Predictor
 from shotgap.inference.session import Session, thread_limit
@@ -50,10 +50,10 @@ class ExportedModel(Predictor):
             and len(self.album_digests) in (0, len(self.album)),
             f"The graph in {path} does not fit its metadata. Export it again.",
         )
-        self.alarm: Alarm | None = None
+        self.alarm: OodThreshold | None = None
         if described.unfamiliar_distance is not None and "distance" in self._outputs:
             held_out = described.held_out_distances
-            self.alarm = Alarm(described.unfamiliar_distance, None if held_out is None else np.array(held_out))
+            self.alarm = OodThreshold(described.unfamiliar_distance, None if held_out is None else np.array(held_out))
 
     def __repr__(self) -> str:
         return printable(f"ExportedModel({len(self.classes)} classes, {self.learner} on {self.encoder_name})")
@@ -71,7 +71,7 @@ class ExportedModel(Predictor):
         return self.description.width
 
     @property
-    def album(self) -> Sequence[Picture]:
+    def album(self) -> Sequence[Exemplar]:
         return self.description.album
 
     @property

@@ -11,9 +11,9 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Array
 from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
-from shotgap.inference.album import Picture
 from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.channels import in_rgb
+from shotgap.inference.exemplars import Exemplar
 
 if TYPE_CHECKING:
     import torch
@@ -45,7 +45,7 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def album(self) -> Sequence[Picture]:
+    def album(self) -> Sequence[Exemplar]:
         """The labelled images that an answer's `nearest` counts in."""
 
     @property

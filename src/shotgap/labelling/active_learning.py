@@ -1,4 +1,4 @@
-"""Which images to label next: greedy kernel coverage (MaxHerding), weighted by doubt (Uncertainty Herding)."""
+"""Active learning: greedy kernel coverage (MaxHerding), weighted by uncertainty (Uncertainty Herding)."""
 
 from collections.abc import Sequence
 
@@ -10,27 +10,27 @@ from shotgap.data.dataset import Array
 from shotgap.learners.base import unit_length
 from shotgap.pipeline.mixes import shares_of_all
 
-DOUBT_POWER = 0.25  # enough to send most picks to confused classes
+UNCERTAINTY_POWER = 0.25  # enough to send most picks to confused classes
 ANSWERS_WEIGHT = 1.0  # of how the model's answers for two images differ, beside how their features do
 
-_LEAST_DOUBT = 0.01  # a model is sure of a class that it has never seen
+_LEAST_UNCERTAINTY = 0.01  # a model is sure of a class that it has never seen
 _MOST_WIDTH = 1024
 
 
 def most_informative(
-    blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | None, doubt_power: float = DOUBT_POWER
+    blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | None, uncertainty_power: float = UNCERTAINTY_POWER
 ) -> Array:
     """Rows of the pool, the most useful first. The cost is the pool's size squared.
 
-    `blocks` are read-outs, and `logits` a model's: of `pool` images, and then of those that are labelled.
+    `blocks` are pooled features, and `logits` a model's: of `pool` images, and then of those that are labelled.
     A label covers the images that resemble it, and that the model answers alike. Each pick is the one that adds the
-    most coverage to the labels before it, where an image counts by the model's doubt, to `doubt_power`.
+    most coverage to the labels before it, where an image counts by the model's uncertainty, to `uncertainty_power`.
     """
     points, weights = points_of(blocks), torch.ones(pool)
     if logits is not None:
         answers = (logits / 2).softmax(dim=1).sqrt()  # of unit length; softened, so that the runner-up shows
         points = unit_length(torch.cat([points, ANSWERS_WEIGHT**0.5 * answers], dim=1))
-        weights = doubt_of(logits[:pool]) ** doubt_power
+        weights = uncertainty_of(logits[:pool]) ** uncertainty_power
     within, to_labelled = (1 - points[:pool] @ points.T).clamp_(min=0).split([pool, len(points) - pool], dim=1)
     if pool < len(points):
         nearest = to_labelled.amin(dim=1)
@@ -41,9 +41,9 @@ def most_informative(
     return herd((within / -reach).exp_(), (nearest / -reach).exp(), weights, count)
 
 
-def doubt_of(logits: Tensor) -> Tensor:
+def uncertainty_of(logits: Tensor) -> Tensor:
     best = logits.softmax(dim=1).topk(2).values
-    return 1 + _LEAST_DOUBT - (best[:, 0] - best[:, 1])
+    return 1 + _LEAST_UNCERTAINTY - (best[:, 0] - best[:, 1])
 
 
 def herd(kernel: Tensor, covered: Tensor, weights: Tensor, count: int) -> Array:
@@ -61,7 +61,7 @@ def herd(kernel: Tensor, covered: Tensor, weights: Tensor, count: int) -> Array:
 
 
 def points_of(blocks: Sequence[Tensor]) -> Tensor:
-    """The mix of all the read-outs, at unit length. A wide one is folded with random signs, which keeps its angles."""
+    """All the features as one vector of unit length. A wide one is folded with random signs, which keeps its angles."""
     width = min(_MOST_WIDTH, sum(block.shape[1] for block in blocks))
     points, start, signs = torch.zeros(len(blocks[0]), width), 0, torch.Generator().manual_seed(0)
     for block, share in zip(blocks, shares_of_all(len(blocks)), strict=True):

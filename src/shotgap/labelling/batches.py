@@ -13,7 +13,7 @@ from shotgap.pipeline.fitting import fit_in_haste
 
 RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy
 GUESSES = 3
-DOUBT_POWER = 0.0  # a doubted photo's guess is often wrong, and each correction costs a click
+UNCERTAINTY_POWER = 0.0  # a doubted photo's guess is often wrong, and each correction costs a click
 
 _SMALLEST, _LARGEST = 12, 24  # the first batches are small, since the guesses for them are poor
 _CONSIDERED = 1500  # photos, drawn anew for each batch
@@ -44,7 +44,7 @@ def next_batch(state: Snapshot) -> list[Pick]:
     wanted = size - len(at_random)
     chosen = np.arange(len(pool))
     if len(pool) > wanted:
-        chosen = most_informative(features, len(pool), wanted, logits if classes else None, DOUBT_POWER)
+        chosen = most_informative(features, len(pool), wanted, logits if classes else None, UNCERTAINTY_POWER)
 
     places = np.concatenate([len(pool) + np.arange(len(at_random)), chosen])
     best = logits[places].softmax(dim=1).topk(min(GUESSES, len(classes)))

@@ -1,4 +1,4 @@
-"""The photos' read-outs, which fill while the user is already labelling."""
+"""The photos' pooled features, which fill while the user is already labelling."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from shotgap.data.dataset import Array, Dataset
 from shotgap.data.store import find_unreadable
 from shotgap.encoders.embed import embed, has_cached
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 from shotgap.learners.base import unit_length
 
 _CACHED_AT_ONCE = 256
@@ -45,7 +45,7 @@ class Features:
             return
         is_read = np.isin(chunk.digests, embedded.digests)
         self.unreadable = self.unreadable | find_unreadable(self._data, rows[~is_read])
-        matrices = {OUTPUT: embedded.matrix, **embedded.read_outs}
+        matrices = {OUTPUT: embedded.matrix, **embedded.pooled}
         self.read_outs = self.read_outs or {
             name: torch.empty(len(self._data), matrix.shape[1], dtype=torch.half) for name, matrix in matrices.items()
         }

@@ -182,7 +182,7 @@ class Labeller:
         with self._editing:
             self._book.refresh()
             data = replace(self.photos.data, labels=np.array(self._book.labels))
-        is_ready = self._features.is_ready.copy()  # before the read-outs, which exist once a photo is ready
+        is_ready = self._features.is_ready.copy()  # before the pooled features, which exist once a photo is ready
         drawn = self.photos.drawn[~np.isin(self.photos.drawn, list(self._features.unreadable))]
         is_brought = self.photos.data.labels != UNLABELLED
         return Snapshot(data, self._features.read_outs, is_ready, drawn, is_brought, self._seed)

@@ -7,11 +7,11 @@ import numpy as np
 from shotgap._utils.messages import count
 from shotgap.advice.actions import WORTH_ACTING_ON
 from shotgap.advice.experience import shipped_experience
-from shotgap.advice.outlook import Outlook
+from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.pilot import Pilot, heaviest_logits
 from shotgap.data.dataset import Array
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.learners.calibration import calibrated_scale, label_margins
+from shotgap.learners.calibration import inverse_temperature, label_margins
 from shotgap.metrics.accuracy import sampled_accuracy
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.blending import Trials
@@ -65,10 +65,10 @@ def standing_of(state: Snapshot, trials: Trials | None, is_embedding: bool = Fal
         return Standing("Every photo has an answer." if is_exhausted else f"Keep labelling. {too_few}", needs=needs)
 
     judged = _Judged(trials, is_fair)
-    outlook = Outlook(judged.pilot(), shipped_experience())
-    shots, classes = round(outlook.pilot.shots), len(outlook.pilot.sizes)
-    gain = outlook.error_now - outlook.mean_error(shots + STEP)
-    ahead = [Point(times * shots * classes, outlook.error(times * shots).complement(), False) for times in (2, 4)]
+    curve = LearningCurve(judged.pilot(), shipped_experience())
+    shots, classes = round(curve.pilot.shots), len(curve.pilot.sizes)
+    gain = curve.error_now - curve.mean_error(shots + STEP)
+    ahead = [Point(times * shots * classes, curve.error(times * shots).complement(), False) for times in (2, 4)]
     should_stop, advice = _advice(gain, STEP * classes, judged, needs)
     return Standing(
         advice="Stop: every photo has an answer." if is_exhausted else advice,
@@ -111,7 +111,7 @@ class _Judged:
         """Further labels go where they are needed, so the classes count as equally large."""
         shots, logits, targets = self.sizes.mean(), self.trials.held_out_logits, self.trials.targets
         pilot = Pilot([round(shots)] * len(self.sizes), self.fitted_share * shots, self.draws, 1 - self.accuracy().mean)
-        margins = label_margins(calibrated_scale(logits, targets) * logits, targets)[self.rows]
+        margins = label_margins(inverse_temperature(logits, targets) * logits, targets)[self.rows]
         return replace(pilot, soft_error=max(float((-margins).sigmoid().mean()), pilot.error))
 
 

@@ -17,13 +17,13 @@ def label_margins(logits: Tensor, targets: Array) -> Tensor:
     return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(dim=1)
 
 
-def doubting_losses(logits: Tensor, targets: Array, doubt: float | None = None) -> Tensor:
-    """Each row's cross-entropy. The default doubt is Platt's: no mistake in n tries is not certainty."""
-    smoothing = 1 / (len(targets) + 2) if doubt is None else doubt
+def smoothed_cross_entropy(logits: Tensor, targets: Array, smoothing: float | None = None) -> Tensor:
+    """Each row's cross-entropy. The default label smoothing is Platt's: no mistake in n tries is not certainty."""
+    smoothing = 1 / (len(targets) + 2) if smoothing is None else smoothing
     return cross_entropy(logits, torch.from_numpy(targets), reduction="none", label_smoothing=smoothing)
 
 
-def calibrated_scale(logits: Tensor, targets: Array, doubt: float | None = None) -> float:
+def inverse_temperature(logits: Tensor, targets: Array, smoothing: float | None = None) -> float:
     """The factor on the logits that makes their softmax likeliest, with classes weighed equally."""
     stride = 1 + logits.numel() // _CALIBRATION_CELLS
     logits, targets = logits[::stride].double(), targets[::stride]
@@ -31,19 +31,19 @@ def calibrated_scale(logits: Tensor, targets: Array, doubt: float | None = None)
     typical = float(logits.std(dim=1).mean().clamp(min=1e-9))
 
     def loss(log_scale: float) -> float:
-        return float(doubting_losses(logits * (np.exp(log_scale) / typical), targets, doubt) @ weights)
+        return float(smoothed_cross_entropy(logits * (np.exp(log_scale) / typical), targets, smoothing) @ weights)
 
     return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded", options={"xatol": 1e-2}).x) / typical)
 
 
-def confidence_scale(logits: Tensor, targets: Array) -> float:
+def confidence_inverse_temperature(logits: Tensor, targets: Array) -> float:
     """The factor that makes the top probability the chance of being right.
 
-    Platt's doubt would lower every confidence by several points at a few labels a class. Here it only caps their mean.
+    Label smoothing would lower every confidence by several points at a few labels a class. Here it only caps the mean.
     """
-    scale, most = calibrated_scale(logits, targets, doubt=0.0), 1 - 1 / (len(targets) + 2)
+    factor, most = inverse_temperature(logits, targets, smoothing=0.0), 1 - 1 / (len(targets) + 2)
 
     def excess(share: float) -> float:
-        return float((share * scale * logits).softmax(dim=1).amax(dim=1).mean()) - most
+        return float((share * factor * logits).softmax(dim=1).amax(dim=1).mean()) - most
 
-    return scale if excess(1) <= 0 else scale * float(brentq(excess, 0, 1, xtol=1e-5))
+    return factor if excess(1) <= 0 else factor * float(brentq(excess, 0, 1, xtol=1e-5))

@@ -17,7 +17,6 @@ from shotgap._utils.messages import InputError, count, note, option, percent, qu
 from shotgap._utils.storage.atomic import draft_beside, link_followed, put_in_place
 from shotgap._utils.storage.outputs import check_output
 from shotgap.data.images import ResizeSettings
-from shotgap.inference.album import Picture
 from shotgap.inference.checksum import CHECKSUM, append_checksum
 from shotgap.inference.description import (
     FURTHER_OUTPUTS,
@@ -27,13 +26,14 @@ from shotgap.inference.description import (
     numbered,
     signatures_as_text,
 )
+from shotgap.inference.exemplar_photos import ExemplarPhotos
+from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.exported import ExportedModel
-from shotgap.inference.originals import Originals
 from shotgap.inference.session import require_libraries, weights_beside
 from shotgap.model.encoder_names import public_name
 from shotgap.model.inputs import resize_settings_of
 from shotgap.model.quantization import with_int8_arithmetic, with_int8_weights
-from shotgap.model.quantization_cost import Int8Cost, Yardstick
+from shotgap.model.quantization_cost import EvaluationSet, QuantizationCost
 
 if TYPE_CHECKING:
     from shotgap.model.model import Model
@@ -47,7 +47,7 @@ class Written:
     description: Description
     largest_difference: float  # between its probabilities and the model's
     weights_file: Path | None  # if they are too many for the file itself
-    int8: Int8Cost | None
+    int8: QuantizationCost | None
 
 
 class _Deployed(nn.Module):
@@ -65,7 +65,7 @@ class _Deployed(nn.Module):
     def forward(self, inputs: list[Tensor]) -> Any:
         blocks: list[Tensor] = []
         for encoder, place in zip(self.encoders, self.input_of_encoder, strict=True):
-            blocks += encoder.read(inputs[place]).values() if self.takes_pixels else [encoder(inputs[place])]
+            blocks += encoder.extract(inputs[place]).values() if self.takes_pixels else [encoder(inputs[place])]
         return self.answering(blocks)
 
 
@@ -87,9 +87,9 @@ class _Answering(nn.Module):
 def export_onnx(
     model: "Model",
     path: Path,
-    originals: Originals,
+    exemplar_photos: ExemplarPhotos,
     *,
-    int8_measured_on: Yardstick | None = None,
+    int8_measured_on: EvaluationSet | None = None,
     thumbnails: bool = False,
     all_outputs: bool = False,
 ) -> Written:
@@ -100,7 +100,7 @@ def export_onnx(
             "The file takes the features of the last layer, which then answers alone, where the model blends "
             "several read-outs. To export the whole blend, fit on the images."
         )
-    trial, described = _trial_inputs(model), _description_of(model, _album_of(model, originals, thumbnails))
+    trial, described = _trial_inputs(model), _description_of(model, _album_of(model, exemplar_photos, thumbnails))
     own_answers = _own_answers(model, trial)  # first, so that whatever is made on first use is made outside the trace
     graph, kept_exact = _traced(model, trial)
     cost = None
@@ -113,7 +113,7 @@ def export_onnx(
             draft, cost, gap = _in_int8(graph, kept_exact, exact, described, int8_measured_on, all_outputs)
         del exact  # Windows moves no file that is open
         weights_file = _deliver(draft, path)
-    originals.keep_record()  # for the file's galleries, where it lacks thumbnails that the model holds
+    exemplar_photos.keep_record()  # for the file's galleries, where it lacks thumbnails that the model holds
     return Written(described, gap, weights_file, cost)
 
 
@@ -122,19 +122,19 @@ def _in_int8(
     kept_exact: Sequence[str],
     exact: ExportedModel,
     described: Description,
-    yardstick: Yardstick,
+    evaluation_set: EvaluationSet,
     all_outputs: bool,
-) -> tuple[Path, Int8Cost, float]:
+) -> tuple[Path, QuantizationCost, float]:
     """The draft of the quickest form that keeps the accuracy; its cost; and its largest gap in probability."""
     note("Making the weights int8, and measuring what that costs.")
     for weights_only in (False, True):
         if weights_only:
             small = with_int8_weights(graph, kept_exact)
         else:
-            small = with_int8_arithmetic(graph, exact.path, kept_exact, yardstick.feeds(described.resize_by_input))
+            small = with_int8_arithmetic(graph, exact.path, kept_exact, evaluation_set.feeds(described.resize_by_input))
         folder = exact.path.parent / ("int8-weights" if weights_only else "int8")
         draft = _saved(small, described, folder / exact.path.name, all_outputs)
-        cost, gap = yardstick.compare(exact, ExportedModel(draft))
+        cost, gap = evaluation_set.compare(exact, ExportedModel(draft))
         if cost.is_acceptable:
             return draft, replace(cost, weights_only=weights_only), gap
         points, flags = percent(max(0, cost.loss)), percent(cost.flags_changed)
@@ -168,17 +168,17 @@ def _resize_by_input(model: "Model") -> list[ResizeSettings | None]:
     return list(dict.fromkeys(map(resize_settings_of, model.encoders)))
 
 
-def _album_of(model: "Model", originals: Originals, thumbnails: bool) -> list[Picture]:
+def _album_of(model: "Model", exemplar_photos: ExemplarPhotos, thumbnails: bool) -> list[Exemplar]:
     if not thumbnails:
-        return [Picture(picture.label) for picture in model.album]
-    album = list(originals.pictures(range(len(model.album))).values())
+        return [Exemplar(picture.label) for picture in model.album]
+    album = list(exemplar_photos.pictures(range(len(model.album))).values())
     if missing := sum(not picture.thumbnail for picture in album):
         way_out = f"Give the photos that the model was fitted on as {option('data')}."
         warn(f"The file has no thumbnail of {count(missing, 'labelled photo')}. {way_out}")
     return album
 
 
-def _description_of(model: "Model", album: list[Picture]) -> Description:
+def _description_of(model: "Model", album: list[Exemplar]) -> Description:
     alarm = model.alarm(has_read_outs=model.resize_settings is not None)
     learned = np.concatenate([history.learned for history in model.histories])
     chosen_on = np.concatenate([history.chosen_on for history in model.histories])
@@ -217,7 +217,7 @@ def _own_answers(model: "Model", trial: dict[str, Tensor]) -> tuple[Tensor, Tens
     blocks: list[Tensor] = []
     for encoder in model.encoders:
         encoder.place_on(torch.device("cpu"))
-        blocks += encoder.read(
+        blocks += encoder.extract(
             list(trial.values())[_resize_by_input(model).index(resize_settings_of(encoder))]
         ).values()
     model.nearest(blocks)

@@ -27,7 +27,7 @@ from shotgap._utils.storage.folders import claimed, read_steadily, replace_files
 from shotgap._utils.storage.weights import damaged, read_weights
 from shotgap.data.near_duplicates.signatures import no_signatures
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.learners.base import Linear
 from shotgap.model.encoder_names import recall_text_folders, remember_text_folders, without_paths
 from shotgap.model.forks import one_thread_if_forked
@@ -80,7 +80,7 @@ def check_model_folder(folder: Path, overwrite: bool, keyword: str = "out") -> N
 
 def write_model(model: "Model", folder: Path) -> None:
     if model.memory is not None and model.memory.notes.files:  # format 2 kept them and their thumbnails unasked
-        Originals(model).keep_record()
+        ExemplarPhotos(model).keep_record()
         note("The copy holds no thumbnails, names or paths of the labelled photos.")
         notes = model.memory.notes.model_copy(update={"files": [], "album": []})
         model = replace(model, memory=replace(model.memory, notes=notes))

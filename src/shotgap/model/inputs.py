@@ -41,7 +41,7 @@ def embedded_blocks(
     if data.images is None:
         return first, _stored_blocks(first, encoders)
     embedded = [first, *(embed(first, encoder, device) for encoder in encoders[1:])]
-    return first, [torch.from_numpy(block) for one in embedded for block in (one.matrix, *one.read_outs.values())]
+    return first, [torch.from_numpy(block) for one in embedded for block in (one.matrix, *one.pooled.values())]
 
 
 def input_batches(
@@ -61,7 +61,7 @@ def in_batches(data: Dataset, blocks: Sequence[Tensor]) -> Iterator[InputBatch]:
 
 def _stored_blocks(features: Dataset, encoders: Sequence[Encoder]) -> list[Tensor]:
     """A feature file holds one encoder's read-outs at most, and a blend needs them all."""
-    further = list(features.read_outs.values()) if len(encoders) == 1 else []
+    further = list(features.pooled.values()) if len(encoders) == 1 else []
     if len(encoders) > 1 or (encoders[0].read_outs and not further):
         note("These features lack some of the model's read-outs, so its last layer answers alone.")
     return [torch.from_numpy(block) for block in (features.matrix, *further)]
@@ -77,9 +77,9 @@ def _decoded_batch(data: Dataset, encoders: Sequence[Encoder], width: int, devic
         encoder.place_on(device)
         by_name: dict[str, list[Tensor]] = {}
         inputs = DecodedInputs(data, encoder.backbone.preprocessing.resize_settings, device)
-        for batch in embed_batches(encoder.read, inputs, rows):
+        for batch in embed_batches(encoder.extract, inputs, rows):
             failures |= batch.failures
-            for name, vectors in batch.read_outs.items():
+            for name, vectors in batch.features.items():
                 by_name.setdefault(name, []).append(vectors.to("cpu", copy=True))  # a view would keep its whole layer
         blocks += [torch.cat(parts) for parts in by_name.values()]
     return InputBatch(data, blocks or [torch.zeros(0, width)], failures)

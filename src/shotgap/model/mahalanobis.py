@@ -21,7 +21,7 @@ from torch import Tensor
 
 from shotgap._utils.storage.documents import under_prefix, with_prefix
 from shotgap.data.dataset import Array, Dataset
-from shotgap.inference.answers import Alarm
+from shotgap.inference.answers import OodThreshold
 from shotgap.learners.base import unit_length
 from shotgap.metrics.folds import FOLDS, partition
 from shotgap.pipeline.mixes import shares_of_all
@@ -133,9 +133,9 @@ class Familiarity:
     def distances(self, blocks: Sequence[Tensor]) -> Tensor:
         return _score(self.terms(blocks), self.held_out[-1 if len(blocks) > 1 else 0])
 
-    def alarm(self, has_read_outs: bool) -> Alarm:
+    def alarm(self, has_read_outs: bool) -> OodThreshold:
         held_out = self.held_out[-1 if has_read_outs else 0]
-        return Alarm.from_held_out(_score(held_out, held_out).numpy())
+        return OodThreshold.from_held_out(_score(held_out, held_out).numpy())
 
     def tensors(self) -> dict[str, Tensor]:
         further = with_prefix("read_outs", vars(self.read_outs) if self.read_outs else {})

@@ -19,9 +19,9 @@ from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.data.near_duplicates.signatures import no_signatures
 from shotgap.encoders.encoder import Encoder
-from shotgap.inference.album import Picture
-from shotgap.inference.answers import NEIGHBOURS, Alarm, AnswerBatch
-from shotgap.inference.originals import Originals
+from shotgap.inference.answers import NEIGHBOURS, AnswerBatch, OodThreshold
+from shotgap.inference.exemplar_photos import ExemplarPhotos
+from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.predictor import Device, Predictor
 from shotgap.learners.base import Linear, unit_length
 from shotgap.model.folder import claimed_model_folder, write_model
@@ -97,7 +97,7 @@ class Model(Predictor):
         from shotgap.model.export import check_onnx_path, export_onnx  # which predicting has no need of
 
         check_onnx_path(Path(path), overwrite, keyword="path")
-        export_onnx(self, Path(path), Originals(self), thumbnails=thumbnails)
+        export_onnx(self, Path(path), ExemplarPhotos(self), thumbnails=thumbnails)
         return Path(path)
 
     @property
@@ -113,10 +113,10 @@ class Model(Predictor):
         return resize_settings_of(self.encoder)
 
     @cached_property
-    def album(self) -> Sequence[Picture]:
+    def album(self) -> Sequence[Exemplar]:
         if self.memory is not None and self.memory.notes.album:
             return self.memory.notes.album
-        return [Picture(self.classes[target]) for target in self._pictured[1].tolist()]
+        return [Exemplar(self.classes[target]) for target in self._pictured[1].tolist()]
 
     @cached_property
     def album_digests(self) -> Array:
@@ -167,10 +167,14 @@ class Model(Predictor):
         """The distance that `alarm` judges, from the same blocks as `classify` takes."""
         if self.familiarity is None:
             return (1 - (_unit_rows(blocks[0]) @ self.exemplars.T).amax(dim=1)).clamp(min=0)
-        return self.familiarity.distances([_unit_rows(block) for block in blocks[: 1 + len(self.encoder.read_outs)]])
+        return self.familiarity.distances([_unit_rows(block) for block in blocks[: 1 + len(self.encoder.pooled_names)]])
 
-    def alarm(self, has_read_outs: bool) -> Alarm:
-        return Alarm(self.unfamiliar_distance) if self.familiarity is None else self.familiarity.alarm(has_read_outs)
+    def alarm(self, has_read_outs: bool) -> OodThreshold:
+        return (
+            OodThreshold(self.unfamiliar_distance)
+            if self.familiarity is None
+            else self.familiarity.alarm(has_read_outs)
+        )
 
     def nearest(self, blocks: Sequence[Tensor]) -> Tensor:
         """Places in `album`, the nearest first: (rows, neighbours)."""

@@ -16,9 +16,9 @@ from shotgap._utils.messages import InputError, first_few, option, progress, req
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.images import ResizeSettings
 from shotgap.inference.description import PROBABILITIES
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.exported import ExportedModel, feed_of
 from shotgap.inference.inputs import batch_rows
-from shotgap.inference.originals import Originals
 from shotgap.metrics.accuracy import paired_gain, row_weights
 from shotgap.metrics.intervals import Estimate
 
@@ -31,7 +31,7 @@ _MOST_FLAGS_CHANGED = 0.1
 
 
 @dataclass(frozen=True)
-class Int8Cost:
+class QuantizationCost:
     """int8 against the same file in float32."""
 
     measured_on: str  # "photos", or "thumbnails" where those are gone
@@ -54,7 +54,7 @@ class Int8Cost:
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class EvaluationSet:
     """The labelled photos that int8 is measured on."""
 
     data: Dataset
@@ -63,13 +63,13 @@ class Yardstick:
     held_out_logits: Array  # (rows, classes); NaN unless the fit held the row out
 
     @classmethod
-    def of(cls, model: "Model", data: Dataset | None, originals: Originals) -> Self:
+    def of(cls, model: "Model", data: Dataset | None, exemplar_photos: ExemplarPhotos) -> Self:
         """On `data`, or else on the model's own photos."""
         if (resize_settings := model.resize_settings) is None:
             raise InputError(
                 f"The model was fitted on features, so it has no network to make smaller. Leave out {option('int8')}."
             )
-        data, kind = _own_photos(model, originals) if data is None else (data, "photos")
+        data, kind = _own_photos(model, exemplar_photos) if data is None else (data, "photos")
         require(data.images is not None, f"int8 is measured on photos, and {option('data')} holds features.")
         is_known = np.isin(data.labels, model.classes)
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
@@ -81,11 +81,12 @@ class Yardstick:
         unknown = np.full(len(model.classes), np.nan, np.float32)
         is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
         logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
-        yardstick = cls(data, kind, is_learned, logits)
+        evaluation_set = cls(data, kind, is_learned, logits)
         require(
-            any(yardstick.feeds([resize_settings])), f"None of the photos can be read. Give others as {option('data')}."
+            any(evaluation_set.feeds([resize_settings])),
+            f"None of the photos can be read. Give others as {option('data')}.",
         )
-        return yardstick
+        return evaluation_set
 
     def feeds(self, resize_by_input: Sequence[ResizeSettings]) -> Iterator[dict[str, Array]]:
         """One photo at a time, from all the classes."""
@@ -94,7 +95,7 @@ class Yardstick:
             if not failures:
                 yield feed
 
-    def compare(self, exact: ExportedModel, small: ExportedModel) -> tuple[Int8Cost, float]:
+    def compare(self, exact: ExportedModel, small: ExportedModel) -> tuple[QuantizationCost, float]:
         """The cost, and the largest gap between their probabilities."""
         rows, (before, after), (slow, quick) = self._run(exact, small)
         data, is_learned = self.data.select(rows), self.is_learned[rows]
@@ -106,7 +107,7 @@ class Yardstick:
         falls = (was - now)[np.array(exact.classes) == data.labels[:, None]]
         was_right, is_right = (np.array(exact.classes)[own] == data.labels for own in guesses)
         change = (is_right.astype(float) - was_right)[is_scored]
-        cost = Int8Cost(
+        cost = QuantizationCost(
             measured_on=self.kind,
             images=len(data),
             accuracy_change=paired_gain(change, data.select(is_scored)) if is_scored.any() else None,
@@ -134,8 +135,8 @@ class Yardstick:
         return np.array(readable), joined, seconds
 
 
-def _own_photos(model: "Model", originals: Originals) -> tuple[Dataset, str]:
-    photos, way_out = originals.photos(), f"Give labelled photos as {option('data')}."
+def _own_photos(model: "Model", exemplar_photos: ExemplarPhotos) -> tuple[Dataset, str]:
+    photos, way_out = exemplar_photos.photos(), f"Give labelled photos as {option('data')}."
     require(
         len(photos.classes) == len(model.classes),
         f"{option('int8', True)} measures what it costs, and the model's photos are not where it was fitted. {way_out}",

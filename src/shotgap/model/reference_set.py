@@ -12,7 +12,7 @@ from torch import Tensor
 from shotgap._utils.storage.documents import Stored
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.sources import digest
-from shotgap.inference.album import Picture
+from shotgap.inference.exemplars import Exemplar
 
 _REMEMBERED = "remembered group "
 
@@ -24,7 +24,7 @@ class Notes(Stored):
     learner: str  # as it was asked for
     uses_names: bool = False
     descriptions: dict[str, list[str]] = Field(default_factory=dict)
-    album: list[Picture] = Field(default_factory=list)  # of the pictured rows; empty if no thumbnails are kept
+    album: list[Exemplar] = Field(default_factory=list)  # of the pictured rows; empty if no thumbnails are kept
     files: list[str] = Field(default_factory=list)  # where each of those lay; blank for one that was no file
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shotgap._utils.hardware import choose_device
 from shotgap._utils.options.read import ReadOptions
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.predictor import Device
 from shotgap.learners.base import Support, unit_length
@@ -72,7 +72,7 @@ def _in_one_space(model: Model, blocks: Sequence[Tensor]) -> tuple[Support, Tens
     labelled, targets = model.labelled, model.labelled_targets
     if labelled is None or targets is None:  # format 1 kept only the exemplars
         labelled, targets = model.exemplars, model.exemplar_targets
-    names = [(place, name) for place, encoder in enumerate(model.encoders) for name in (OUTPUT, *encoder.read_outs)]
+    names = [(place, name) for place, encoder in enumerate(model.encoders) for name in (OUTPUT, *encoder.pooled_names)]
     widths = [block.shape[1] for block in blocks]
     known = labelled[:, : sum(widths)].float().split(widths, dim=1)
     joined = [

@@ -7,7 +7,7 @@ import numpy as np
 from shotgap._utils.messages import count, note, option, warn
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES, signatures_of
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.model.model import Model
 
 
@@ -19,14 +19,14 @@ def with_album(model: Model, data: Dataset, thumbnails: bool, earlier: Model | N
     if (memory := model.memory) is None or model.resize_settings is None:
         return model
     model = replace(model, signatures=_signatures(model, data, earlier))
-    originals = Originals(model, earlier)
-    originals.look_in(data)
-    originals.keep_record()
+    exemplar_photos = ExemplarPhotos(model, earlier)
+    exemplar_photos.look_in(data)
+    exemplar_photos.keep_record()
     if not thumbnails:
         if earlier is not None and any(picture.thumbnail for picture in earlier.album):
             note(f"The new model holds no thumbnails. To keep the old one's, give {option('thumbnails', True)}.")
         return model
-    album = list(originals.pictures(range(len(model.album))).values())
+    album = list(exemplar_photos.pictures(range(len(model.album))).values())
     if missing := sum(not picture.thumbnail for picture in album):
         warn(f"The model has no thumbnail of {count(missing, 'labelled photo')}. Give the photos as data too.")
     notes = memory.notes.model_copy(update={"album": album})

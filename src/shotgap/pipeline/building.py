@@ -9,16 +9,16 @@ from torch import Tensor
 
 from shotgap._utils.messages import count, note
 from shotgap.data.dataset import Array, Dataset, rows_by
-from shotgap.encoders.embed import embed, embed_view
+from shotgap.encoders.embed import embed, embed_augmented
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.read_outs import OUTPUT
-from shotgap.inference.answers import USUAL_FALSE_ALARMS
+from shotgap.encoders.pooling import OUTPUT
+from shotgap.inference.answers import DEFAULT_FALSE_POSITIVE_RATE
 from shotgap.learners.base import Learner, Linear, unit_length
 from shotgap.learners.registry import name_of
 from shotgap.model.mahalanobis import Familiarity, small_folds
 from shotgap.model.model import Model, nearest_distance
 from shotgap.model.reference_set import Memory, Notes, group_digests
-from shotgap.pipeline.augmentation import Augmentation
+from shotgap.pipeline.augmentation import AugmentationPlan
 from shotgap.pipeline.efforts import Ingredients
 from shotgap.pipeline.fitting import Fitted, fit_classifier
 from shotgap.pipeline.mixes import Block
@@ -29,7 +29,7 @@ _MOST_PICTURED = 2000
 
 
 def labelled_blocks(
-    first: Dataset, encoders: Sequence[Encoder], augmentation: Augmentation, device: torch.device
+    first: Dataset, encoders: Sequence[Encoder], augmentation: AugmentationPlan, device: torch.device
 ) -> list[Block]:
     """`first` is the data under the first encoder. Only that one sees views; a second gains little from them."""
     views, augmented = augmentation.views if len(augmentation) else (), first.select(augmentation.rows)
@@ -39,13 +39,13 @@ def labelled_blocks(
     blocks = []
     for place, encoder in enumerate(encoders):
         if place == 0:
-            embedded = [first, *(embed_view(augmented, encoder, view, device) for view in views)]
+            embedded = [first, *(embed_augmented(augmented, encoder, view, device) for view in views)]
         else:
             note(f"Then {encoder.name}.")
             whole = embed(first, encoder, device)
             embedded = [whole, *[whole.select(augmentation.rows)] * len(views)]
-        for name in (OUTPUT, *embedded[0].read_outs):
-            matrices = [one.matrix if name == OUTPUT else one.read_outs[name] for one in embedded]
+        for name in (OUTPUT, *embedded[0].pooled):
+            matrices = [one.matrix if name == OUTPUT else one.pooled[name] for one in embedded]
             blocks.append(Block(place, name, unit_length(torch.from_numpy(np.concatenate(matrices)).to(device))))
     return blocks
 
@@ -78,7 +78,7 @@ def model_of(
     data: Dataset,
     encoders: Sequence[Encoder],
     blocks: Sequence[Block],
-    augmentation: Augmentation,
+    augmentation: AugmentationPlan,
     fitted: Fitted,
     notes: Notes,
     seed: int,
@@ -93,7 +93,7 @@ def model_of(
     each = int(np.clip(_MOST_PICTURED // len(data.classes), 1, _EXEMPLARS))
     pictured = np.sort(np.concatenate([rows[:each] for rows in shuffled]))
 
-    first_encoders = blocks[: 1 + len(encoders[0].read_outs)]
+    first_encoders = blocks[: 1 + len(encoders[0].pooled_names)]
     read_outs = [block.rows[:images].cpu() for block in first_encoders]
     views = torch.cat([block.rows[images:].half() for block in first_encoders], dim=1).cpu()
     familiarity = None
@@ -146,4 +146,6 @@ def _unfamiliar_distance(features: Tensor, data: Dataset, kept: Array, fitted: F
             for side in np.unique(sides[rows])
         ]
     )
-    return float(np.quantile(distances.numpy(), 1 - USUAL_FALSE_ALARMS if fitted.calibrated else 0.5, method="higher"))
+    return float(
+        np.quantile(distances.numpy(), 1 - DEFAULT_FALSE_POSITIVE_RATE if fitted.calibrated else 0.5, method="higher")
+    )

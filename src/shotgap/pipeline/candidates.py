@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array, Dataset, rows_by
-from shotgap.encoders.views import View
+from shotgap.encoders.augmentation import Augmentation
 from shotgap.learners.base import Learner, Linear, Support
 from shotgap.learners.out_of_fold import Fold, out_of_fold_logits, support_of
-from shotgap.pipeline.augmentation import Augmentation
+from shotgap.pipeline.augmentation import AugmentationPlan
 from shotgap.pipeline.mixes import Block, Mix, Space
 
 NAMES = "class names"  # the learner that goes by them
@@ -24,7 +24,7 @@ class Candidate:
     """A whole way to make a classifier."""
 
     mix: Mix
-    views: tuple[View, ...]
+    views: tuple[Augmentation, ...]
     learner: str
 
     @property
@@ -53,7 +53,7 @@ class Workbench:
         data: Dataset,
         folds: Array,
         blocks: Sequence[Block],
-        augmentation: Augmentation,
+        augmentation: AugmentationPlan,
         learners: Mapping[str, Learner],
     ) -> None:
         """Each block holds the images, and then each view of the augmented ones."""

@@ -13,10 +13,10 @@ from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.embed import has_cached
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.probe import at_half_size, read_further
+from shotgap.encoders.probe import at_half_size, use_intermediate_layers
 from shotgap.encoders.text import reads_text
 from shotgap.encoders.trials import trial_image
-from shotgap.pipeline.augmentation import Augmentation, augmentation_for
+from shotgap.pipeline.augmentation import AugmentationPlan, plan_augmentation
 
 EFFORTS = ("quick", "normal", "thorough")
 SECOND_ENCODER = "google/siglip-base-patch16-224"
@@ -33,12 +33,12 @@ class Ingredients:
     uses_names: bool = False
     descriptions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by class, in place of its name
 
-    def read_further(self, data: Dataset) -> None:
+    def use_intermediate_layers(self, data: Dataset) -> None:
         for encoder in self.encoders:
-            read_further(encoder, data)
+            use_intermediate_layers(encoder, data)
 
-    def augmentation(self, data: Dataset) -> Augmentation:
-        return Augmentation() if self.effort == "quick" or data.images is None else augmentation_for(data)
+    def augmentation(self, data: Dataset) -> AugmentationPlan:
+        return AugmentationPlan() if self.effort == "quick" or data.images is None else plan_augmentation(data)
 
 
 def as_list(encoders: EncoderChoice | Sequence[EncoderChoice]) -> list[EncoderChoice]:
@@ -100,7 +100,7 @@ def announce_cost(ingredients: Ingredients, data: Dataset, device: torch.device)
 def thorough_minutes(data: Dataset) -> float:
     """With the default encoders on two cores, where nothing is cached."""
     first, second = _SECONDS_ON_TWO_CORES
-    return ((len(data) + len(augmentation_for(data))) * first + len(data) * second) / 60
+    return ((len(data) + len(plan_augmentation(data))) * first + len(data) * second) / 60
 
 
 @torch.no_grad()

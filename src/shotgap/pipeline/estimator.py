@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from shotgap._utils.messages import require
 from shotgap.data.dataset import Array, Dataset
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 from shotgap.learners.base import Learner
 from shotgap.pipeline.fitting import fit_classifier
 from shotgap.pipeline.mixes import Block

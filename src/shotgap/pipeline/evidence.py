@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array, Dataset
-from shotgap.learners.calibration import calibrated_scale, doubting_losses
+from shotgap.learners.calibration import inverse_temperature, smoothed_cross_entropy
 from shotgap.metrics.accuracy import draws_by_row
 from shotgap.pipeline.candidates import Candidate
 
@@ -78,8 +78,8 @@ class Evidence:
 
     def _calibrate(self, logits: Tensor) -> tuple[float, float]:
         """The scale that makes these logits a confidence, and their negative log-likelihood under it."""
-        scale = calibrated_scale(logits, self._targets)
-        return scale, float(doubting_losses(scale * logits, self._targets) @ self._row_weights)
+        scale = inverse_temperature(logits, self._targets)
+        return scale, float(smoothed_cross_entropy(scale * logits, self._targets) @ self._row_weights)
 
 
 def share_earned(mistakes_avoided: float) -> float:

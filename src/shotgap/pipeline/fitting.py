@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array, Dataset
-from shotgap.encoders.views import View
+from shotgap.encoders.augmentation import Augmentation
 from shotgap.learners.base import Learner, Linear
-from shotgap.learners.calibration import confidence_scale
+from shotgap.learners.calibration import confidence_inverse_temperature
 from shotgap.learners.registry import find_learner, name_of
 from shotgap.metrics.accuracy import cross_validated_accuracy, draws_by_row
 from shotgap.metrics.folds import cross_fit_folds, most_shots
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.accounting import Step, Tried, share_of, steps_of, tried_in
-from shotgap.pipeline.augmentation import Augmentation
+from shotgap.pipeline.augmentation import AugmentationPlan
 from shotgap.pipeline.blending import Trials
 from shotgap.pipeline.candidates import NAMES, Candidate, Workbench
 from shotgap.pipeline.evidence import Filter, share_earned
@@ -32,7 +32,7 @@ NAMES_UNCHOSEN = 0.5  # their weight where no cross-validation can set it
 _UNCHOSEN_HEAD = "rr@1"  # on the last layer, where no label can be held out
 _FEW_LABELS_HEAD = "lda@0.9"
 _HASTY_HEAD = "lda@0.5"
-_UNAUGMENTED = Augmentation()
+_UNAUGMENTED = AugmentationPlan()
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
 
 
@@ -76,7 +76,7 @@ def fit_classifier(
     blocks: Sequence[Block],
     learner: str | Learner,
     seed: int,
-    augmentation: Augmentation = _UNAUGMENTED,
+    augmentation: AugmentationPlan = _UNAUGMENTED,
     encoder_names: Sequence[str] = (),
     names: Names | None = None,
 ) -> Fitted:
@@ -151,12 +151,12 @@ def _last_layers(mixes: Sequence[Mix]) -> Mix:
     return max((mix for mix in mixes if mix.is_last_layers), key=lambda mix: len(mix.encoders))
 
 
-def _gentle(views: Sequence[View]) -> tuple[View, ...]:
+def _gentle(views: Sequence[Augmentation]) -> tuple[Augmentation, ...]:
     """Those that change no image's class, whatever the classes are."""
     return tuple(view for view in views if not view.mirrored and not view.turned)
 
 
-def _view_sets(views: Sequence[View]) -> list[tuple[View, ...]]:
+def _view_sets(views: Sequence[Augmentation]) -> list[tuple[Augmentation, ...]]:
     """None; and the gentle ones, with and without mirrors, and with and without quarter turns."""
     sets = [
         tuple(view for view in views if view.mirrored <= mirrors and view.turned <= turns)
@@ -220,7 +220,7 @@ def _uncalibrated(bench: Workbench, candidate: Candidate) -> Scaled:
 
 
 def _calibrated(trials: Trials, is_allowed: Filter, held_out_logits: Tensor) -> Scaled:
-    return Scaled(trials.fit_blend(is_allowed), confidence_scale(held_out_logits, trials.targets))
+    return Scaled(trials.fit_blend(is_allowed), confidence_inverse_temperature(held_out_logits, trials.targets))
 
 
 def _plain_and_blend(plain: Scaled, shipped: Scaled, blocks: Sequence[Block]) -> tuple[Scaled, Scaled | None]:

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 from shotgap.learners.base import Linear
 
 OUTPUT_SHARE = 0.2  # of a mix of everything, where the output would otherwise be one among dozens

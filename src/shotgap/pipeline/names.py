@@ -9,10 +9,10 @@ from torch import Tensor
 from shotgap._utils.messages import note
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.read_outs import OUTPUT
+from shotgap.encoders.pooling import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
 from shotgap.learners.base import Linear, Support
-from shotgap.learners.calibration import calibrated_scale, doubting_losses
+from shotgap.learners.calibration import inverse_temperature, smoothed_cross_entropy
 from shotgap.metrics.accuracy import effective_draws, row_weights
 from shotgap.pipeline.mixes import Block
 
@@ -37,8 +37,8 @@ class Names:
         features = blocks[self.block].rows[None, : len(data)]
         labels = torch.from_numpy(data.targets).to(features.device)[None]
         logits = self(Support.balanced(features, labels, len(data.classes))).logits(features)[0].cpu()
-        scale = calibrated_scale(logits, data.targets)
-        gains = doubting_losses(0 * logits, data.targets) - doubting_losses(scale * logits, data.targets)
+        scale = inverse_temperature(logits, data.targets)
+        gains = smoothed_cross_entropy(0 * logits, data.targets) - smoothed_cross_entropy(scale * logits, data.targets)
         return scale, float(gains.numpy() @ row_weights(data)) * effective_draws(data)
 
 

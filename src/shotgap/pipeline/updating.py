@@ -20,7 +20,7 @@ from shotgap.learners.registry import is_built_in, name_of
 from shotgap.model.model import Model, nearest_distance
 from shotgap.model.reference_set import Notes, group_digests, group_names
 from shotgap.pipeline.album import with_album
-from shotgap.pipeline.augmentation import VIEWS, Augmentation
+from shotgap.pipeline.augmentation import AUGMENTATIONS, AugmentationPlan
 from shotgap.pipeline.building import labelled_blocks, model_of
 from shotgap.pipeline.efforts import Ingredients
 from shotgap.pipeline.fitting import LEAST_SCORED, Fitted, fit_classifier
@@ -72,7 +72,7 @@ def update_model(
 ) -> Updated:
     """`new` is embedded by the first encoder already. The encoders stay as they are, and all else is refitted."""
     require(
-        new.images is not None or (len(old.encoders) == 1 and tuple(new.read_outs) == old.encoder.read_outs),
+        new.images is not None or (len(old.encoders) == 1 and tuple(new.pooled) == old.encoder.pooled_names),
         f"These features lack some of the model's read-outs. "
         f"Give the images, or a file that {command('embed')} wrote with its encoder.",
     )
@@ -155,24 +155,24 @@ def _come_again(model: Model, remembered: Dataset, new: Dataset) -> Array:
     return np.isin(remembered.digests, new.digests)
 
 
-def _augmentation(model: Model, data: Dataset, kept: Array, effort: str, not_redone: list[str]) -> Augmentation:
+def _augmentation(model: Model, data: Dataset, kept: Array, effort: str, not_redone: list[str]) -> AugmentationPlan:
     """That of a fit on all the photos, as far as the old ones and the new can both give it."""
     wanted = Ingredients(effort, model.encoders).augmentation(data)
-    if model.memory is None or len(model.memory.views) != len(VIEWS):
+    if model.memory is None or len(model.memory.views) != len(AUGMENTATIONS):
         if len(wanted):
             not_redone.append(
                 "The model has no changed views of its old photos, so none are used. They help with few labels."
             )
-        return Augmentation()
+        return AugmentationPlan()
     if data.images is None:
         not_redone.append("Features have no changed views, so those of the old photos are dropped too.")
     lacking = np.flatnonzero(~np.isin(np.flatnonzero(kept), model.memory.augmented.numpy()))
     rows = np.setdiff1d(wanted.rows, lacking)
-    return replace(wanted, rows=rows) if len(rows) else Augmentation()
+    return replace(wanted, rows=rows) if len(rows) else AugmentationPlan()
 
 
 def _joined_blocks(
-    model: Model, read_outs: Tensor, kept: Array, new: Dataset, augmentation: Augmentation, device: torch.device
+    model: Model, read_outs: Tensor, kept: Array, new: Dataset, augmentation: AugmentationPlan, device: torch.device
 ) -> list[Block]:
     """The old images and then the new ones that have a class, and the same in each view."""
     added = np.flatnonzero(new.labels != NO_CLASS)

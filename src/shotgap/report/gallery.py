@@ -14,8 +14,8 @@ from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import keep_receipt
 from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
-from shotgap.inference.album import thumbnail_of
-from shotgap.inference.originals import Originals
+from shotgap.inference.exemplar_photos import ExemplarPhotos
+from shotgap.inference.exemplars import thumbnail_of
 from shotgap.inference.prediction import Case, Rules
 from shotgap.inference.predictor import Predictor
 
@@ -55,7 +55,7 @@ class Gallery:
 
     def __init__(self, model: Predictor, rules: Rules, labelled: Any, reading: ReadOptions) -> None:
         """`labelled` is data that holds the model's own photos, if the user names any."""
-        self._model, self._rules, self._originals = model, rules, Originals(model)
+        self._model, self._rules, self._originals = model, rules, ExemplarPhotos(model)
         if labelled is not None:
             require(
                 len(model.album_digests),

@@ -3,7 +3,7 @@
 from shotgap._utils.messages import command, count, first_few, option, percent
 from shotgap.data.class_names import NO_CLASS
 from shotgap.metrics.intervals import with_interval
-from shotgap.model.quantization_cost import Int8Cost
+from shotgap.model.quantization_cost import QuantizationCost
 from shotgap.pipeline.accounting import describe_blend
 from shotgap.pipeline.updating import Update
 from shotgap.report.blocks import Block, Lines, Table
@@ -140,7 +140,7 @@ def export_blocks(result: Export) -> list[Block]:
     return [Lines(lines + _thumbnail_sentences(result.thumbnails))]
 
 
-def _int8_sentences(cost: Int8Cost) -> list[str]:
+def _int8_sentences(cost: QuantizationCost) -> list[str]:
     accuracy = "Too few of them can be scored as new ones, so what it costs in accuracy is not known."
     if cost.accuracy_change is not None:
         accuracy = (

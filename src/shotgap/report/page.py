@@ -80,7 +80,7 @@ def _of_model(diagnosis: Diagnosis, model: ModelSummary) -> dict[str, object]:
         "basis": plan.basis_sentence(diagnosis, model) if model.accuracy else "",
         "worth_of": plan.worth_of,
         "placeholder_notes": plan.placeholder_notes,
-        "outlook": plan.outlook_sentences(diagnosis, model),
+        "forecast": plan.forecast_sentences(diagnosis, model),
         "tables": model_blocks(diagnosis, model) + (decomposition_blocks(diagnosis) if diagnosis.results else []),
         "curve": _inline(curve) if curve else None,
     }

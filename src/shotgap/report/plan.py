@@ -46,7 +46,7 @@ def placeholder_notes(action: Action) -> list[str]:
     return [f"{word} stands for {meaning}." for word, meaning in action.placeholders.items()]
 
 
-def outlook_sentences(result: Diagnosis, model: ModelSummary) -> list[str]:
+def forecast_sentences(result: Diagnosis, model: ModelSummary) -> list[str]:
     sentences = []
     if model.accuracy and model.expected_accuracy and abs(model.expected_accuracy - model.accuracy.mean) >= _NOTICEABLE:
         expected = whole_percent(model.expected_accuracy)
@@ -84,7 +84,7 @@ def plan_blocks(result: Diagnosis, model: ModelSummary) -> list[Block]:
             commands += ["   Or label them in the browser:", Command(f"   {action.in_browser}")]
         blocks.append(Lines([*lines, *commands, *(f"   {note}" for note in placeholder_notes(action))]))
 
-    closing = outlook_sentences(result, model)
+    closing = forecast_sentences(result, model)
     mistaken = [f"{pair.label} for {pair.predicted} ({pair.images})" for pair in result.confusions[:_CONFUSIONS_NAMED]]
     if mistaken:
         closing.append(f"Most often mistaken: {'; '.join(mistaken)}.")

@@ -16,7 +16,7 @@ from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.probe import read_further
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.metrics.folds import effective_shots
 from shotgap.research.analysis.episode_classifiers import LearnerAtShot
 from shotgap.research.analysis.measurement import LEAST_FLOOR_SHOTS
@@ -80,7 +80,7 @@ def prepare(
     for_fit: bool = False,
     with_floor: bool = True,
 ) -> Prepared:
-    """`for_fit` also caches the read-outs that a later `fit` would otherwise embed every image again for."""
+    """`for_fit` also caches the pooled features that a later `fit` would otherwise embed every image again for."""
     require(
         not data.is_fixed_episode,
         "This is one fixed episode, and drawing others from it would mix its shots and queries. "
@@ -132,7 +132,7 @@ def embedded_alike(
     embedded = []
     for encoder in encoders:
         if for_fit:
-            read_further(encoder, data)
+            use_intermediate_layers(encoder, data)
         embedded.append(embed(data, encoder, options.device, options.reading.skip_bad))
         data = data.select(np.isin(data.digests, embedded[-1].digests))
     data = replace(data, groups=group_near_duplicates(embedded[0], options.reading).groups)

@@ -9,7 +9,7 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.inference.assessment import Assessment
 from shotgap.metrics.intervals import Estimate
 from shotgap.model.model import Model
-from shotgap.model.quantization_cost import Int8Cost
+from shotgap.model.quantization_cost import QuantizationCost
 from shotgap.pipeline.accounting import Step, Tried
 from shotgap.pipeline.updating import Update
 from shotgap.research.training.gain_over_fit import GainOverFit
@@ -121,7 +121,7 @@ class Export(Result):
     largest_difference: float
     weights_path: str | None = None  # a second file, where they are too many for one
     thumbnails: int = 0
-    int8: Int8Cost | None = None
+    int8: QuantizationCost | None = None
 
     def _headlines(self) -> dict[str, object]:
         return {"path": self.path, "largest_difference": self.largest_difference}

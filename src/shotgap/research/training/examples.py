@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from shotgap._utils.hardware import Workers
 from shotgap.data.dataset import Array
+from shotgap.encoders.augmentation import Augmentation
 from shotgap.encoders.batches import StoredInputs, outputs_of
-from shotgap.encoders.views import View
 from shotgap.learners.base import unit_length
 
 _CENTRE_IMAGES = 1000
@@ -24,7 +24,7 @@ class Examples:
     targets: Array  # the class of each
     seed: int
     workers: Workers
-    as_views: bool = False  # also zoomed, tilted and lit differently each time
+    is_augmented: bool = False  # also zoomed, tilted and lit differently each time
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,8 +49,8 @@ class Examples:
             offsets = rng.integers(-reach, reach + 1, (*chosen.shape, 2))
             flips = rng.random(chosen.shape) < (0.5 if flip else 0)
             inputs = shift_and_flip(inputs, offsets[mine].reshape(-1, 2), flips[mine].ravel())
-            if self.as_views:
-                inputs = View(0).of(inputs, rng.integers(2**63, size=chosen.shape)[mine].ravel())
+            if self.is_augmented:
+                inputs = Augmentation(0).apply(inputs, rng.integers(2**63, size=chosen.shape)[mine].ravel())
         return inputs, torch.from_numpy(self.targets[chosen[mine]]).to(inputs.device)
 
     def features_under(self, body: nn.Module, chosen: Array) -> Tensor:

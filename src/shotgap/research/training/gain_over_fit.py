@@ -86,7 +86,7 @@ def _sample(data: Dataset, most_per_class: int, rng: np.random.Generator) -> Dat
 def _hits(draws: list[Dataset], scored: Dataset, encoder: Encoder, seed: int, device: torch.device) -> Iterator[Array]:
     """For each draw of labels, whether the model that is fitted on it gets each scored image right."""
     ingredients = Ingredients("normal", [copy.deepcopy(encoder)])
-    ingredients.read_further(draws[0])
+    ingredients.use_intermediate_layers(draws[0])
     _, blocks = embedded_blocks(scored, ingredients.encoders, device)
     for labelled in draws:
         labelled = embed(labelled, ingredients.encoders[0], device)

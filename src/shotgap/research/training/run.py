@@ -17,7 +17,7 @@ from shotgap.data.store import pixel_store
 from shotgap.encoders.batches import StoredInputs
 from shotgap.encoders.embed import backbone_features
 from shotgap.encoders.encoder import Adapter
-from shotgap.encoders.probe import read_further
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.encoders.run_folder import RUN_FILE, StoredData, StoredRun, StoredStart, read_run
 from shotgap.research.training import run_writer
 from shotgap.research.training.checkpoint import Checkpoint
@@ -136,8 +136,8 @@ def _set_up(holdout: Holdout, request: RunRequest, workers: Workers) -> tuple[Se
         if request.recipe.rank:
             body = LowRank(encoder.backbone, request.recipe.rank, request.seed)
     else:
-        # The same pass caches the read-outs that `fit` will want.
-        reader = encoder if data.images is None else read_further(copy.deepcopy(encoder), data)
+        # The same pass caches the pooled features that `fit` will want.
+        reader = encoder if data.images is None else use_intermediate_layers(copy.deepcopy(encoder), data)
         data = backbone_features(data, reader, workers, request.skip_bad)
         check_adapter_fits(data.matrix.shape[1])
         encoder.adapter = Adapter(data.matrix.shape[1]).to(workers.device)

@@ -1,4 +1,4 @@
-"""Views: an image as it might have been taken another time. They show a classifier what does not matter."""
+"""Augmentation: an image as it might have been taken another time, which shows a classifier what does not matter."""
 
 import math
 from dataclasses import dataclass
@@ -15,19 +15,19 @@ _CHANGES = np.array([(0.8, 1.1), (-math.pi / 18, math.pi / 18), (-0.16, 0.16), (
 
 
 @dataclass(frozen=True)
-class View:
-    """Small random changes, drawn from the image's content and `number`. So a view is the same in every run."""
+class Augmentation:
+    """Small random changes, drawn from the image's content and `number`. So a copy is the same in every run."""
 
     number: int
     mirrored: bool = False
     turned: bool = False  # by a quarter, either way
 
-    def digests(self, originals: Array) -> Array:
-        """What the cache knows these views by."""
+    def digests(self, exemplar_photos: Array) -> Array:
+        """What the cache knows these copies by."""
         key = f"{self.number} {self.mirrored} {self.turned} {_CHANGES.tolist()}"
-        return np.array([digest(f"{original} {key}".encode()) for original in originals.tolist()], dtype=np.int64)
+        return np.array([digest(f"{original} {key}".encode()) for original in exemplar_photos.tolist()], dtype=np.int64)
 
-    def of(self, pixels: Tensor, digests: Array) -> Tensor:
+    def apply(self, pixels: Tensor, digests: Array) -> Tensor:
         """(images, size, size, 3), from 0 to 255. `digests` seed the changes."""
         draws = np.array([np.random.default_rng(one % 2**64).random(len(_CHANGES) + 1) for one in digests.tolist()])
         changes = _CHANGES[:, 0] + draws[:, :-1] * (_CHANGES[:, 1] - _CHANGES[:, 0])

@@ -1,4 +1,4 @@
-"""Read-outs: the ways to turn one pass of a network into a vector for each image.
+"""Pooled features: the ways to turn one pass of a network into a vector for each image.
 
 `output` is the feature that the network documents. The others pool one layer, and are named like `mean@6`.
 """
@@ -62,7 +62,7 @@ NAME_PATTERN = rf"^({'|'.join(POOLINGS)})@([1-9]\d*)$"
 
 
 def pool(layers: Sequence[Layer], names: Sequence[str]) -> dict[str, Tensor]:
-    """The read-outs of those names. The first layer is 1."""
+    """The pooled features of those names. The first layer is 1."""
     normalised: dict[int, Layer] = {}
     pooled = {}
     for name in names:
@@ -72,7 +72,7 @@ def pool(layers: Sequence[Layer], names: Sequence[str]) -> dict[str, Tensor]:
                 normalised[number] = layers[number - 1].normalised()
             vector = POOLINGS[match[1]](normalised[number])
         if vector is None:
-            raise InputError(f"The encoder has {len(layers)} layers to read, and no read-out {name}.")
+            raise InputError(f"The encoder has {len(layers)} layers to read, and no pooled feature {name}.")
         pooled[name] = vector.float()
     return pooled
 
@@ -95,7 +95,7 @@ def with_layers(network: Any, images: Tensor) -> tuple[Tensor, list[Layer]]:
     return network.forward_head(last), layers
 
 
-def usual_read_outs(layers: Sequence[Layer]) -> tuple[str, ...]:
+def default_pooled_names(layers: Sequence[Layer]) -> tuple[str, ...]:
     """Every pooling of the last two layers, and of those a quarter, a half and three quarters of the way up."""
     depth = len(layers)
     numbers = {math.ceil(depth * share) for share in (0.25, 0.5, 0.75)} | {depth - 1, depth}

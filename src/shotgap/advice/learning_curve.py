@@ -37,7 +37,7 @@ def forecast_scale(pilot: Pilot, shots: float) -> float:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class LearningCurve:
     pilot: Pilot
     experience: Experience
 

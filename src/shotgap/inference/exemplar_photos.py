@@ -16,7 +16,7 @@ from shotgap._utils.storage.cache import Entry, cache_root
 from shotgap.data.dataset import Dataset
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages, digest
-from shotgap.inference.album import Picture, thumbnail_of
+from shotgap.inference.exemplars import Exemplar, thumbnail_of
 from shotgap.inference.predictor import Predictor
 
 _THUMBNAIL = 112  # pixels on the longer side
@@ -30,7 +30,7 @@ class _Original:
     thumbnail: str = ""  # a smaller one, that a model held
 
 
-class Originals:
+class ExemplarPhotos:
     """The labelled photos of a model, as far as this machine can find them."""
 
     def __init__(self, model: Predictor, earlier: Predictor | None = None) -> None:
@@ -62,12 +62,12 @@ class Originals:
                 entry.distrust()
                 entry.ensure(lambda file: file.write_text(json.dumps(record), encoding="ascii"))
 
-    def pictures(self, places: Iterable[int]) -> dict[int, Picture]:
+    def pictures(self, places: Iterable[int]) -> dict[int, Exemplar]:
         """The album's entries at those places, each with a name and a thumbnail if its photo is found."""
         pictures = {place: self._model.album[place] for place in places}
         for place, picture in pictures.items():
             if self._digests and (thumbnail := self._thumbnail(one := self._digests[place])):
-                pictures[place] = Picture(picture.label, self._by_digest[one].name, thumbnail)
+                pictures[place] = Exemplar(picture.label, self._by_digest[one].name, thumbnail)
         return pictures
 
     def photos(self) -> Dataset:

@@ -12,7 +12,7 @@ _QUALITY = 80
 
 
 @dataclass(frozen=True)
-class Picture:
+class Exemplar:
     """One labelled image. A model holds more than its label only if it was asked to."""
 
     label: str
