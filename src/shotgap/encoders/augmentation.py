@@ -1,13 +1,13 @@
 """Augmentation: an image as it might have been taken another time, which shows a classifier what does not matter."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap.data.dataset import Array
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.sources import digest
 
 # The least and most of each change: zoom, turn (radians), shift across and down (of half the side), light, contrast.
@@ -47,3 +47,34 @@ class Augmentation:
         grey = images.mean(dim=(1, 2, 3), keepdim=True)
         changed: Tensor = grey.lerp(images, contrast[:, None, None, None]).clamp(0, 255)
         return changed.permute(0, 2, 3, 1).contiguous()
+
+
+AUGMENTATIONS = (Augmentation(0), Augmentation(1), Augmentation(2, mirrored=True), Augmentation(3, turned=True))
+
+# The budget, in passes of the encoder. Each image takes one, and augmentation gets what is left: it gains less the more
+# real images there are.
+PASSES_PER_CLASS = 100
+PASSES = 2500
+
+
+@dataclass(frozen=True, eq=False)
+class AugmentationPlan:
+    """Each of the `augmentations`, of each of the `rows`. Its length is the number of copies."""
+
+    augmentations: tuple[Augmentation, ...] = ()
+    rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.augmentations) * len(self.rows)
+
+
+def plan_augmentation(data: Dataset) -> AugmentationPlan:
+    """The same share of every class, or what augmentation does to an image would itself tell the classes apart."""
+    shots = float(np.median(np.bincount(data.targets)))
+    share = min(1.0, (min(PASSES_PER_CLASS / shots, PASSES / len(data)) - 1) / len(AUGMENTATIONS))
+    if shots < 2 or share <= 0:  # prototypes from one image a class gain nothing
+        return AugmentationPlan()
+    # By content, so that a few more images leave the others' copies in the cache.
+    in_turn = (rows[np.argsort(data.digests[rows], kind="stable")] for rows in rows_by(data.targets))
+    rows = np.sort(np.concatenate([own[: round(share * len(own))] for own in in_turn]))
+    return AugmentationPlan(AUGMENTATIONS, rows) if len(rows) else AugmentationPlan()

@@ -10,6 +10,7 @@ from shotgap._utils.hardware import image_layout
 from shotgap._utils.messages import require
 from shotgap._utils.storage.documents import Json
 from shotgap.data.features import fingerprints_in
+from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import trainable_names
 from shotgap.encoders.findings import Findings
@@ -182,6 +183,11 @@ class Encoder(nn.Module):
     def pooled_names(self) -> tuple[str, ...]:
         """Those besides the output."""
         return self.backbone.pooled_names if self.backbone else tuple(self.expects.get("read_outs", ()))
+
+    @property
+    def resize_settings(self) -> ResizeSettings | None:
+        """None where it takes features."""
+        return self.backbone.preprocessing.resize_settings if self.backbone else None
 
     @property
     def has_random_weights(self) -> bool:
