@@ -97,3 +97,10 @@ def _checked(learner: Learner) -> Learner:
         return classifier
 
     return run
+
+
+def learner_for_any_width(choice: str | Learner, width: int) -> Learner:
+    """A feature group can have any width, so LDA's shrinkage is always that for features of this one."""
+    learner: Callable[..., Linear] = find_learner(choice)
+    is_lda = isinstance(choice, str) and choice.strip().partition("@")[0] == "lda"
+    return partial(learner, width=width) if is_lda else learner
