@@ -13,7 +13,7 @@ import shotgap
 from shotgap._utils.messages import percent
 from shotgap.metrics.intervals import with_interval
 from shotgap.report.blocks import Table
-from shotgap.results.outcomes import Fit
+from shotgap.report.fit import Fit
 
 # Of each class, in the order of their numbers. The searches were tuned on copies of the other ten photos of the pool.
 LABELLED = [*range(2, 10), 18, 19]

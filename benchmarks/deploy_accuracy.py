@@ -11,8 +11,9 @@ import onnx
 import onnxruntime
 import torch
 from common import first_of_each_class
-from field_sets import POOL, Task, tasks_in
+from field_sets import CPU, POOL, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics.pairwise import cosine_distances
 
 import shotgap
 from shotgap._utils.messages import percent
@@ -20,10 +21,13 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.images import ResizeSettings
 from shotgap.data.load import load
+from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.extract import extract_features
+from shotgap.encoders.feature_set import OUTPUT_KEY
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.inference.exported import feed_of
-from shotgap.learners.base import unit_length
-from shotgap.model.mahalanobis import Familiarity, small_folds
-from shotgap.model.model import nearest_distance
+from shotgap.model.mahalanobis import MahalanobisDetector, small_folds
+from shotgap.model.ood import nearest_distance
 from shotgap.report.blocks import Table
 
 SHOT, DRAWS = 10, 3
@@ -37,7 +41,7 @@ def field_tasks(inputs: argparse.Namespace) -> list[Task]:
 
 
 def embedded(data: Dataset) -> Dataset:
-    """With every read-out, which `embed` gives when it writes a file."""
+    """With every pooled feature, which `embed` gives when it writes a file."""
     with tempfile.TemporaryDirectory() as folder:
         return shotgap.embed(_photos(data), out=Path(folder) / "features.npz").collection
 
@@ -53,14 +57,14 @@ def accuracy(model: shotgap.Model, new: Dataset) -> float:
 def int8(inputs: argparse.Namespace) -> Table:
     """int8 changes only the network, which all these models share. So one file embeds, and each model answers."""
     tasks, rows = field_tasks(inputs), {}
-    session = _int8_read_outs(tasks[0], inputs.work / "deploy-int8.onnx")
+    session = _int8_features(tasks[0], inputs.work / "deploy-int8.onnx")
     for task in tasks:
         new = task.data.select(np.concatenate([own[POOL:][:SCORED_IN_INT8] for own in rows_by(task.data.targets)]))
         photos = load(new.paths.tolist(), ReadOptions(), "ignored")
         pixels = feed_of(photos, [ResizeSettings(**new.encoder["preprocessing"]["framing"])])[0]["pixels"]
-        read_outs = np.concatenate([session.run(None, {"pixels": one[None]})[-1] for one in pixels])
-        output, *further = np.split(read_outs, 1 + len(new.pooled), axis=1)
-        in_int8 = replace(new, features=output, read_outs=dict(zip(new.pooled, further, strict=True)))
+        features = np.concatenate([session.run(None, {"pixels": one[None]})[-1] for one in pixels])
+        output, *further = np.split(features, 1 + len(new.pooled), axis=1)
+        in_int8 = replace(new, features=output, pooled=dict(zip(new.pooled, further, strict=True)))
         draws = []
         for draw in range(DRAWS):
             model = shotgap.fit(task.data.select(task.labelled(SHOT, draw))).model
@@ -74,12 +78,12 @@ def int8(inputs: argparse.Namespace) -> Table:
     return Table(title, header, [[name, *map(percent, row)] for name, row in with_mean(rows).items()])
 
 
-def _int8_read_outs(task: Task, file: Path) -> onnxruntime.InferenceSession:
+def _int8_features(task: Task, file: Path) -> onnxruntime.InferenceSession:
     """An exported file, with what its classifier takes as a last output."""
     few = task.data.select(task.labelled(2, 0))
     fitted = shotgap.fit(few.paths.tolist(), few.labels, effort="quick", image_size=224)
     graph = onnx.load(shotgap.export(fitted, out=file, int8=True).path)
-    joined = next(node for node in graph.graph.node if len(node.input) == 1 + len(few.read_outs))
+    joined = next(node for node in graph.graph.node if len(node.input) == 1 + len(few.pooled))
     graph.graph.output.append(onnx.ValueInfoProto(name=joined.output[0]))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
@@ -102,19 +106,19 @@ def choice(inputs: argparse.Namespace) -> Table:
     for name, data in _sets_to_choose_on(inputs):
         for labelled, new in (pair for shot in (5, SHOT) for pair in rotations(data, shot, SHOT)):
             known, asked = (
-                [unit_length(torch.from_numpy(block)) for block in (one.matrix, *one.read_outs.values())]
+                extract_features(one, [use_intermediate_layers(Encoder("features", None), one)], CPU)[1]
                 for one in (labelled, new)
             )
             folds = small_folds(labelled, 0)
-            shipped = Familiarity.of(known, labelled.targets, folds, np.ones(len(labelled), dtype=bool))
+            shipped = MahalanobisDetector.fit(known, labelled.targets, folds, np.ones(len(labelled), dtype=bool))
             angle, distance, between = shipped.terms(asked).T
             for score, distances in {
-                "nearest labelled image (format 1)": nearest_distance(asked[0], known[0]),
+                "nearest labelled image": nearest_distance(asked.output, known.output),
                 "angle in the output": angle,
-                "distance in all read-outs": distance,
+                "distance in all layers": distance,
                 "distance between the classes": between,
                 "all three": shipped.distances(asked),
-                "all three, from the output alone": shipped.distances(asked[:1]),
+                "all three, from the output alone": shipped.distances(asked.only([OUTPUT_KEY])),
             }.items():
                 auroc = roc_auc_score(~np.isin(new.labels, labelled.classes), distances)
                 scores.setdefault(score, {}).setdefault(name, []).append(auroc)
@@ -164,11 +168,11 @@ def unfamiliar(inputs: argparse.Namespace) -> Table:
             name,
             f"{row[0]:.3f}",
             f"{row[1]:.3f}",
-            *(f"{percent(a)}, {percent(b)}" for a, b in np.reshape(row[2:], (3, 2))),
+            *(f"{percent(a)}, {percent(b)}" for a, b in np.reshape(row[2:], (2, 2))),
         ]
         for name, row in rows.items()
     ]
-    header = ["set", "AUROC: format 1", "today", "flagged: format 1", "today", "at --false-alarms 0.1"]
+    header = ["set", "AUROC: nearest photo", "shotgap", "flagged", "at --false-alarms 0.1"]
     title = (
         f"% flagged of unlabelled classes, and of labelled ones; {SHOT} labels a class, and every class unlabelled once"
     )
@@ -178,10 +182,10 @@ def unfamiliar(inputs: argparse.Namespace) -> Table:
 def _flagging(labelled: Dataset, new: Dataset) -> list[float]:
     model = shotgap.fit(labelled, learner="pn").model  # no learner has a part in the flag
     is_unknown = ~np.isin(new.labels, model.classes)
-    ways = [(replace(model, familiarity=None), None), (model, None), (model, 0.1)]
-    answers = [shotgap.predict(one, new, false_alarms=rate).predictions for one, rate in ways]
+    answers = [shotgap.predict(model, new, false_alarms=rate).predictions for rate in (None, 0.1)]
     flags = [np.array([row.unfamiliar for row in rows]) for rows in answers]
-    aurocs = [roc_auc_score(is_unknown, [row.distance for row in rows]) for rows in answers[:2]]
+    nearest = cosine_distances(new.matrix, labelled.matrix).min(axis=1)
+    aurocs = [roc_auc_score(is_unknown, scores) for scores in (nearest, [row.distance for row in answers[0]])]
     return aurocs + [own[rows].mean() for own in flags for rows in (is_unknown, ~is_unknown)]
 
 
@@ -194,7 +198,7 @@ def _products(inputs: argparse.Namespace) -> Dataset:
 
 
 def update(inputs: argparse.Namespace, before: int = 3, after: int = 5) -> Table:
-    """Fitted on the photos, so that views count. Each update starts from a saved folder."""
+    """Fitted on the photos, so that augmentation counts. Each update starts from a saved folder."""
     rows, folder = {}, inputs.work / "deploy-update"
     for task in field_tasks(inputs):
         labelled, new = task.data.select(task.labelled(after, 0)), task.data.select(task.scored)

@@ -27,8 +27,8 @@ from shotgap.data.dataset import Dataset
 from shotgap.learners.base import unit_length
 from shotgap.learners.out_of_fold import support_of
 from shotgap.learners.registry import LEARNERS
-from shotgap.model.inputs import embedded_blocks
-from shotgap.pipeline.efforts import SECOND_ENCODER as SIGLIP
+from shotgap.model.inputs import cached_features
+from shotgap.pipeline.search_space import SECOND_ENCODER as SIGLIP
 from shotgap.report.blocks import Table
 from shotgap.report.figures import render
 
@@ -94,7 +94,9 @@ def measure(task: Task, method: str, shot: int, draw: int) -> dict:
         features = features_of(task, encoder)
         return {"accuracy": balanced_accuracy_score(new.targets, peer(features[rows], labelled, features[task.scored]))}
     fitted = shotgap.fit(labelled, **FITS[method], seed=draw)
-    confidence, predicted = fitted.model.classify(embedded_blocks(new, fitted.model.encoders, CPU)[1]).max(dim=1)
+    confidence, predicted = (
+        fitted.model.logits(cached_features(new, fitted.model.encoders, CPU)[1]).softmax(dim=1).max(dim=1)
+    )
     return {
         "accuracy": balanced_accuracy_score(new.targets, predicted),
         "confidence": float(confidence.mean()),

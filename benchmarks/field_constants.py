@@ -4,11 +4,9 @@ If that does as well as the value that is shipped, the figures of field.py do no
 """
 
 import logging
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from common import DINO, arguments, publish
 from field_sets import CPU, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score
@@ -16,20 +14,22 @@ from sklearn.metrics import balanced_accuracy_score
 from shotgap._utils.messages import percent
 from shotgap._utils.options.images import ImageOptions
 from shotgap.encoders.choose import choose_encoder
-from shotgap.encoders.embed import embed
+from shotgap.encoders.extract import extract_features
+from shotgap.encoders.feature_set import FeatureSet
 from shotgap.encoders.pooling import POOLINGS
 from shotgap.encoders.probe import use_intermediate_layers
-from shotgap.pipeline import blending, evidence, fitting, mixes
-from shotgap.pipeline.augmentation import AugmentationPlan
-from shotgap.pipeline.building import labelled_blocks
+from shotgap.model import feature_groups
+from shotgap.pipeline import candidates, ensemble
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.search_space import SearchSpace
 from shotgap.report.blocks import Table
 
 SHOTS, DRAWS = (5, 10), 2
 
 SHIPPED = {
-    "trust": evidence.TRUST,
-    "output's share": mixes.OUTPUT_SHARE,
-    "heads": fitting.HEADS,
+    "trust": ensemble.TRUST,
+    "output's share": feature_groups.OUTPUT_SHARE,
+    "heads": candidates.LEARNERS_TRIED,
     "poolings": tuple(POOLINGS),
     "layers": (3, 6, 9, 11, 12),
 }
@@ -42,22 +42,20 @@ OTHERS = {
 }
 
 
-def accuracy(task: Task, blocks: list[mixes.Block], constants: dict) -> float:
+def accuracy(task: Task, features: FeatureSet, constants: dict) -> float:
     wanted = {"output"} | {f"{pooling}@{layer}" for pooling in constants["poolings"] for layer in constants["layers"]}
-    blocks = [block for block in blocks if block.read_out in wanted]
-    new, scores = torch.cat([block.rows[task.scored] for block in blocks], dim=1), []
+    features = features.only(key for key in features.keys if key.name in wanted)
+    new, scores = features.select(task.scored), []
     with (
-        patch.object(evidence, "TRUST", constants["trust"]),
-        patch.object(blending, "_MOST_DRAWS_TO_NEST", 0),  # nesting changes no prediction
-        patch.object(mixes, "OUTPUT_SHARE", constants["output's share"]),
-        patch.object(fitting, "HEADS", constants["heads"]),
+        patch.object(ensemble, "TRUST", constants["trust"]),
+        patch.object(feature_groups, "OUTPUT_SHARE", constants["output's share"]),
+        patch.object(candidates, "LEARNERS_TRIED", constants["heads"]),
     ):
         for shot in SHOTS:
             for draw in range(DRAWS):
                 rows = task.labelled(shot, draw)
-                own = [replace(block, rows=block.rows[rows]) for block in blocks]
-                fitted = fitting.fit_classifier(task.data.select(rows), np.ones(len(rows), bool), own, "auto", draw)
-                predicted = fitted.predict(new)
+                cv = CrossValidation(task.data.select(rows), features.select(rows), SearchSpace(), draw)
+                predicted = cv.refit_roughly().logits(new).argmax(dim=1)
                 scores.append(balanced_accuracy_score(task.data.targets[task.scored], predicted))
     return float(np.mean(scores))
 
@@ -68,10 +66,10 @@ def main() -> None:
     encoder = use_intermediate_layers(choose_encoder(DINO, tasks[0].data, ImageOptions()), tasks[0].data)
     by_set = {name: [] for name in OTHERS}
     for task in tasks:
-        blocks = labelled_blocks(embed(task.data, encoder, CPU), [encoder], AugmentationPlan(), CPU)
-        shipped = accuracy(task, blocks, SHIPPED)
+        _, features = extract_features(task.data, [encoder], CPU)
+        shipped = accuracy(task, features, SHIPPED)
         for name, values in OTHERS.items():
-            by_set[name].append([shipped, *(accuracy(task, blocks, SHIPPED | {name: value}) for value in values)])
+            by_set[name].append([shipped, *(accuracy(task, features, SHIPPED | {name: value}) for value in values)])
 
     def spelled(value: object) -> str:
         return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
@@ -83,7 +81,7 @@ def main() -> None:
         values = zip([SHIPPED[name], *OTHERS[name]], table.mean(axis=0), strict=True)
         shipped, *others = (f"{spelled(value)}: {percent(mean)}" for value, mean in values)
         rows.append([name, shipped, "; ".join(others), percent(table[np.arange(len(tasks)), choices].mean())])
-    title = f"Mean accuracy at {' and '.join(map(str, SHOTS))} labels a class, without views, in %"
+    title = f"Mean accuracy at {' and '.join(map(str, SHOTS))} labels a class, without augmentation, in %"
     publish("field-constants", Table(title, ["constant", "shipped", "others", "chosen without the scored set"], rows))
 
 

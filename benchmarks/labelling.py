@@ -22,13 +22,13 @@ from torch import Tensor
 
 from shotgap._utils.messages import percent
 from shotgap.data.dataset import Dataset, rows_by
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.labelling import active_learning, batches
 from shotgap.labelling.active_learning import uncertainty_of
 from shotgap.labelling.batches import next_batch
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import standing_of
-from shotgap.learners.base import unit_length
-from shotgap.pipeline.fitting import Fitted, fit_classifier
+from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.report.blocks import Table
 
 DRAWS, POOL_SHARE, GOAL = 10, 0.7, 20
@@ -36,9 +36,9 @@ SHOTS = np.arange(5, GOAL + 0.01, 0.1)  # labels a class, at which the curves ar
 SHIPPED = "coverage of features and answers (label)"
 
 
-def k_means(blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | None, _: float) -> np.ndarray:
-    """On the last layer. A photo weighs by its distance from the labelled ones, and by the model's doubt."""
-    points, labelled = blocks[0][:pool].float(), blocks[0][pool:].float()
+def k_means(features: FeatureSet, pool: int, count: int, logits: Tensor | None, _: float) -> np.ndarray:
+    """On the last layer. A photo weighs by its distance from the labelled ones, and by the model's uncertainty."""
+    points, labelled = features.output[:pool].float(), features.output[pool:].float()
     weights = (1 - (points @ labelled.T).amax(dim=1)).clamp(min=1e-6)
     weights *= 1 if logits is None else uncertainty_of(logits[:pool])
     reduced = PCA(min(64, len(points)), random_state=0).fit_transform(points.numpy())
@@ -88,10 +88,10 @@ class Job:
         by_class = [np.split(rng.permutation(rows), [int(POOL_SHARE * len(rows))]) for rows in rows_by(data.targets)]
         self.truth, self.scored = data.labels, np.concatenate([scored for _, scored in by_class])
         self.balanced = np.concatenate([pool[:GOAL] for pool, _ in by_class])
-        matrices = {"output": data.matrix, **data.pooled}
+        matrices = {FeatureKey(0, name): rows for name, rows in {"output": data.matrix, **data.pooled}.items()}
         self.start = Snapshot(
-            data=replace(data, groups=np.full(len(data), ""), features=None, read_outs={}),
-            read_outs={name: unit_length(torch.from_numpy(matrix)).half() for name, matrix in matrices.items()},
+            data=replace(data, groups=np.full(len(data), ""), features=None, pooled={}),
+            features=FeatureSet.of({key: torch.from_numpy(rows) for key, rows in matrices.items()}).to(torch.half),
             is_ready=np.ones(len(data), dtype=bool),
             drawn=rng.permutation(np.concatenate([pool for pool, _ in by_class])),
             is_brought=np.zeros(len(data), dtype=bool),
@@ -102,12 +102,11 @@ class Job:
         labels = np.where(np.isin(np.arange(len(self.truth)), photos), self.truth, "")
         return replace(self.start, data=replace(self.start.data, labels=labels))
 
-    def fit(self, state: Snapshot) -> tuple[Fitted, float]:
+    def fit(self, state: Snapshot) -> tuple[CrossValidation, float]:
         """The model that `fit` makes of these features, and its accuracy on the scored photos."""
-        data = state.data.select(state.learned)
-        fitted = fit_classifier(data, np.ones(len(data), dtype=bool), state.blocks(state.learned), "auto", state.seed)
-        predicted = fitted.predict(torch.cat(state.features(self.scored), dim=1).float())
-        return fitted, float(np.mean(np.array(data.classes)[predicted.numpy()] == self.truth[self.scored]))
+        cv = state.cross_validation(state.learned)
+        predicted = cv.refit_roughly().logits(state.features.select(self.scored)).argmax(dim=1)
+        return cv, float(np.mean(np.array(cv.data.classes)[predicted.numpy()] == self.truth[self.scored]))
 
     def follow(self, with_standing: bool) -> list[dict]:
         """Answer batch after batch, until there are as many labels as the goal has."""
@@ -119,8 +118,8 @@ class Job:
             labelled += photos
             if len(labelled) + 24 > SHOTS[0] * classes:
                 state = self.with_labels(labelled)
-                fitted, accuracy = self.fit(state)
-                standing = asdict(standing_of(state, fitted.trials)) if with_standing else None
+                cv, accuracy = self.fit(state)
+                standing = asdict(standing_of(state, cv)) if with_standing else None
                 steps.append({"labels": len(labelled), "clicks": clicks, "accuracy": accuracy, "standing": standing})
         return steps
 
@@ -132,11 +131,7 @@ def measured(sets: Iterable[tuple[str, Dataset]], strategies: Iterable[str], wor
         own = json.loads(file.read_text()) if file.exists() else {"classes": len(data.classes)}
         jobs = [Job(data, draw) for draw in range(DRAWS)]
         for strategy in (one for one in strategies if one not in own):
-            # Nesting changes only the accuracy that a fit claims, which the others are not asked for.
-            unnested = (
-                nullcontext() if strategy == SHIPPED else patch("shotgap.pipeline.blending._MOST_DRAWS_TO_NEST", 0)
-            )
-            with STRATEGIES[strategy](), unnested:
+            with STRATEGIES[strategy]():
                 own[strategy] = [job.follow(strategy == SHIPPED) for job in jobs]
                 own["goal"] = own.get("goal") or np.mean([job.fit(job.with_labels(job.balanced))[1] for job in jobs])
             file.write_text(json.dumps(own))

@@ -7,32 +7,33 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from field import DRAWS, NORMAL, QUICK, THOROUGH, kept_result
 from field_sets import CPU, POOL, Task
 from sklearn.metrics import balanced_accuracy_score
 
 import shotgap
 from shotgap._utils.options.checked import Options
-from shotgap.advice.findings import measured_gain
+from shotgap.advice.diagnose import measured_gain
 from shotgap.advice.label_issues import find_label_issues
 from shotgap.advice.pilot import pilot_of
-from shotgap.api.labelled import prepare_labelled
 from shotgap.data.dataset import Dataset, rows_by
-from shotgap.model.inputs import embedded_blocks
-from shotgap.pipeline import blending
+from shotgap.model.inputs import cached_features
+from shotgap.pipeline import cross_validation
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.fit import build_model, cross_validate
+from shotgap.pipeline.search_space import search_space_for
 
 PILOT_SHOTS, FAR = (5, 10), 30
 NOISY_DRAWS, NOISE = 2, 0.1
 
 
 def error_of(model: shotgap.Model, new: Dataset) -> float:
-    predicted = model.logits(embedded_blocks(new, model.encoders, CPU)[1]).argmax(dim=1)
+    predicted = model.logits(cached_features(new, model.encoders, CPU)[1]).argmax(dim=1)
     return 1 - balanced_accuracy_score(new.targets, predicted)
 
 
 def error_after_fit(labelled: Dataset, new: Dataset, seed: int) -> float:
-    with patch.object(blending, "_MOST_DRAWS_TO_NEST", 0):  # nesting changes no prediction
+    with patch.object(cross_validation, "_MOST_DRAWS_TO_NEST", 0):  # nesting changes no prediction
         return error_of(shotgap.fit(labelled, seed=seed).model, new)
 
 
@@ -44,21 +45,21 @@ def far_error(task: Task, draw: int) -> float:
     return error_after_fit(labelled, task.data.select(np.setdiff1d(task.scored, more)), draw)
 
 
+def cross_validated(data: Dataset, effort: str, seed: int) -> CrossValidation:
+    options = Options.among({"seed": seed})
+    return cross_validate(data, search_space_for(data, options, effort, None), options)
+
+
 def observe(data: Dataset, new: Dataset, seed: int) -> dict:
     """What diagnose sees, and the true error of the model that it is about."""
-    labelled = prepare_labelled(data, "normal", None, None, Options.among({"seed": seed}))
-    model, fitted = labelled.fit()
-    scored = labelled.data.select(fitted.scored)
-    suspects = find_label_issues(fitted.held_out_logits, scored.labels, data.classes, scored.paths)
-    with torch.no_grad():
-        pilot = asdict(pilot_of(labelled.data, fitted, seed))
-    return {"pilot": pilot, "suspects": [one.path for one in suspects], "error": error_of(model, new)}
+    cv = cross_validated(data, "normal", seed)
+    issues = find_label_issues(cv.held_out_logits, cv.scored_data.labels, data.classes, cv.scored_data.paths)
+    seen = {"pilot": asdict(pilot_of(cv)), "suspects": [one.path for one in issues]}
+    return seen | {"error": error_of(build_model(cv), new)}
 
 
 def thorough_claim(data: Dataset) -> dict:
-    options = Options.among({})
-    thorough, normal = (prepare_labelled(data, effort, None, None, options) for effort in ("thorough", "normal"))
-    return asdict(measured_gain(normal.data, thorough.fit()[1], normal.fit()[1]))
+    return asdict(measured_gain(*(cross_validated(data, effort, 0) for effort in ("thorough", "normal"))))
 
 
 def noisy_pilot(task: Task, draw: int) -> dict:

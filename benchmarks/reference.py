@@ -9,7 +9,7 @@ import typer
 
 import shotgap
 from shotgap.cli import app
-from shotgap.results.base import Result
+from shotgap.report.result import Result
 
 NOTICE = "<!-- Written by benchmarks/update_docs.py. Change the code, not this page. -->"
 MODEL_METHODS = ("predict", "predict_proba", "save", "export")

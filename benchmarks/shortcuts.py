@@ -20,7 +20,7 @@ from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.load import load
-from shotgap.model.inputs import embedded_blocks
+from shotgap.model.inputs import cached_features
 from shotgap.report.blocks import Table
 
 DRAWS = 5
@@ -30,11 +30,11 @@ GROCERY_IMAGES = 16  # of each product, which all of them have
 def accuracies(labelled: Dataset, new: Dataset, seed: int = 0) -> list[float]:
     """Of `fit`, and on the last layer of a ridge head and of the nearest labelled photo."""
     model = shotgap.fit(labelled, seed=seed).model
-    known, unseen = (embedded_blocks(data, model.encoders, CPU)[1] for data in (labelled, new))
+    known, unseen = (cached_features(data, model.encoders, CPU)[1] for data in (labelled, new))
     answers = [
-        model.classify(unseen).argmax(dim=1),
-        RidgeClassifier().fit(normalize(known[0]), labelled.targets).predict(normalize(unseen[0])),
-        labelled.targets[pairwise_distances_argmin(unseen[0], known[0], metric="cosine")],
+        model.logits(unseen).argmax(dim=1),
+        RidgeClassifier().fit(normalize(known.output), labelled.targets).predict(normalize(unseen.output)),
+        labelled.targets[pairwise_distances_argmin(unseen.output, known.output, metric="cosine")],
     ]
     return [balanced_accuracy_score(new.targets, own) for own in answers]
 

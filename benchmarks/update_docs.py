@@ -12,7 +12,7 @@ from headline import headline
 from reference import PAGES
 
 from shotgap.report.blocks import Table, as_markdown
-from shotgap.report.reproduction import paper_blocks
+from shotgap.research.report.reproduce import paper_blocks
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -22,6 +22,9 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import shotgap
+from shotgap.encoders.feature_set import keys_of
+from shotgap.model.head import Head
+from shotgap.model.ood import NearestExemplarDetector
 
 SMALL = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 8, "patch_size": 4}
 BLOCKS = SMALL | {"intermediate_size": 8}
@@ -112,24 +115,26 @@ def transformers_samples(folder):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
-def blended_model():
-    """Two encoders at different sizes, one of them with further read-outs."""
+def model_of_two_encoders():
+    """Two encoders at different sizes, one of them with pooled features."""
     save_source("dinov2")
     first, second = (
         shotgap.fit(LABELLED, encoder=name, image_size=size).model for name, size in (("dinov2", 8), ("pixels", 2))
     )
     first.encoder.backbone.pooled_names = ("mean@1", "token@2")
     weight = torch.randn(1, 3, 3 * 8 + 12, generator=torch.Generator().manual_seed(0))
-    blend = shotgap.Linear(weight, torch.zeros(1, 3))
-    # The familiarity that was fitted belongs to the read-outs that the encoder had then.
-    return replace(first, encoders=(first.encoder, second.encoder), blend=blend, familiarity=None)
+    encoders = first.encoder, second.encoder
+    head = Head(keys_of(encoders), shotgap.Linear(weight, torch.zeros(1, 3)))
+    # The detector that was fitted belongs to the pooled features that the encoder had then.
+    detector = NearestExemplarDetector(first.reference.features[:, :8].float(), 0.1)
+    return replace(first, encoders=encoders, heads=(head, first.heads[-1]), detector=detector)
 
 
 def own_samples(folder):
     shotgap.train(LABELLED, encoder="pixels", image_size=2, out="run", config=TRAINING)
     shotgap.fit(LABELLED, encoder="run", out=folder / "model")
     shutil.copytree("run", folder / "run")
-    blended_model().save(folder / "blend")
+    model_of_two_encoders().save(folder / "blend")
     shotgap.export(folder / "model", out=folder / "model.onnx")
     expected = {name: answers(folder / name) for name in ("model", "blend")}
     expected["run"] = shotgap.embed(NEW, encoder="run").features.tolist()

@@ -18,11 +18,11 @@ import shotgap
 from shotgap.api import demo, label
 from shotgap.cli import app
 from shotgap.data.dataset import UNLABELLED
-from shotgap.encoders import choose, probe
+from shotgap.encoders import augmentation, choose, probe
 from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
-from shotgap.pipeline import augmentation, efforts, fitting, updating
+from shotgap.pipeline import candidates, search_space
 from shotgap.research import glyphs
 
 # To cover a new command or flag, add a line. They run in order, so one may use what an earlier one wrote.
@@ -71,9 +71,9 @@ def prepare():
     Path("quick.toml").write_text("".join(f"{name} = {value}\n" for name, value in settings.items()))
     save_source("dinov2")
     save_captioned("siglip")
-    choose.DEFAULT_ENCODER, efforts.SECOND_ENCODER = "dinov2", "siglip"
-    fitting.HEADS = ("lda@0.1",)
-    augmentation.AUGMENTATIONS = updating.AUGMENTATIONS = augmentation.AUGMENTATIONS[2:]
+    choose.DEFAULT_ENCODER, search_space.SECOND_ENCODER = "dinov2", "siglip"
+    candidates.LEARNERS_TRIED = ("lda@0.1",)
+    augmentation.AUGMENTATIONS = augmentation.AUGMENTATIONS[2:]
     probe.default_pooled_names = lambda _: ("spread@1", "core@2")
 
     label.serving = as_its_page_would

@@ -9,15 +9,20 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 from labelling_jobs import request
-from samples import QUICK, clusters, write_classes
+from samples import QUICK, clusters, read, write_classes
 from test_thorough import LABELLED, tiny_defaults  # noqa: F401
 
 import shotgap
 from shotgap import InputError
+from shotgap._utils.options.checked import Options
+from shotgap.advice import diagnose
+from shotgap.advice.diagnose import measured_gain
 from shotgap.advice.experience import Spread, shipped_experience
 from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.pilot import Pilot
 from shotgap.advice.plan import Situation, ranked_actions
+from shotgap.pipeline.fit import cross_validate
+from shotgap.pipeline.search_space import search_space_for
 
 
 def kinds(result):
@@ -77,7 +82,8 @@ def test_the_first_action_is_the_one_that_helps(data, first):
 
 def test_where_classes_overlap_more_labels_are_promised_little():
     verdicts = [shotgap.diagnose(clusters([200] * 6, 4, 1.5, seed), episodes=2).verdict for seed in range(4)]
-    assert np.mean([verdict.gains["labels"].mean for verdict in verdicts]) < 0.015
+    gains = [sum(one.gain.mean for one in verdict.actions if one.kind == "labels") for verdict in verdicts]
+    assert np.mean(gains) < 0.015
     assert [verdict.action for verdict in verdicts].count("features") >= 3
 
 
@@ -182,15 +188,21 @@ def test_the_cheaper_action_leads_only_where_the_ranges_overlap(spread, order):
     assert ranked_actions(LearningCurve(pilot(), known), from_features)[0].kind == "labels"
 
 
-def test_a_thorough_diagnosis_measures_the_gain(tiny_defaults):  # noqa: F811
+def test_a_thorough_diagnosis_measures_the_gain(tiny_defaults, monkeypatch):  # noqa: F811
     labels = np.array(LABELLED[1])
     labels[::5] = np.roll(labels[::5], 2)  # so that there is an error to reduce
     data, options = (LABELLED[0], labels), {"separate_copies": True}
+    dataset, shared, situations = read(data, **options)[0], Options.among(options), []
+    monkeypatch.setattr(diagnose, "Situation", lambda **fields: situations.append(Situation(**fields)) or situations[0])
     result = shotgap.diagnose(data, effort="thorough", episodes=10, **options)
     thorough, normal = (shotgap.fit(data, effort=effort, **options).accuracy for effort in ("thorough", "normal"))
     assert result.model.accuracy == thorough
-    assert result.verdict.gains["features"].mean == pytest.approx(thorough.mean - normal.mean)
-    assert result.verdict.gains["features"].interval == "images"
+    cv, baseline = (
+        cross_validate(dataset, search_space_for(dataset, shared, effort, None), shared)
+        for effort in ("thorough", "normal")
+    )
+    assert (gain := measured_gain(cv, baseline)).mean == pytest.approx(thorough.mean - normal.mean)
+    assert situations[0].thorough_gain == gain
 
 
 def files_in(folder):

@@ -9,10 +9,9 @@ import test_encoders
 from samples import dataset_of, picture, write_classes
 
 import shotgap
-from shotgap.encoders import probe
+from shotgap.encoders import augmentation, probe
+from shotgap.encoders.augmentation import plan_augmentation
 from shotgap.encoders.pooling import POOLINGS, varied_few
-from shotgap.pipeline import augmentation
-from shotgap.pipeline.augmentation import plan_augmentation
 
 
 def distinct(sizes):
@@ -33,7 +32,7 @@ def test_every_class_has_the_same_share_of_its_images_augmented():
     assert (np.bincount(data.targets[plan_augmentation(data).rows]) / [20, 40, 80]) == pytest.approx(0.375, abs=0.03)
 
 
-def test_fewer_read_outs_still_span_the_layers_and_the_poolings():
+def test_fewer_pooled_features_still_span_the_layers_and_the_poolings():
     names = tuple(f"{pooling}@{layer}" for layer in (3, 6, 9, 11, 12) for pooling in POOLINGS)
     kept = [varied_few(names, count) for count in range(len(names) + 2)]
     assert kept[-1] == kept[-2] == names
@@ -41,7 +40,7 @@ def test_fewer_read_outs_still_span_the_layers_and_the_poolings():
     assert [len({name.split("@")[part] for name in kept[5]}) for part in (0, 1)] == [5, 5]
 
 
-def test_one_image_past_the_limit_costs_one_read_out(tmp_path, monkeypatch):
+def test_one_image_past_the_limit_costs_one_pooled_feature(tmp_path, monkeypatch):
     test_encoders.save_family("dinov2", tmp_path / "source")
     photos, counts = write_classes(tmp_path / "photos", 2, 10), []
     for limit in (20, 19, 10):
@@ -55,11 +54,17 @@ def test_an_update_of_a_partly_augmented_model_equals_a_fit_on_everything(tmp_pa
     monkeypatch.setattr(augmentation, "PASSES_PER_CLASS", 18)
     old, more = write_classes(tmp_path / "old", 3, 6), write_classes(tmp_path / "more", 3, 2, first=50)
     shotgap.fit(old, encoder="pixels", out=tmp_path / "model")
-    assert len(shotgap.load(tmp_path / "model").memory.augmented) == 9
+    assert len(shotgap.load(tmp_path / "model").reference.augmented_rows) == 9
     updated, everything = shotgap.fit(tmp_path / "model", more).model, shotgap.fit([old, more], encoder="pixels").model
 
     def views_by_digest(model):
-        return dict(zip(model.fitted_on[model.memory.augmented].tolist(), model.memory.views.unbind(1), strict=True))
+        return dict(
+            zip(
+                model.history.learned[model.reference.augmented_rows].tolist(),
+                model.reference.augmented.unbind(1),
+                strict=True,
+            )
+        )
 
     ours, wanted = views_by_digest(updated), views_by_digest(everything)
     assert ours.keys() <= wanted.keys() and len(ours) >= 4

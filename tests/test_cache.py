@@ -19,7 +19,7 @@ import shotgap
 from shotgap import InputError
 from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.storage.cache import Entry, shelf, shelf_sizes, trim_cache
-from shotgap._utils.storage.documents import write_tensors
+from shotgap._utils.storage.tensor_files import write_tensors
 from shotgap.data import archives, survey
 from shotgap.data.images import ResizeSettings
 from shotgap.data.store import pixel_store

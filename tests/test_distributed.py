@@ -13,7 +13,7 @@ import torch
 from samples import QUICK, with_nuisance
 
 import shotgap
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.research.training import run_writer
 
 CONFIG = QUICK | {"optimizer": "sgd", "rate": 0.02, "tuning_rate": 0.02, "episodes_per_step": 2, "whitening": []}

@@ -15,7 +15,7 @@ from samples import QUICK, picture, write_classes, write_image
 
 import shotgap
 from shotgap import InputError
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.encoders import batches
 from shotgap.encoders.cache import open_cache
 from shotgap.encoders.encoder import Backbone

@@ -9,7 +9,7 @@ from samples import QUICK, picture
 
 import shotgap
 from shotgap import InputError
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.encoders import backbones
 from shotgap.research.training import objectives
 

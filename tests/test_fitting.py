@@ -14,56 +14,60 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
+from shotgap.encoders.augmentation import AUGMENTATIONS, AugmentationPlan
 from shotgap.encoders.encoder import Backbone
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet
 from shotgap.encoders.trials import trial_image
 from shotgap.learners.base import Support
 from shotgap.learners.registry import LEARNERS
-from shotgap.pipeline.augmentation import AUGMENTATIONS, AugmentationPlan
-from shotgap.pipeline.candidates import Candidate
-from shotgap.pipeline.evidence import Evidence
-from shotgap.pipeline.fitting import fit_classifier
-from shotgap.pipeline.mixes import Block, Space, mixes_of
+from shotgap.model.feature_groups import FeatureSpace, feature_groups, group_of_all
+from shotgap.pipeline.candidates import Candidate, any_candidate
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.ensemble import LikelihoodEnsemble
+from shotgap.pipeline.search_space import SearchSpace
+from shotgap.pipeline.summary import steps_of, tried_in
 
 
-def blocks_of(**matrices):
-    return [
-        Block(0, name.replace("_", "@"), torch.tensor(normalize(rows), dtype=torch.float32))
-        for name, rows in matrices.items()
-    ]
+def features_of(**matrices):
+    by_key = {FeatureKey(0, name.replace("_", "@")): torch.tensor(rows) for name, rows in matrices.items()}
+    return FeatureSet.of(by_key)
 
 
-def fitted_on(data, blocks, views=()):
-    augmentation = AugmentationPlan(views, np.arange(len(data) if views else 0))
-    return fit_classifier(data, np.ones(len(data), dtype=bool), blocks, "auto", 0, augmentation)
+def cross_validated(data, features):
+    return CrossValidation(data, features, SearchSpace(), 0)
+
+
+def answers(cv, features):
+    return cv.refit().logits(features).argmax(dim=1).numpy()
 
 
 @pytest.mark.parametrize("rows", [12, 200], ids=["in the span's coordinates", "as it is"])
-def test_a_mix_gives_the_classifier_of_the_scaled_read_outs(rows):
+def test_a_feature_group_gives_the_classifier_of_the_scaled_features(rows):
     rng, targets = np.random.default_rng(0), np.arange(rows) % 3
-    blocks = blocks_of(
+    features = features_of(
         output=rng.normal(1, 1, (rows, 20)), mean_1=rng.normal(9, 1, (rows, 30)), centre_1=rng.normal(size=(rows, 9))
     )
-    (mix,) = (mix for mix in mixes_of(blocks, ["one"]) if mix.name == "all read-outs")
-    space = Space(blocks, mix, rows)
-    ours = space.on_read_outs(LEARNERS["rr"](Support.balanced(space.rows[None], torch.tensor(targets)[None], 3)))
+    space, known = (
+        FeatureSpace(features, group_of_all(features.keys)),
+        [one.numpy() for one in features.pooled.values()],
+    )
+    ours = space.on_all_features(LEARNERS["rr"](Support.balanced(space.rows[None], torch.tensor(targets)[None], 3)))
 
-    new = [normalize(block.rows.numpy() + rng.normal(0, 0.1, block.rows.shape)) for block in blocks]
+    new = [normalize(one + rng.normal(0, 0.1, one.shape)) for one in known]
 
     def scaled(matrices):
-        parts = zip(matrices, (block.rows.numpy() for block in blocks), (0.2 + 0.8 / 3, 0.8 / 3, 0.8 / 3), strict=True)
-        return np.hstack([(one - known.mean(0)) * (share / known.var(0).sum()) ** 0.5 for one, known, share in parts])
+        parts = zip(matrices, known, (0.2 + 0.8 / 3, 0.8 / 3, 0.8 / 3), strict=True)
+        return np.hstack([(one - own.mean(0)) * (share / own.var(0).sum()) ** 0.5 for one, own, share in parts])
 
     weights = len(targets) / 3 / np.bincount(targets)[targets]
-    reference = Ridge(fit_intercept=False).fit(
-        scaled([block.rows.numpy() for block in blocks]), np.eye(3)[targets], weights
-    )
+    reference = Ridge(fit_intercept=False).fit(scaled(known), np.eye(3)[targets], weights)
     np.testing.assert_allclose(
         ours.logits(torch.tensor(np.hstack(new)).float()[None])[0], reference.predict(scaled(new)), atol=5e-3
     )
 
 
 @pytest.mark.parametrize("telling", ["output", "core_3"])
-def test_the_blend_leans_on_the_read_out_that_tells_the_classes_apart(telling):
+def test_the_ensemble_leans_on_the_feature_that_tells_the_classes_apart(telling):
     signal, _ = clusters([110] * 4, noise=1.2)
     rng, known = np.random.default_rng(0), np.arange(440) % 110 < 10
     matrices = {
@@ -71,17 +75,17 @@ def test_the_blend_leans_on_the_read_out_that_tells_the_classes_apart(telling):
         for name in ("output", "mean_3", "spread_3", "core_3")
     }
     data = dataset_of([10] * 4)
-    fitted = fitted_on(data, blocks_of(**{name: rows[known] for name, rows in matrices.items()}))
-    new = torch.cat([block.rows for block in blocks_of(**matrices)], dim=1)[~known]
+    fitted = cross_validated(data, features_of(**{name: rows[known] for name, rows in matrices.items()}))
+    new = features_of(**matrices).select(np.flatnonzero(~known))
     targets = np.arange(440) // 110
     informed = (
         LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.9)
         .fit(signal[known], targets[known])
         .score(signal[~known], targets[~known])
     )
-    assert np.mean(fitted.predict(new).numpy() == targets[~known]) > informed - 0.04
-    assert fitted.candidates[0].read_outs == {"output": "last layer", "core_3": "middle of the frame"}[telling]
-    assert (fitted.steps[1].gain > 0.4) == (telling != "output")
+    assert np.mean(answers(fitted, new) == targets[~known]) > informed - 0.04
+    assert tried_in(fitted)[0].features == {"output": "last layer", "core_3": "middle of the frame"}[telling]
+    assert (steps_of(fitted)[1].gain > 0.4) == (telling != "output")
 
 
 def lit_by_class(shots, is_swapped, seed):
@@ -89,52 +93,50 @@ def lit_by_class(shots, is_swapped, seed):
     rng, targets = np.random.default_rng(seed), np.repeat([0, 1], shots)
     light = 1 - targets if is_swapped else targets
     early = {name: np.eye(16)[light] + rng.normal(0, 0.02, (2 * shots, 16)) for name in ("mean_1", "core_1", "core_3")}
-    return blocks_of(output=np.eye(16)[targets] + rng.normal(0, 0.15, (2 * shots, 16)), **early), targets
+    return features_of(output=np.eye(16)[targets] + rng.normal(0, 0.15, (2 * shots, 16)), **early), targets
 
 
 @pytest.mark.parametrize("shots", [1, 2, 4, 10, 60])
 def test_early_layers_that_avoid_no_mistake_get_no_weight(shots):
-    fitted = fitted_on(dataset_of([shots] * 2), lit_by_class(shots, False, 0)[0])
+    fitted = cross_validated(dataset_of([shots] * 2), lit_by_class(shots, False, 0)[0])
     swapped, targets = lit_by_class(100, True, 1)
-    assert np.mean(fitted.predict(torch.cat([block.rows for block in swapped], dim=1)).numpy() == targets) > 0.97
-    assert fitted.blend is None
+    assert np.mean(answers(fitted, swapped) == targets) > 0.97
+    assert fitted.refit().keys == (OUTPUT_KEY,)
 
 
 def test_early_layers_earn_their_place_from_two_labels_a_class():
     targets, known, accuracies = np.arange(208) % 4, [0, 4, 1, 5, 2, 6, 3, 7], []
     for rng in map(np.random.default_rng, range(10)):  # the last layer, which is noise, can be right by luck
-        blocks = blocks_of(
+        features = features_of(
             output=rng.normal(size=(208, 16)), mean_1=np.eye(16)[targets] + rng.normal(0, 0.05, (208, 16))
         )
-        fitted = fitted_on(dataset_of([2] * 4), [replace(block, rows=block.rows[known]) for block in blocks])
-        accuracies.append(
-            np.mean(fitted.predict(torch.cat([block.rows for block in blocks], dim=1)).numpy() == targets)
-        )
+        fitted = cross_validated(dataset_of([2] * 4), features.select(np.array(known)))
+        accuracies.append(np.mean(answers(fitted, features) == targets))
     assert np.mean(accuracies) > 0.85
 
 
 @pytest.mark.parametrize(("avoided", "share"), [(0, 0), (1, 0.5), (2, 0.75), (3, 0.875)])
 def test_further_layers_get_a_share_by_the_mistakes_that_they_avoid(avoided, share):
-    data, blocks = dataset_of([50, 50]), blocks_of(output=np.eye(2), mean_1=np.eye(2))
-    candidates = [Candidate(mix, (), "pn") for mix in mixes_of(blocks, ())[:2]]
+    data, features = dataset_of([50, 50]), features_of(output=np.eye(2), mean_1=np.eye(2))
+    candidates = [Candidate(group, (), "pn", LEARNERS["pn"]) for group in feature_groups(features.keys)[:2]]
     sure = torch.eye(2)[data.targets]
     unsure = sure * torch.logspace(-3, 0, 100)[:, None]  # so that by likelihood alone, the rival would take all
     unsure[:avoided] *= -1
-    weights = Evidence(candidates, torch.stack([unsure, sure]), data, data.targets).weights(lambda _: True)
+    ensemble = LikelihoodEnsemble(candidates, torch.stack([unsure, sure]), data.targets, np.ones(100))
+    weights = ensemble.weights(any_candidate)
     assert weights[1] == pytest.approx(share, abs=0.02)
 
 
 def test_one_label_a_class_gives_a_ridge_head_on_the_last_layer():
     rng = np.random.default_rng(0)
-    blocks = blocks_of(output=rng.normal(size=(305, 16)), mean_1=rng.normal(size=(305, 16)))
-    fitted = fitted_on(dataset_of([1] * 5), [replace(block, rows=block.rows[:5]) for block in blocks])
-    reference = Ridge(fit_intercept=False).fit(blocks[0].rows[:5], np.eye(5)).predict(blocks[0].rows[5:])
-    new = torch.cat([block.rows[5:] for block in blocks], dim=1)
-    assert fitted.predict(new).tolist() == reference.argmax(axis=1).tolist()
+    features = features_of(output=rng.normal(size=(305, 16)), mean_1=rng.normal(size=(305, 16)))
+    fitted = cross_validated(dataset_of([1] * 5), features.select(np.arange(5)))
+    reference = Ridge(fit_intercept=False).fit(features.output[:5], np.eye(5)).predict(features.output[5:])
+    assert answers(fitted, features)[5:].tolist() == reference.argmax(axis=1).tolist()
 
 
-def test_neither_views_nor_choosing_flatter_the_accuracy():
-    """The labels are noise, and every view all but repeats its image."""
+def test_neither_augmentation_nor_choosing_inflates_the_accuracy():
+    """The labels are noise, and every augmented copy all but repeats its image."""
     data, means = dataset_of([6] * 5), []
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -142,8 +144,10 @@ def test_neither_views_nor_choosing_flatter_the_accuracy():
             name: np.tile(rng.normal(size=(30, 40)), (2, 1)) + rng.normal(0, 0.05, (60, 40))
             for name in ("output", "mean_1", "core_1")
         }
-        fitted = fitted_on(data, blocks_of(**matrices), AUGMENTATIONS[:1])
-        means.append((fitted.accuracy.mean, max(candidate.accuracy for candidate in fitted.candidates)))
+        both, plan = features_of(**matrices), AugmentationPlan(AUGMENTATIONS[:1], np.arange(30))
+        augmented = {key: rows[None, 30:] for key, rows in both.pooled.items()}
+        fitted = cross_validated(data, replace(both.select(np.arange(30)), plan=plan, augmented=augmented))
+        means.append((fitted.accuracy.mean, max(candidate.accuracy for candidate in tried_in(fitted))))
     reported, luckiest = np.mean(means, axis=0)
     assert reported < 0.25 < luckiest  # chance is 0.2
 
@@ -164,7 +168,7 @@ def test_mirrors_are_dropped_where_they_change_the_class():
     shares = {}
     for directions in (("left", "right"), ("up", "down")):
         fitted = shotgap.fit(*arrows(range(20), directions), encoder="pixels")
-        shares[directions[0]] = {step.name: step.weight for step in fitted.steps}["mirrored views"]
+        shares[directions[0]] = {step.name: step.weight for step in fitted.steps}["mirror augmentation"]
         images, labels = arrows(range(20, 70), directions)
         assert np.mean(fitted.model.predict(images) == labels) > 0.9
     assert shares["left"] == 0 < shares["up"]
@@ -217,12 +221,12 @@ def tiny(tmp_path, monkeypatch, empty_cache):
     return sizes
 
 
-def test_a_blend_is_one_folder_that_every_command_takes(tiny, cli):
+def test_an_ensemble_is_one_folder_that_every_command_takes(tiny, cli):
     fitted = shotgap.fit(*LABELLED, encoder=["dinov2", "pixels"], image_size=8, out="model")
     assert fitted.encoder == "dinov2 + pixels"
-    assert {"dinov2 alone", "pixels alone"} < {candidate.read_outs for candidate in fitted.candidates}
+    assert {"dinov2 alone", "pixels alone"} < {candidate.features for candidate in fitted.candidates}
     assert sum(candidate["weight"] for candidate in fitted.to_dict()["candidates"]) == pytest.approx(1)
-    assert "+ further read-outs" in str(fitted)
+    assert "+ intermediate layers" in str(fitted)
 
     model = shotgap.load("model")
     assert model.predict(NEW) == model.classes
@@ -246,7 +250,7 @@ def test_what_the_user_fixes_is_obeyed(tiny):
         {"rr@3"},
         {12},
     )
-    assert {candidate.views for candidate in fitted.candidates} == {"none"}
+    assert {candidate.augmentation for candidate in fitted.candidates} == {"none"}
     with pytest.raises(InputError, match="effort='hard' is unknown"):
         shotgap.fit(*LABELLED, effort="hard")
 
@@ -268,13 +272,13 @@ def test_fit_embeds_nothing_that_diagnose_has(tiny):
 def test_transductive_predictions_use_every_label():
     features, labels = clusters([300, 300], noise=1.5)
     model = shotgap.fit(features[::2], labels[::2], learner="lda").model
-    assert len(model.labelled) == 300 > len(model.exemplars)
+    assert len(model.reference) == 300 > len(model.exemplars)
     rows = shotgap.predict(model, features[1:4:2], transductive=True).predictions
     # Two unlabelled rows barely move a classifier that has three hundred labels.
     assert [row.confidence for row in rows] == pytest.approx(model.predict_proba(features[1:4:2]).max(axis=1), abs=0.01)
 
 
-def test_a_feature_file_carries_the_read_outs(tiny):
+def test_a_feature_file_carries_the_pooled_features(tiny):
     for name, data in (("labelled", LABELLED), ("new", NEW)):
         embedded = shotgap.embed(data, encoder="dinov2", out=f"{name}.npz")
     on_photos = shotgap.fit(*LABELLED, encoder="dinov2", effort="quick").model
@@ -287,7 +291,7 @@ def test_a_feature_file_carries_the_read_outs(tiny):
     # As the first release wrote it.
     with np.load("new.npz") as file:
         np.savez("old.npz", **{key: file[key] for key in file.files if not key.startswith("read_outs.")})
-    last_layer = on_photos.probabilities(embedded.features).numpy()
+    last_layer = on_photos.heads[-1].logits(features_of(output=embedded.features)).softmax(dim=1).numpy()
     assert np.abs(last_layer - expected).max() > 1e-4
     for model in (on_photos, shotgap.load("model")):
         np.testing.assert_allclose(model.predict_proba("old.npz"), last_layer, atol=1e-4)

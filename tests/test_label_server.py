@@ -190,7 +190,7 @@ def test_the_saved_model_holds_photos_only_if_asked(tmp_path, options):
     pool, labelled = write_pool(tmp_path / "pool", 1, 2), write_classes(tmp_path / "photos", 2, 3)
     with running(pool, labelled=labelled, out=tmp_path / "labels.csv", **options) as (address, call):
         ask(address, "finish", overwrite=False)
-    assert any(picture.thumbnail for picture in shotgap.load(tmp_path / "model").album) == bool(options)
+    assert any(picture.thumbnail for picture in shotgap.load(tmp_path / "model").exemplars) == bool(options)
     assert ("--thumbnails" in call.result().command) == bool(options)
 
 

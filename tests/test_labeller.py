@@ -269,7 +269,7 @@ def test_unreadable_photos_are_named_and_never_offered(job, monkeypatch, empty_c
 
 def test_batches_come_from_the_part_that_is_embedded(job, monkeypatch, empty_cache):
     write_pool(job / "pool", 3, 40)
-    labeller, seen, fill = labeller_in(job, embed=False), [], features.Features.fill
+    labeller, seen, fill = labeller_in(job, embed=False), [], features.PoolFeatures.fill
 
     def fill_and_look(self, rows):
         fill(self, rows)
@@ -277,7 +277,7 @@ def test_batches_come_from_the_part_that_is_embedded(job, monkeypatch, empty_cac
         if len(seen) == 4:
             raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(features.Features, "fill", fill_and_look)
+    monkeypatch.setattr(features.PoolFeatures, "fill", fill_and_look)
     labeller.embed()
     assert seen == [(16, []), (32, []), (48, [True] * 12), (64, [True] * 12)]
     assert labeller.status().embedding_error == "out of memory"

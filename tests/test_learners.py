@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import shotgap
 from shotgap.learners.base import Support, unit_length
-from shotgap.learners.out_of_fold import cross_validate, learner_candidate, take
+from shotgap.learners.out_of_fold import answer_out_of_fold, answerer_of, take
 from shotgap.learners.registry import LEARNERS, find_learner
 from shotgap.learners.span import _substituted
 
@@ -169,8 +169,8 @@ def test_cross_validation_equals_scikit_learns():
         support = Support.balanced(take(own, fold.fitted_rows), take(labels, fold.fitted_rows), 3, fold.is_fitted)
         return LEARNERS["rr"](support).logits(take(own, fold.held_out_rows))
 
-    candidates = [learner_candidate(LEARNERS["rr"]), on_the_first_two_features]
-    held_out = cross_validate(candidates, Support.balanced(features, labels, 3), folds)
+    candidates = [answerer_of(LEARNERS["rr"]), on_the_first_two_features]
+    held_out = answer_out_of_fold(candidates, Support.balanced(features, labels, 3), folds)
     assert held_out.is_scored.all()
     reference = RidgeClassifier(fit_intercept=False, class_weight="balanced")
     for candidate, width in enumerate((6, 2)):
@@ -189,5 +189,5 @@ def test_cross_validation_equals_scikit_learns():
 
 def test_a_row_is_not_scored_where_its_class_has_no_other():
     support = task([1, 4, 4], 6)[2]
-    held_out = cross_validate([learner_candidate(LEARNERS["pn"])], support, torch.arange(9)[None] % 3)
+    held_out = answer_out_of_fold([answerer_of(LEARNERS["pn"])], support, torch.arange(9)[None] % 3)
     assert held_out.is_scored[0].tolist() == [False] + [True] * 8

@@ -211,7 +211,7 @@ def test_weights_that_pass_the_limit_lie_beside_the_file(tmp_path, monkeypatch):
     assert "big.onnx.data" in str(results[0])
     moved = shutil.move(tmp_path / "out", tmp_path / "moved") / "big.onnx"
     assert_same_predictions(moved, model, NEW)
-    assert {(one.name, one.thumbnail) for one in shotgap.load(moved).album} == {("", "")}
+    assert {(one.name, one.thumbnail) for one in shotgap.load(moved).exemplars} == {("", "")}
     overwrite(moved.with_name("big.onnx.data"), 1000, bytes(64))
     with pytest.raises(InputError, match=r"or big\.onnx\.data is damaged"):
         shotgap.load(moved)
@@ -302,7 +302,7 @@ def test_int8_takes_the_photos_or_else_thumbnails_or_else_asks(tmp_path):
     shutil.rmtree(photos)
     evaluation_set = EvaluationSet.of(pictured, None, ExemplarPhotos(pictured))
     assert (evaluation_set.kind, np.isnan(evaluation_set.held_out_logits).any()) == ("thumbnails", False)
-    for one in (model, replace(model, memory=None)):
+    for one in (model, Path(__file__).parent / "stored" / "format-1" / "model"):
         with pytest.raises(InputError, match="Give labelled photos as `data`"):
             shotgap.export(one, out=tmp_path / "model.onnx", int8=True)
     for data, cause in [(clusters([3, 3]), "holds features"), (([b"x"], ["kind00"]), "None of the photos can be")]:
@@ -341,6 +341,6 @@ def test_a_family_is_exported(tmp_path, monkeypatch, family):
 def test_a_model_that_needs_only_its_last_layer_is_exported(tmp_path, others):
     test_encoders.save_family("dinov2", tmp_path / "source")
     model = shotgap.fit(write_classes(tmp_path / "photos", 3, 5), encoder=[tmp_path / "source", *others]).model
-    model = replace(model, blend=None)
+    model = replace(model, heads=model.heads[-1:])
     assert model.encoder.pooled_names
     assert_same_predictions(model.export(tmp_path / "model.onnx"), model, [picture(kind, 70) for kind in range(5)])

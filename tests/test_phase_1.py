@@ -15,7 +15,7 @@ from scipy.special import log_softmax, rel_entr, softmax
 
 import shotgap
 from shotgap import InputError
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.research.training.mixup import mixed_up, turned
 from shotgap.research.training.muon import Muon
 from shotgap.research.training.objectives.supervised import Supervised

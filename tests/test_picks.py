@@ -6,6 +6,7 @@ from hypothesis import given, strategies as st
 from samples import clusters
 
 import shotgap
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.labelling.active_learning import herd, points_of
 
 
@@ -24,12 +25,12 @@ def test_herding_is_the_greedy_choice_of_its_objective(seed, count):
     assert herd(*map(torch.from_numpy, (kernel, covered, weights)), count).tolist() == expected
 
 
-def test_folding_wide_read_outs_keeps_their_angles():
+def test_folding_wide_pooled_features_keeps_their_angles():
     features = torch.from_numpy(clusters([10] * 4, width=3000)[0])
     centred = torch.nn.functional.normalize(
         torch.nn.functional.normalize(features) - torch.nn.functional.normalize(features).mean(0)
     )
-    points = points_of([features])
+    points = points_of(FeatureSet({OUTPUT_KEY: features}))
     assert points.shape == (40, 1024)
     assert (points @ points.T - centred @ centred.T).abs().max() < 0.12
 

@@ -258,14 +258,11 @@ def test_a_model_names_an_image_that_it_cannot_read(model, tmp_path):
 def test_probabilities_do_not_depend_on_the_length_of_the_features():
     features, labels = clusters([10] * 3, noise=2)
     model = shotgap.fit(features, labels, learner="lda").model
-    weight, bias = model.head.weight[0].numpy(), model.head.bias[0].numpy()
-    expected = softmax(model.scale * (normalize(features) @ weight.T + bias), axis=1)
+    linear = model.heads[0].linear
+    expected = softmax(normalize(features) @ linear.weight[0].numpy().T + linear.bias[0].numpy(), axis=1)
     for scaled in (features, torch.tensor(100 * features), features.astype(float) / 100):
-        np.testing.assert_allclose(model.probabilities(scaled), expected, atol=1e-5)
         np.testing.assert_allclose(model.predict_proba(scaled), expected, atol=1e-5)
-        np.testing.assert_allclose(model.distances(scaled), 0, atol=1e-5)  # every row is an exemplar
     assert model.predict(features[0]) == model.predict(features)[:1]
-    np.testing.assert_allclose(model.probabilities(features[0]), expected[:1], atol=1e-5)
 
 
 def test_a_run_can_stay_in_memory(photos, run, tmp_path, monkeypatch):

@@ -4,16 +4,20 @@ import pytest
 import timm
 import torch
 import transformers
-from make_stored import LABELLED, NEW, blended_model, save_source
+from make_stored import LABELLED, NEW, model_of_two_encoders, save_source
 from samples import read
 from scipy.special import softmax
 from sklearn.preprocessing import normalize, scale
 
 import shotgap
 from shotgap import InputError
+from shotgap.encoders import pooling
 from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Backbone, Encoder
+from shotgap.encoders.extract import extract_features
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.pretrained import load_pretrained
+from shotgap.encoders.probe import use_intermediate_layers
 
 CPU = torch.device("cpu")
 
@@ -29,7 +33,7 @@ def pixels_of(images, size):
 
 @torch.no_grad()
 @pytest.mark.parametrize(("family", "other_tokens"), [("dinov2", 1), ("dinov2-registers", 2), ("siglip", 0)])
-def test_read_outs_pool_the_librarys_own_hidden_states(family, other_tokens):
+def test_pooled_features_pool_the_librarys_own_hidden_states(family, other_tokens):
     save_source(family)
     backbone, pixels = load_pretrained(family, 16, "squash").eval(), torch.tensor(pixels_of(NEW, 16))
     vectors = backbone.extract(pixels, ("mean@1", "spread@2", "centre@2"))
@@ -48,7 +52,7 @@ def test_read_outs_pool_the_librarys_own_hidden_states(family, other_tokens):
     if other_tokens:
         np.testing.assert_allclose(backbone.extract(pixels, ("token@1",))["token@1"][0], first[0], atol=1e-3)
     else:
-        with pytest.raises(InputError, match="no read-out token@1"):
+        with pytest.raises(InputError, match="no feature token@1"):
             backbone.extract(pixels, ("token@1",))
 
 
@@ -64,7 +68,7 @@ def test_reading_a_timm_models_layers_leaves_its_output_alone(tmp_path, name):
     torch.testing.assert_close(vectors["mean@2"], expected)
 
 
-def test_the_cache_keeps_each_read_out_apart(monkeypatch, empty_cache):
+def test_the_cache_keeps_each_pooled_feature_apart(monkeypatch, empty_cache):
     save_source("vit")
     data, encoder = read(LABELLED)[0], Encoder("vit", load_pretrained("vit", None, "squash"))
     passes, read_pixels = [], Backbone.extract
@@ -72,7 +76,7 @@ def test_the_cache_keeps_each_read_out_apart(monkeypatch, empty_cache):
 
     def embedded(*read_outs):
         encoder.backbone.pooled_names = read_outs
-        return embed(data, encoder, CPU).read_outs, len(passes)
+        return embed(data, encoder, CPU).pooled, len(passes)
 
     assert embedded() == ({}, 1)
     both, count = embedded("mean@1", "mean@2")
@@ -84,15 +88,15 @@ def test_the_cache_keeps_each_read_out_apart(monkeypatch, empty_cache):
 
 
 @torch.no_grad()
-def test_a_model_with_several_encoders_and_read_outs(tmp_path):
-    model = blended_model()
+def test_a_model_with_several_encoders_and_pooled_features(tmp_path):
+    model = model_of_two_encoders()
     inputs = {"pixels": pixels_of(NEW, 8), "pixels_2": np.stack([image.resize((2, 2), 3) for image in NEW])}
     blocks = [
         normalize(block)
         for encoder, pixels in zip(model.encoders, inputs.values(), strict=True)
         for block in encoder.extract(torch.tensor(pixels)).values()
     ]
-    expected = softmax(np.hstack(blocks) @ model.blend.weight[0].T.numpy(), axis=1)
+    expected = softmax(np.hstack(blocks) @ model.heads[0].linear.weight[0].T.numpy(), axis=1)
     np.testing.assert_allclose(shotgap.load(model.save("model")).predict_proba(NEW), expected, atol=1e-5)
     np.testing.assert_allclose(
         onnxruntime.InferenceSession(model.export("model.onnx")).run(None, inputs)[0], expected, atol=1e-4
@@ -102,4 +106,32 @@ def test_a_model_with_several_encoders_and_read_outs(tmp_path):
 
     # A feature file holds only the first encoder's output, and gets the head that needs no more.
     features = shotgap.embed(NEW, encoder="dinov2", out="features.npz").features
-    np.testing.assert_allclose(model.predict_proba("features.npz"), model.probabilities(features), atol=1e-6)
+    expected = model.heads[1].linear.logits(torch.tensor(normalize(features))[None])[0].softmax(dim=1)
+    np.testing.assert_allclose(model.predict_proba("features.npz"), expected, atol=1e-6)
+
+
+def test_patches_are_what_the_poolings_get():
+    save_source("vit")
+    data = read(LABELLED)[0]
+    encoder = use_intermediate_layers(Encoder("vit", load_pretrained("vit", None, "squash")), data)
+    features, rows = extract_features(data, [encoder], CPU)[1].select(np.arange(10, 20)), np.array([7, 2])
+    patches = features.patches(encoder=0, layer=1, rows=rows)
+    assert patches.shape == (2, 2, 2, 8)
+    means = normalize(patches.mean(dim=(1, 2)))
+    np.testing.assert_allclose(means, features.pooled[FeatureKey(0, "mean@1")][rows], atol=1e-5)
+    with pytest.raises(shotgap.InputError, match="shows 2 layers, and no layer 3"):
+        features.patches(0, 3, rows)
+    with pytest.raises(shotgap.InputError, match="these are features"):
+        FeatureSet(features.pooled).patches(0, 1, rows)
+
+
+def test_a_new_pooling_is_one_entry(monkeypatch, tmp_path):
+    save_source("vit")
+    shotgap.fit(*LABELLED, encoder="vit", effort="quick")  # which fills the cache without it
+    monkeypatch.setitem(pooling.POOLINGS, "peak", pooling.Pooling(lambda layer: layer.patches.amax(dim=1), "extremes"))
+    fitted = shotgap.fit(*LABELLED, encoder="vit", effort="quick", out=tmp_path / "model")
+    assert "extremes" in {candidate.features for candidate in fitted.candidates}
+    assert "peak@2" in shotgap.load(tmp_path / "model").encoder.pooled_names
+    monkeypatch.delitem(pooling.POOLINGS, "peak")
+    with pytest.raises(shotgap.InputError, match="no pooling of that name"):
+        shotgap.load(tmp_path / "model")

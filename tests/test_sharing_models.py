@@ -106,8 +106,7 @@ def test_a_changed_photo_is_not_shown_and_one_from_memory_is(tmp_path, empty_cac
 def test_the_paths_in_a_released_model_are_used_and_never_written_again(tmp_path, monkeypatch):
     photos = write_patients(tmp_path / "clinic")
     model = shotgap.fit(photos, encoder="pixels", effort="quick", thumbnails=True).model
-    notes = model.memory.notes.model_copy(update={"files": sorted(map(str, photos.glob("*/*")))})
-    released = replace(model, memory=replace(model.memory, notes=notes))
+    released = replace(model, reference=replace(model.reference, files=sorted(map(str, photos.glob("*/*")))))
     monkeypatch.setenv("SHOTGAP_CACHE", str(tmp_path / "with no record"))
     assert all(ExemplarPhotos(released).photos().paths)
     assert not secrets_in(released.save(tmp_path / "model"))

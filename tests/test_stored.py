@@ -13,7 +13,7 @@ from samples import QUICK, picture, read
 
 import shotgap
 from shotgap import InputError
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.transformers_models import rebuild_transformers
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -19,9 +20,12 @@ from shotgap._utils.messages import collected_warnings
 from shotgap._utils.options.images import ImageOptions
 from shotgap.data.descriptions import read_descriptions
 from shotgap.encoders import choose
+from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.encoders.text import text_vectors
-from shotgap.pipeline import efforts, fitting, names
-from shotgap.pipeline.mixes import Block
+from shotgap.pipeline import candidates, cost, search_space, zero_shot
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.search_space import SearchSpace
 
 WORDS = ["<pad>", "a", "photo", "of", ".", "red", "green", "apple", "pear"]
 
@@ -45,8 +49,8 @@ def tiny_defaults(tmp_path, monkeypatch, empty_cache):
     monkeypatch.chdir(tmp_path)
     save_source("dinov2")
     monkeypatch.setattr(choose, "DEFAULT_ENCODER", "dinov2")
-    monkeypatch.setattr(efforts, "SECOND_ENCODER", "siglip")
-    monkeypatch.setattr(fitting, "HEADS", ("lda@0.1",))
+    monkeypatch.setattr(search_space, "SECOND_ENCODER", "siglip")
+    monkeypatch.setattr(candidates, "LEARNERS_TRIED", ("lda@0.1",))
     return save_captioned("siglip")
 
 
@@ -68,13 +72,13 @@ def accuracy_with(shot, seed, vectors_of, monkeypatch):
     features, _ = clusters([110] * 8, width=32, noise=2.0, seed=seed)
     rows, targets = torch.tensor(normalize(features)), np.arange(880) // 110
     known, data = np.arange(880) % 110 < shot, dataset_of([shot] * 8)
-    blocks, prior = [Block(0, "output", rows[known])], None
+    labelled, space = FeatureSet({OUTPUT_KEY: rows[known]}), SearchSpace([Encoder("", None)], learner="pn")
     if vectors_of is not None:
-        monkeypatch.setattr(names, "reads_text", lambda _: True)
-        monkeypatch.setattr(names, "text_vectors", lambda *_: vectors_of(rows.view(8, 110, -1).mean(dim=1)))
-        prior = names.telling_names(data, [None], blocks, {})
-    fitted = fitting.fit_classifier(data, np.ones(len(data), dtype=bool), blocks, "pn", 0, names=prior)
-    return np.mean(fitted.plain.classifier.predict(rows[None, ~known])[0].numpy() == targets[~known])
+        monkeypatch.setattr(zero_shot, "reads_text", lambda _: True)
+        monkeypatch.setattr(zero_shot, "text_vectors", lambda *_: vectors_of(rows.view(8, 110, -1).mean(dim=1)))
+        space = replace(space, uses_names=True)
+    cv = CrossValidation(data, labelled, space, 0, zero_shot=zero_shot.useful_zero_shot(data, labelled, space))
+    return np.mean(cv.refit().logits(FeatureSet({OUTPUT_KEY: rows[~known]})).argmax(dim=1).numpy() == targets[~known])
 
 
 @pytest.mark.parametrize(("shot", "least_gain"), [(1, 0.15), (3, 0.04)])
@@ -118,11 +122,11 @@ def test_descriptions_that_cannot_be_used_say_why(tiny_defaults):
 
 
 def test_a_thorough_model_is_one_offline_folder(tiny_defaults, monkeypatch, cli):
-    monkeypatch.setattr("shotgap.pipeline.evidence._unless_it_wins", lambda _, losses: losses)
-    monkeypatch.setattr(names, "LEAST_EVIDENCE", -np.inf)
+    monkeypatch.setattr("shotgap.pipeline.ensemble._unless_it_wins", lambda _, losses: losses)
+    monkeypatch.setattr(zero_shot, "LEAST_EVIDENCE", -np.inf)
     fitted = shotgap.fit(*LABELLED, effort="thorough", names={"kind00": "red apple", "kind01": "pear"}, out="model")
     assert fitted.encoder == "dinov2 + siglip"
-    assert [step.name for step in fitted.steps[-2:]] == ["further encoders", "class names"]
+    assert [step.name for step in fitted.steps[-2:]] == ["further encoders", "zero-shot from class names"]
 
     for source in ("dinov2", "siglip"):
         shutil.rmtree(source)
@@ -143,8 +147,8 @@ def test_a_long_run_is_announced_first(tiny_defaults, monkeypatch, caplog):
         raise KeyboardInterrupt
 
     caplog.set_level(logging.INFO, "shotgap")
-    monkeypatch.setattr(efforts, "_seconds_per_image", lambda *_: 2.0)
-    monkeypatch.setattr("shotgap.api.labelled.embed", stop)
+    monkeypatch.setattr(cost, "_seconds_per_image", lambda *_: 2.0)
+    monkeypatch.setattr("shotgap.pipeline.fit.extract_features", stop)
     with pytest.raises(KeyboardInterrupt):
         shotgap.fit(*LABELLED)
-    assert "about 5 minutes" in caplog.text  # 30 images and four views of each
+    assert "about 5 minutes" in caplog.text  # 30 images and four augmented copies of each

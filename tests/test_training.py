@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 import shotgap
 from shotgap import InputError
 from shotgap._utils.options.read import ReadOptions
-from shotgap._utils.storage.documents import read_tensors
+from shotgap._utils.storage.tensor_files import read_tensors
 from shotgap.data.leakage import History
 from shotgap.data.load import load
 from shotgap.encoders.backbones.convnet64 import convnet64

@@ -21,6 +21,7 @@ import shotgap
 from shotgap import InputError
 from shotgap.inference.sorter import class_folders
 from shotgap.model import mahalanobis
+from shotgap.model.ood import NearestExemplarDetector
 from shotgap.report import gallery
 
 OLD_MODEL = Path(__file__).parent / "stored" / "format-1" / "model"
@@ -47,7 +48,7 @@ def test_unfamiliar_sees_through_what_varies_within_every_class():
         roc_auc_score(
             np.flatnonzero(~known) >= 300, [row.distance for row in shotgap.predict(one, features[~known]).predictions]
         )
-        for one in (model, replace(model, familiarity=None))
+        for one in (model, replace(model, detector=NearestExemplarDetector(model.reference.features.float(), 0.0)))
     )
     assert ours > 0.99 > 0.95 > nearest
 

@@ -23,7 +23,7 @@ def spot_of(pixels):
         (Augmentation(0, turned=True), {(1, 0), (-1, 0)}),
     ],
 )
-def test_a_view_moves_things_a_little_besides_its_mirror_or_turn(view, places):
+def test_an_augmentation_moves_things_a_little_besides_its_mirror_or_turn(view, places):
     image = torch.zeros(64, 64, 3, dtype=torch.uint8)
     image[28:36, 44:52] = 255  # halfway to the right edge
     spots = spot_of(view.apply(image.expand(40, -1, -1, -1), np.arange(40)))
@@ -32,7 +32,7 @@ def test_a_view_moves_things_a_little_besides_its_mirror_or_turn(view, places):
     assert 0.05 < distances.mean() < distances.max() < 0.4
 
 
-def test_a_view_depends_on_the_image_alone(empty_cache, monkeypatch, tmp_path):
+def test_an_augmentation_depends_on_the_image_alone(empty_cache, monkeypatch, tmp_path):
     data, cpu = read(([picture(kind, 0) for kind in range(4)], ["a", "b", "c", "d"]))[0], torch.device("cpu")
     encoder = choose_encoder("pixels", data, ImageOptions())
     plain, first, second = (

@@ -27,7 +27,7 @@ from shotgap.encoders.choose import DEFAULT_ENCODER
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.text import reads_text, text_vectors
-from shotgap.pipeline.efforts import SECOND_ENCODER
+from shotgap.pipeline.search_space import SECOND_ENCODER
 from shotgap.research.training.low_rank import LowRank
 
 MAIN, EARLIER = "a" * 40, "b" * 40  # commits

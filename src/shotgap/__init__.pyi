@@ -6,6 +6,7 @@ from .api.cache import cache as cache
 from .api.compare import compare as compare
 from .api.demo import demo as demo
 from .api.diagnose import diagnose as diagnose
+from .api.diagnosis import Diagnosis as Diagnosis
 from .api.download import download as download
 from .api.embed import embed as embed
 from .api.evaluate import evaluate as evaluate
@@ -22,25 +23,20 @@ from .learners.base import Learner as Learner, Linear as Linear, Support as Supp
 from .metrics.intervals import Estimate as Estimate
 from .model.model import Model as Model
 from .pipeline.estimator import FewShotClassifier as FewShotClassifier
+from .report.cache import Cache as Cache
+from .report.embed import Embedding as Embedding
+from .report.evaluate import ModelEvaluation as ModelEvaluation
+from .report.export import Export as Export
+from .report.fit import Fit as Fit
+from .report.label import Labelling as Labelling
+from .report.predict import Predictions as Predictions
+from .report.suggest import Suggestions as Suggestions
+from .research.report.bound import Bound as Bound
+from .research.report.compare import Comparison as Comparison
+from .research.report.download import Download as Download
+from .research.report.evaluate import Evaluation as Evaluation
+from .research.report.reproduce import Reproduction as Reproduction
+from .research.report.train import Run as Run
 from .research.training.losses import Answers as Answers, Discrepancy as Discrepancy
-from .results.labelling import Labelling as Labelling
-from .results.measuring import (
-    Bound as Bound,
-    Comparison as Comparison,
-    Diagnosis as Diagnosis,
-    Evaluation as Evaluation,
-    Reproduction as Reproduction,
-)
-from .results.outcomes import (
-    Cache as Cache,
-    Download as Download,
-    Embedding as Embedding,
-    Export as Export,
-    Fit as Fit,
-    ModelEvaluation as ModelEvaluation,
-    Run as Run,
-    Suggestions as Suggestions,
-)
-from .results.predictions import Predictions as Predictions
 
 __version__: str

@@ -22,3 +22,9 @@ class Action:
     commands: list[str] = field(default_factory=list)
     placeholders: dict[str, str] = field(default_factory=dict)  # the words in them that the user must replace
     in_browser: str | None = None  # the one command that does the same on the labelling page
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: str  # the kind of the first of the `actions`, or "unclear"
+    actions: list[Action]

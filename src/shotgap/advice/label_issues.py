@@ -31,12 +31,12 @@ def find_label_issues(logits: Tensor, labels: Array, classes: list[str], paths: 
     targets = np.searchsorted(np.array(classes), labels)
     calibrated = inverse_temperature(logits, targets) * logits
     margins = label_margins(calibrated, targets)
-    is_suspect = (margins < 0) & ((_chances_of_noise(calibrated, targets) >= LEAST_CHANCE) | _is_far_out(margins))
+    is_issue = (margins < 0) & ((_chances_of_noise(calibrated, targets) >= LEAST_CHANCE) | _is_far_out(margins))
     confidences, predicted = calibrated.softmax(dim=1).max(dim=1)
     return [
         LabelIssue(str(paths[row]), str(labels[row]), classes[predicted[row]], float(confidences[row]))
         for row in margins.argsort(stable=True).tolist()
-        if is_suspect[row]
+        if is_issue[row]
     ]
 
 

@@ -1,4 +1,4 @@
-"""The model's error with more labels: other data sets' curve at first, and the user's own as the pilot grows."""
+"""The learning curve: other data sets' curve at first, and the user's own as the pilot grows."""
 
 import math
 from dataclasses import dataclass

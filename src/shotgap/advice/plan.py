@@ -23,7 +23,7 @@ class Situation:
 
     classes: Sequence[str]
     class_errors: Sequence[float]
-    suspects: int
+    label_issues: int
     effort: str
     has_images: bool
     has_groups: bool
@@ -39,7 +39,7 @@ def gain_scale(gain: float, error: float, images: float) -> float:
 def ranked_actions(curve: LearningCurve, situation: Situation) -> list[Action]:
     """The largest gain leads, unless a cheaper action's range overlaps its own."""
     actions = [label_more(curve, situation), better_features(curve, situation)]
-    checks = [check_labels(curve, situation.suspects)] if situation.suspects else []
+    checks = [check_labels(curve, situation.label_issues)] if situation.label_issues else []
     left = [action for action in actions + checks if _gain(action).mean >= WORTH_ACTING_ON]
     order = _CHEAPEST_FIRST if situation.has_images else _CHEAPEST_FROM_FEATURES
     left.sort(key=lambda action: order.index(action.kind))
@@ -99,11 +99,11 @@ def better_features(curve: LearningCurve, situation: Situation) -> Action:
     return Action("features", title, gain, False, cost)
 
 
-def check_labels(curve: LearningCurve, suspects: int) -> Action:
-    share = suspects / max(suspects, sum(curve.pilot.sizes))
+def check_labels(curve: LearningCurve, issues: int) -> Action:
+    share = issues / max(issues, sum(curve.pilot.sizes))
     gain = _from_experience("check", min(curve.experience.gain_per_wrong_label * share, curve.error_now), curve)
-    title = f"Check {count(suspects, 'label')} that may be wrong"
-    return Action("check", title, gain, False, f"{count(suspects, 'photo')} to look at", suspects)
+    title = f"Check {count(issues, 'label')} that may be wrong"
+    return Action("check", title, gain, False, f"{count(issues, 'photo')} to look at", issues)
 
 
 def first_labels(classes: Sequence[str], sizes: Sequence[int]) -> Action:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import torch
 
     from shotgap.model.model import Model
-    from shotgap.results.outcomes import Fit
+    from shotgap.report.fit import Fit
 
 PathLike = str | os.PathLike[str]
 ModelChoice = Union[PathLike, Predictor, "Fit"]
@@ -60,7 +60,7 @@ def as_predictor(choice: ModelChoice, needs_flag: bool) -> Predictor:
     if not is_onnx(choice):
         return as_model(choice)
     model = choice if isinstance(choice, ExportedModel) else ExportedModel(Path(cast(PathLike, choice)))
-    if model.alarm is None:
+    if model.threshold is None:
         cause = f"{model.path} is from the first release, whose files have no `unfamiliar` flag"
         require(not needs_flag, f"{cause}. Run {command('export')} on its MODEL again.")
         warn(f"{cause}, so it is left blank. For the flag, run {command('export')} on its MODEL again.")

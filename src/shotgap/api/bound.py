@@ -17,11 +17,11 @@ from shotgap.data.load import load, without_small_classes
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.embed import embed
 from shotgap.learners.registry import LearnerChoice, find_learners
+from shotgap.report.result import DataSummary
 from shotgap.research.analysis.bound import measure_bound
 from shotgap.research.episodes.plan import Plan, make_plan
 from shotgap.research.prepare import Prepared, prepare
-from shotgap.results.base import DataSummary
-from shotgap.results.measuring import Bound
+from shotgap.research.report.bound import Bound
 
 _EPISODES = 200
 

@@ -5,7 +5,7 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.storage.cache import cache_root, clear_shelves, shelf_sizes, size_limit
 from shotgap.api.arguments import documents_shared_options
 from shotgap.inference.predictor import Device
-from shotgap.results.outcomes import Cache
+from shotgap.report.cache import Cache
 
 
 @documents_shared_options

@@ -16,7 +16,7 @@ from shotgap.research.analysis import diagnosis
 from shotgap.research.analysis.engine import Job
 from shotgap.research.analysis.measurement import Measurement, paired_difference
 from shotgap.research.prepare import prepare
-from shotgap.results.measuring import Comparison
+from shotgap.research.report.compare import Comparison
 
 
 @documents_shared_options

@@ -7,8 +7,8 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.storage.atomic import check_unused, check_writable, naming_full_disk, write_text
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.diagnose import diagnose
+from shotgap.api.diagnosis import Diagnosis
 from shotgap.api.train import train
-from shotgap.results.measuring import Diagnosis
 
 _DEMO_IMAGES = 40  # of each class
 _DEMO_NOTE = "DEMO.txt"

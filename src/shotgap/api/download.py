@@ -7,7 +7,7 @@ from shotgap._utils.options.checked import Options
 from shotgap.api.arguments import PathLike, documents_shared_options
 from shotgap.inference.predictor import Device
 from shotgap.research.download import download_benchmark
-from shotgap.results.outcomes import Download
+from shotgap.research.report.download import Download
 
 
 @documents_shared_options

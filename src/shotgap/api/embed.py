@@ -17,8 +17,8 @@ from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.embed import adapted, backbone_features
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.inference.predictor import Device
-from shotgap.results.base import DataSummary
-from shotgap.results.outcomes import Embedding
+from shotgap.report.embed import Embedding
+from shotgap.report.result import DataSummary
 
 
 @documents_shared_options

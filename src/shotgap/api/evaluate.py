@@ -1,13 +1,11 @@
 """evaluate."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from shotgap._utils.messages import collected_warnings, option, require
 from shotgap._utils.options.checked import Options
@@ -26,25 +24,16 @@ from shotgap.inference.assessment import assess
 from shotgap.inference.inputs import check_takes
 from shotgap.inference.prediction import Rules, cases_in
 from shotgap.inference.predictor import Predictor
-from shotgap.learners.base import Learner
-from shotgap.learners.registry import LEARNERS, UNSCALED_LEARNERS, LearnerChoice, find_learners
-from shotgap.learners.transductive import find_refiner
-from shotgap.model.inputs import embedded_blocks, in_batches
+from shotgap.learners.registry import LearnerChoice
+from shotgap.model.inputs import cached_features, in_batches
 from shotgap.model.model import Model
 from shotgap.model.renamed_classes import renamed_as_in
+from shotgap.report.evaluate import ModelEvaluation, model_accuracy_sentence
 from shotgap.report.gallery import Gallery, check_labelled
-from shotgap.report.outcomes import model_accuracy_sentence
-from shotgap.research.analysis.engine import Job, Scaling
-from shotgap.research.analysis.episode_classifiers import LearnerAtShot
-from shotgap.research.analysis.measurement import Measurement
-from shotgap.research.episodes.file import EpisodeFile, read_episodes
-from shotgap.research.episodes.names import names_for_saving
-from shotgap.research.episodes.sampler import Sampler
-from shotgap.research.fixed_episodes import check_can_save, check_none_drawn, own_episode, prepare_listed, save
-from shotgap.research.prepare import Prepared, base_mean, prepare
-from shotgap.results.base import DataSummary
-from shotgap.results.measuring import Evaluation
-from shotgap.results.outcomes import ModelEvaluation
+from shotgap.report.result import DataSummary
+
+if TYPE_CHECKING:
+    from shotgap.research.report.evaluate import Evaluation
 
 
 @documents_shared_options
@@ -91,7 +80,7 @@ def evaluate(
     skip_bad: bool = False,
     seed: int = 0,
     device: Device = None,
-) -> Evaluation | ModelEvaluation:
+) -> "Evaluation | ModelEvaluation":
     """Measure few-shot accuracy over sampled episodes; or, with `model`, how a model does on labelled images.
 
     Args:
@@ -144,69 +133,20 @@ def evaluate(
         report is None and false_alarms is None,
         f"{option('report')} and {option('false_alarms')} are for a saved model. Give it as {option('model')}.",
     )
-    learners, refine = find_learners(learner, LEARNERS | UNSCALED_LEARNERS), find_refiner(method)
-    if save_episodes is not None:
-        check_can_save(Path(save_episodes), [data, episodes_from], overwrite)
-    file = None if episodes_from is None else read_episodes(Path(episodes_from))
-    if file is not None:
-        check_none_drawn(options, f"{option('episodes_from')} fixes the episodes")
-    with collected_warnings() as warnings:
-        dataset = load(data, options.reading)
-        prepared, sampler = _episodes_of(dataset, file, encoder, options)
-        names = None if save_episodes is None else names_for_saving(dataset, prepared.data)
-        features, centred_on = _centred(dataset, prepared) if centre else (prepared.features(), None)
-        measured: dict[LearnerAtShot, Measurement] = {}
-        for scaling, alike in _by_scaling(learners, centred_on).items():
-            job = Job(alike, prepared.draws(alike), refine=refine if transductive else None, scaling=scaling)
-            measurement = Measurement(features, prepared.plan, job, prepared.encoders[0].name, sampler)
-            measured |= dict.fromkeys(job.draws, measurement)
-    contenders = prepared.draws(learners)
-    per_episode = {(one.learner, one.shot): measured[one].series(one).complement().episodes for one in contenders}
-    if save_episodes is not None and names is not None:
-        save(Path(save_episodes), sampler, prepared.data, names, per_episode)
-    return Evaluation(
-        data=prepared.summary,
-        settings=replace(
-            prepared.settings(method if transductive else None),
-            centre=centred_on,
-            episodes_from=None if episodes_from is None else os.fspath(episodes_from),
-        ),
-        results=[measured[one].score(one) for one in contenders],
-        per_episode=per_episode,
-        saved_episodes=None if save_episodes is None else os.fspath(save_episodes),
-        warnings=warnings,
+    from shotgap.research.evaluate import evaluate_in_episodes
+
+    return evaluate_in_episodes(
+        data,
+        options,
+        encoder=encoder,
+        learner=learner,
+        centre=centre,
+        episodes_from=episodes_from,
+        save_episodes=save_episodes,
+        overwrite=overwrite,
+        transductive=transductive,
+        method=method,
     )
-
-
-def _episodes_of(
-    data: Dataset, file: EpisodeFile | None, encoder: EncoderChoice, options: Options
-) -> tuple[Prepared, Sampler]:
-    """Those of the file, or the one that the data is, or else drawn ones."""
-    if file is None and data.is_fixed_episode:
-        check_none_drawn(options, "This is one fixed episode")
-        file = own_episode(data)
-    if file is not None:
-        return prepare_listed(data, file, encoder, options)
-    prepared = prepare(data, [encoder], options, with_floor=False)
-    return prepared, Sampler(prepared.plan)
-
-
-def _centred(data: Dataset, prepared: Prepared) -> tuple[torch.Tensor, str]:
-    """The features, and whose mean they are centred on. That of the shots is left for each episode to subtract."""
-    features, mean = prepared.features(), base_mean(data, prepared)
-    if mean is None:
-        return features, "shots"
-    return features - torch.from_numpy(mean).to(features.device), "base classes"
-
-
-def _by_scaling(learners: Mapping[str, Learner], centred_on: str | None) -> dict[Scaling, dict[str, Learner]]:
-    """Those that take the same features share one pass over the episodes."""
-    if centred_on is not None:
-        return {"centred on shots" if centred_on == "shots" else "unit length": dict(learners)}
-    passes: dict[Scaling, dict[str, Learner]] = {}
-    for name, learner in learners.items():
-        passes.setdefault("none" if learner in UNSCALED_LEARNERS.values() else "unit length", {})[name] = learner
-    return passes
 
 
 def _evaluate_model(
@@ -246,8 +186,8 @@ def _evaluate_model(
 def _answered(model: Predictor, data: Dataset, options: Options) -> tuple[Dataset, list[AnswerBatch]]:
     """The rows that can be read, and their answers. A folder's model goes through the feature cache."""
     if isinstance(model, Model):
-        data, blocks = embedded_blocks(data, model.encoders, options.device, options.reading.skip_bad)
-        return data, [model.answer(batch) for batch in in_batches(data, blocks)]
+        data, features = cached_features(data, model.encoders, options.device, options.reading.skip_bad)
+        return data, [model.answer(batch) for batch in in_batches(data, features)]
     batches = list(model.answers(data, options.reading, None))
     starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])]).tolist()
     failures = {

@@ -1,9 +1,10 @@
-"""export. Whatever needs torch is imported where it is used, so that the command line starts without it."""
+"""export."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from shotgap._utils.hardware import choose_device
 from shotgap._utils.messages import collected_warnings, option, require
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.read import ReadOptions
@@ -17,9 +18,9 @@ from shotgap.api.arguments import (
 from shotgap.data import load as loading
 from shotgap.data.class_names import spelt_as
 from shotgap.inference.exemplar_photos import ExemplarPhotos
-
-if TYPE_CHECKING:
-    from shotgap.results.outcomes import Export
+from shotgap.model.export import check_onnx_path, export_onnx
+from shotgap.model.quantization_cost import EvaluationSet
+from shotgap.report.export import Export
 
 
 @documents_shared_options
@@ -34,7 +35,7 @@ def export(
     overwrite: bool = False,
     seed: int = 0,
     device: Device = None,
-) -> "Export":
+) -> Export:
     """Write a whole model as one ONNX file, and check it with onnxruntime.
 
     Args:
@@ -52,10 +53,6 @@ def export(
         ['bolt', 'nut', 'washer']
     """
     GeneralOptions.among(locals())  # refuses bad values
-    from shotgap._utils.hardware import choose_device
-    from shotgap.model.export import check_onnx_path, export_onnx
-    from shotgap.model.quantization_cost import EvaluationSet
-    from shotgap.results.outcomes import Export
 
     choose_device(device)
     require(
@@ -83,7 +80,7 @@ def export(
         metadata=written.description.summary(),
         largest_difference=written.largest_difference,
         weights_path=None if written.weights_file is None else os.fspath(written.weights_file),
-        thumbnails=sum(bool(picture.thumbnail) for picture in written.description.album),
+        thumbnails=sum(bool(one.thumbnail) for one in written.description.album),
         int8=written.int8,
         warnings=warnings,
     )

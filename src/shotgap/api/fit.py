@@ -10,25 +10,19 @@ from shotgap._utils.messages import collected_warnings, command, first_few, opti
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options, is_onnx
-from shotgap.api.labelled import EncoderChoices, prepare_labelled
-from shotgap.data import leakage
-from shotgap.data.class_names import NO_CLASS, spelt_as
-from shotgap.data.descriptions import Descriptions, read_descriptions
+from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
-from shotgap.encoders.embed import embed
 from shotgap.encoders.stored import WEIGHTS_FILE
-from shotgap.inference.inputs import check_takes
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
 from shotgap.metrics.accuracy import is_chance
 from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
 from shotgap.model.model import Model
-from shotgap.pipeline.album import with_album
-from shotgap.pipeline.efforts import check_effort
-from shotgap.pipeline.updating import Updated, update_model, without_unlearned_outsiders
-from shotgap.results.base import DataSummary
-from shotgap.results.outcomes import Fit
+from shotgap.pipeline.fit import fit_model
+from shotgap.pipeline.search_space import EncoderChoices, check_effort, search_space_for
+from shotgap.pipeline.update import update_model
+from shotgap.report.fit import Fit
 
 
 @documents_shared_options
@@ -63,7 +57,7 @@ def fit(
     seed: int = 0,
     device: Device = None,
 ) -> Fit:
-    """Cross-validate many ways to make a classifier, and fit a blend of the best on all your labels.
+    """Cross-validate many linear heads, and fit an ensemble of the best on all your labels.
 
     Args:
         data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
@@ -71,11 +65,11 @@ def fit(
             Or a model, to add photos or classes to it without its old photos: `fit(model, new_data)`.
         labels: One label for each image or row. They take the place of any that the data has. After a model: the data.
         out: Save the model in this MODEL folder.
-        effort: quick works on smaller images. normal also uses changed views of each image while labels are few.
+        effort: quick works on smaller images. normal also augments the images while labels are few.
             thorough adds a second encoder and the class names.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             A list of them is used together. Default: facebook/dinov2-small.
-        learner: auto blends several. To fix one: pn, rr, lr, lda, package.module:name or a function.
+        learner: auto weighs several. To fix one: pn, rr, lr, lda, package.module:name or a function.
         names: What the classes look like, where their labels do not say: a dictionary, or a table with a class and a
             description in each row.
         overwrite: Replace the model that `out` holds.
@@ -97,40 +91,22 @@ def fit(
     start, data, options = _model_to_update(data, options)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
         if start is None:
-            labelled = prepare_labelled(load(data, options.reading), effort, encoder, names, options)
-            model, fitted = labelled.fit(learner)
-            rows, leaks, update = labelled.data, labelled.leaks, None
-            model = with_album(model, rows, thumbnails)
+            dataset, update = load(data, options.reading), None
+            space = search_space_for(dataset, options, effort, encoder, learner, names)
+            model, cv = fit_model(dataset, space, options, thumbnails)
         else:
             _refuse_what_an_update_keeps(effort, encoder, options)
-            model, fitted, rows, leaks, update = _updated(as_model(start), data, learner, names, thumbnails, options)
-            effort = model.memory.notes.effort if model.memory else effort
+            old, dataset = as_model(start), load(data, options.reading, keeps_outsiders=True)
+            model, cv, update = update_model(old, dataset, learner, names, options, thumbnails)
         if not model.calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
-        if fitted.accuracy is not None and is_chance(fitted.accuracy, len(model.classes)):
+        if cv.accuracy is not None and is_chance(cv.accuracy, len(model.classes)):
             warn(f"The accuracy cannot be told from chance. {command('diagnose')} says what to do.")
         for one in model.encoders:
             one.build()  # a model must outlive the files that it came from
         if out is not None:
             write_model(model, Path(out))
-    return Fit(
-        path=None if out is None else os.fspath(out),
-        data=DataSummary.of(rows, split),
-        effort=effort,
-        encoder=model.encoder_name,
-        learner=model.learner,
-        classes=model.classes,
-        accuracy=fitted.accuracy,
-        scored_images=int(fitted.scored.sum()),
-        calibrated=model.calibrated,
-        **vars(leaks),
-        steps=fitted.steps,
-        candidates=fitted.candidates,
-        thumbnails=sum(bool(picture.thumbnail) for picture in model.album),
-        update=update,
-        model=model,
-        warnings=warnings,
-    )
+    return Fit.of(model, cv, None if out is None else os.fspath(out), split, update, warnings)
 
 
 def _model_to_update(data: Any, options: Options) -> tuple[ModelChoice | None, Any, Options]:
@@ -160,18 +136,4 @@ def _refuse_what_an_update_keeps(effort: str, encoder: EncoderChoices, options: 
         "An update keeps the model's encoders and preprocessing, since it cannot embed the old photos again. "
         f"Leave out {option('effort')}, {option('encoder')}, {option('image_size')}, {option('resize')}, "
         f"{option('mirror')} and {option('value_range')}; or fit on all the photos, without the model.",
-    )
-
-
-def _updated(
-    old: Model, source: Any, learner: str | Learner, names: Descriptions | None, thumbnails: bool, options: Options
-) -> Updated:
-    reading = options.reading
-    new = check_takes(spelt_as(load(source, reading, keeps_outsiders=True), old.classes), old.resize_settings)
-    new = leakage.rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
-    new = without_unlearned_outsiders(new, old)
-    descriptions = read_descriptions(names, sorted({*old.classes, *new.classes} - {NO_CLASS}), reading.encoding)
-    new = embed(new, old.encoder, options.device, reading.skip_bad)
-    return update_model(
-        old, new, learner, descriptions, thumbnails, reading, options.selection, options.seed, options.device
     )

@@ -22,14 +22,15 @@ from shotgap.data.dataset import UNLABELLED, Array, Dataset
 from shotgap.data.load import as_paths, load
 from shotgap.data.several_paths import read_paths
 from shotgap.encoders.choose import EncoderChoice
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.server import listen, serving
 from shotgap.labelling.table import LabelTable, claimed_table
 from shotgap.model.folder import check_model_folder
-from shotgap.pipeline.efforts import check_effort, ingredients_for
-from shotgap.results.labelling import Labelling
-from shotgap.results.outcomes import Fit
+from shotgap.pipeline.search_space import check_effort, search_space_for
+from shotgap.report.fit import Fit
+from shotgap.report.label import Labelling
 
 _FOR_FIT = ("image_size", "resize", "mirror", "class_level", "group_by", "value_range", "seed", "device")
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding")
@@ -141,11 +142,9 @@ def _labeller(
     photos = gather_photos(pool, brought, table, options.seed, test_part)
     # The pool is seen by one encoder, which reads all its layers however large the pool is.
     one_photo = photos.data.select(np.arange(1))
-    ingredients = ingredients_for(
-        "quick" if effort == "quick" else "normal", encoder, {}, one_photo, options.images, options.seed
-    )
-    ingredients.use_intermediate_layers(one_photo)
-    return Labeller(photos, table, ingredients.encoders[0], destination, options.seed, options.device)
+    space = search_space_for(one_photo, options, "quick" if effort == "quick" else "normal", encoder)
+    first = use_intermediate_layers(space.encoders[0], one_photo)
+    return Labeller(photos, table, first, destination, options.seed, options.device)
 
 
 def _set_aside(sources: list[Path], brought: Dataset, options: Options) -> Array:

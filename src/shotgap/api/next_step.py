@@ -17,7 +17,7 @@ from shotgap.api.suggest import MOST_SUGGESTIONS
 from shotgap.data.archives import is_archive
 from shotgap.data.load import as_paths, is_path
 from shotgap.encoders.choose import DEFAULT_ENCODER, EncoderChoice, Trained
-from shotgap.research.analysis.verdict import Verdict
+from shotgap.research.analysis.verdict import LearnerVerdict
 
 _PLACEHOLDERS = {
     "DATA": "your labelled images, as files",
@@ -46,7 +46,7 @@ class Invocation:
         action = replace(action, command=" && ".join(commands), commands=commands, placeholders=used)
         return replace(action, in_browser=self._label()) if action.kind == "labels" else action
 
-    def for_episodes(self, verdict: Verdict, classes: int, has_adapter: bool) -> str:
+    def for_episodes(self, verdict: LearnerVerdict, classes: int, has_adapter: bool) -> str:
         """The next command after a diagnosis of one learner."""
         gain, named = verdict.gains["learner"], self._named_encoders()
         learner_will_do = "learner" in verdict.tied and gain is not None and gain.low > 0  # and it costs nothing

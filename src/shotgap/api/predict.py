@@ -12,7 +12,6 @@ from shotgap._utils.messages import collected_warnings, count, note, option, req
 from shotgap._utils.options.episodes import TransductiveOptions
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.read import ReadOptions
-from shotgap._utils.storage.cache import cache_root
 from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.api.arguments import (
     Device,
@@ -24,9 +23,7 @@ from shotgap.api.arguments import (
     is_onnx,
 )
 from shotgap.data import load as loading
-from shotgap.data.dataset import Dataset, text_array
-from shotgap.data.photo_files import file_of
-from shotgap.data.table_paths import path_in_table
+from shotgap.data.photo_files import name_in_table
 from shotgap.data.text import writing_csv
 from shotgap.inference import prediction
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
@@ -35,8 +32,7 @@ from shotgap.inference.exported import ExportedModel
 from shotgap.inference.predictor import Predictor
 from shotgap.inference.sorter import Sorter, check_destination
 from shotgap.report.gallery import Gallery, check_labelled
-from shotgap.report.predictions import files_made
-from shotgap.results.predictions import Predictions, Sorted
+from shotgap.report.predict import Predictions, Sorted, files_made
 
 if TYPE_CHECKING:
     from torch import nn
@@ -137,7 +133,7 @@ def predict(
                     if write is None:
                         kept.append(case.prediction)
                     else:
-                        path = case.prediction.path if table is None else _path_in(table, batch.data, case.row)
+                        path = case.prediction.path if table is None else name_in_table(batch.data, case.row, table)
                         write([path, *prediction.csv_cells(case.prediction, rules.top, transductive)])
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
@@ -208,14 +204,6 @@ def _answers(
     if not transductive:
         return model.answers(inputs, reading, device)
     return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method))
-
-
-def _path_in(table: Path, data: Dataset, row: int) -> str:
-    """As `fit` reads it. An image in memory or in an archive has no lasting file, and keeps its name."""
-    file = file_of(data, row)
-    if file is None or file.is_relative_to(cache_root() / "archives"):
-        return str(data.paths[row])
-    return str(text_array([path_in_table(file, table.parent)])[0])
 
 
 def _counted_as(row: prediction.Prediction, rules: prediction.Rules) -> dict[str, bool]:

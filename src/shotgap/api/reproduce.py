@@ -14,7 +14,6 @@ from shotgap.data.load import load
 from shotgap.data.store import without_unreadable
 from shotgap.encoders.backbones import trainable_names
 from shotgap.report.blocks import as_latex, as_markdown
-from shotgap.report.reproduction import figure_one
 from shotgap.research.paper.cells import RECIPE_OF, USUAL_VARIANTS, Cell, Finished, finished_cells, with_controls
 from shotgap.research.paper.claims import judge
 from shotgap.research.paper.collect import collect
@@ -22,8 +21,8 @@ from shotgap.research.paper.estimate import remaining_work
 from shotgap.research.paper.grid import SETTINGS_FILE, Grid
 from shotgap.research.paper.lookup import Results
 from shotgap.research.paper.published import LEARNERS, benchmark_of
+from shotgap.research.report.reproduce import Reproduction, figure_one
 from shotgap.research.training.recipe import Recipe
-from shotgap.results.measuring import Reproduction
 
 
 @documents_shared_options

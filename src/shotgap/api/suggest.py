@@ -1,13 +1,10 @@
 """suggest."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from shotgap._utils.messages import collected_warnings, option, require, warn
 from shotgap._utils.options.checked import Options
@@ -18,15 +15,16 @@ from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, docum
 from shotgap.data import archives, tables
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.load import as_paths, load
-from shotgap.data.photo_files import file_of
-from shotgap.data.table_paths import comparable_paths, path_in_table
+from shotgap.data.photo_files import name_in_table
+from shotgap.data.table_paths import comparable_paths
 from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
+from shotgap.encoders.feature_set import stacked
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.labelling.active_learning import most_informative
-from shotgap.model.inputs import embedded_blocks
+from shotgap.model.inputs import cached_features
 from shotgap.model.model import Model
-from shotgap.results.outcomes import Suggestions
+from shotgap.report.suggest import Suggestions
 
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad")
 MOST_SUGGESTIONS = 5000
@@ -99,7 +97,7 @@ def suggest(
         pool = load(unlabelled, options.reading, "ignored")
         done = _already_labelled(pool, exclude, options.reading)
         done = np.isin(pool.digests, pool.digests[done])  # a copy of a labelled image is labelled too
-        done |= np.isin(pool.digests, [] if loaded is None else loaded.fitted_on)
+        done |= np.isin(pool.digests, [] if loaded is None else loaded.history.learned)
         rows = np.flatnonzero(~done)
         rows = np.sort(rows[np.unique(pool.digests[rows], return_index=True)[1]])  # one of each set of copies
         require(len(rows), "Every image is labelled already.")
@@ -114,7 +112,7 @@ def suggest(
     if out is not None:
         with writing_csv(Path(out), ["path", "label"]) as write:
             for row in range(len(picked)):
-                write([_path_from(Path(out).absolute().parent, picked, row), ""])
+                write([name_in_table(picked, row, Path(out)), ""])
         keep_receipt(Path(out))
     strategy = "chance" if random else "coverage" if loaded is None else "coverage and doubt"
     return Suggestions(
@@ -141,24 +139,15 @@ def _most_informative(
         encoders = [use_intermediate_layers(choose_encoder(encoder, needed, options.images, options.seed), needed)]
     else:
         encoders = list(model.encoders)
-    needed, blocks = embedded_blocks(needed, encoders, options.device, options.reading.skip_bad)
+    needed, features = cached_features(needed, encoders, options.device, options.reading.skip_bad)
     is_open = np.isin(needed.digests, pool.digests[considered])
     require(is_open.any(), "Every image that can be read is labelled already.")
-    pool_first = torch.from_numpy(np.argsort(~is_open, kind="stable"))
-    blocks, logits, size = [block[pool_first] for block in blocks], None, int(is_open.sum())
+    features, logits, size = features.select(np.argsort(~is_open, kind="stable")), None, int(is_open.sum())
     if model is not None:
-        own = _labelled_of(model, [block.shape[1] for block in blocks], rng)
-        blocks = [torch.cat(parts) for parts in zip(blocks, own, strict=False)]
-        logits = model.logits(blocks)
-    return needed.select(np.flatnonzero(is_open)[most_informative(blocks, size, min(count, size), logits)])
-
-
-def _labelled_of(model: Model, widths: list[int], rng: np.random.Generator) -> Sequence[Tensor]:
-    """Its labelled images' features; the last layer alone, if the pool or the model has no more."""
-    rows = model.labelled
-    if rows is None or rows.shape[1] != sum(widths):
-        rows, widths = model.exemplars, widths[:1]
-    return list(rows[rng.permutation(len(rows))[:_CONSIDERED]].float().split(widths, dim=1))
+        labelled = model.reference.features_like(features, rng.permutation(len(model.reference))[:_CONSIDERED])
+        features = stacked([features, labelled])
+        logits = model.logits(features)
+    return needed.select(np.flatnonzero(is_open)[most_informative(features, size, min(count, size), logits)])
 
 
 def _already_labelled(pool: Dataset, exclude: Any, reading: ReadOptions) -> Array:
@@ -179,9 +168,3 @@ def _already_labelled(pool: Dataset, exclude: Any, reading: ReadOptions) -> Arra
             says_which = is_table or (labelled.images is None and (labelled.labels != "").any())
             done |= np.isin(pool.digests, labelled.digests[labelled.labels != ""] if says_which else labelled.digests)
     return done
-
-
-def _path_from(folder: Path, pool: Dataset, row: int) -> str:
-    """A row of a feature file, or an image in memory, has only its name."""
-    file = file_of(pool, row)
-    return str(pool.paths[row]) if file is None else path_in_table(file, folder)

@@ -13,12 +13,12 @@ from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.run_folder import run_name
 from shotgap.learners.base import Learner
+from shotgap.research.report.train import Run
 from shotgap.research.training.gain_over_fit import gain_over_fit
 from shotgap.research.training.losses import Discrepancy
 from shotgap.research.training.request import Config, RunRequest, TrainingOptions, make_request
 from shotgap.research.training.run import train_run
 from shotgap.research.training.run_writer import check_run_folder
-from shotgap.results.outcomes import Run
 
 
 @documents_shared_options

@@ -1,14 +1,14 @@
-"""Pooled features: the ways to turn one pass of a network into a vector for each image.
+"""Pooling: the ways to turn one layer of a network into a vector for each image.
 
 `output` is the feature that the network documents. The others pool one layer, and are named like `mean@6`.
 """
 
 import inspect
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -50,29 +50,38 @@ def _spread(layer: Layer) -> Tensor:
     return (layer.patches - layer.patches.mean(dim=1, keepdim=True)).square().mean(dim=1).sqrt()
 
 
-POOLINGS: dict[str, Callable[[Layer], Tensor | None]] = {
-    "token": lambda layer: layer.token,
-    "mean": lambda layer: layer.patches.mean(dim=1),
-    "spread": _spread,
-    "centre": lambda layer: _around_centre(layer, 0.4),
-    "core": lambda layer: _around_centre(layer, 0.2),
+class Pooling(NamedTuple):
+    of: Callable[[Layer], Tensor | None]  # (images, width), or None where the layer lacks what it needs
+    group: str  # the feature group that `fit` tries it in, besides that of all the features
+
+
+# Every entry joins every default fit. Stored models name theirs, so never change what a name computes.
+POOLINGS = {
+    "token": Pooling(lambda layer: layer.token, "whole frame"),
+    "mean": Pooling(lambda layer: layer.patches.mean(dim=1), "whole frame"),
+    "spread": Pooling(_spread, "whole frame"),
+    "centre": Pooling(lambda layer: _around_centre(layer, 0.4), "middle of the frame"),
+    "core": Pooling(lambda layer: _around_centre(layer, 0.2), "middle of the frame"),
 }
 
-NAME_PATTERN = rf"^({'|'.join(POOLINGS)})@([1-9]\d*)$"
+
+def checked_name(name: str) -> str:
+    """For one that comes from a stored file."""
+    pooling, _, layer = name.partition("@")
+    if pooling not in POOLINGS or not layer.isdecimal():
+        raise ValueError(f"{name}: this shotgap has no pooling of that name")
+    return name
 
 
 def pool(layers: Sequence[Layer], names: Sequence[str]) -> dict[str, Tensor]:
-    """The pooled features of those names. The first layer is 1."""
-    normalised: dict[int, Layer] = {}
+    """The features of those names. The first layer is 1."""
+    normalised = cache(lambda number: layers[number - 1].normalised())
     pooled = {}
     for name in names:
-        match, vector = re.match(NAME_PATTERN, name), None
-        if match and (number := int(match[2])) <= len(layers):
-            if number not in normalised:
-                normalised[number] = layers[number - 1].normalised()
-            vector = POOLINGS[match[1]](normalised[number])
+        pooling, _, layer = name.partition("@")
+        vector = POOLINGS[pooling].of(normalised(int(layer))) if 1 <= int(layer) <= len(layers) else None
         if vector is None:
-            raise InputError(f"The encoder has {len(layers)} layers to read, and no pooled feature {name}.")
+            raise InputError(f"The encoder has {len(layers)} layers to read, and no feature {name}.")
         pooled[name] = vector.float()
     return pooled
 
@@ -103,7 +112,7 @@ def default_pooled_names(layers: Sequence[Layer]) -> tuple[str, ...]:
         f"{pooling}@{number}"
         for number in sorted(numbers)
         for pooling in POOLINGS
-        if number >= 1 and (pooling != "token" or layers[number - 1].token is not None)
+        if number >= 1 and POOLINGS[pooling].of(layers[number - 1]) is not None
     )
 
 

@@ -8,18 +8,19 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
 from shotgap._utils.hardware import seeded
 from shotgap._utils.messages import InputError, cause_of
-from shotgap._utils.storage.documents import Json, Stored, under_prefix, with_prefix
+from shotgap._utils.storage.documents import Json, Stored
+from shotgap._utils.storage.tensor_files import under_prefix, with_prefix
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.checkpoints.network import build_checkpoint_network
 from shotgap.encoders.encoder import Adapter, Backbone, Encoder
 from shotgap.encoders.findings import Findings
-from shotgap.encoders.pooling import NAME_PATTERN
+from shotgap.encoders.pooling import checked_name
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.timm_models import rebuild_timm
 from shotgap.encoders.transformers_models import Checkpointed, rebuild_transformers
@@ -36,7 +37,7 @@ class StoredEncoder(Stored):
     architecture: Json | None  # None where it takes features
     preprocessing: Preprocessing | None
     # The names of its pooled features, besides the output.
-    read_outs: list[Annotated[str, Field(pattern=NAME_PATTERN)]] = Field(default_factory=list)
+    read_outs: list[Annotated[str, AfterValidator(checked_name)]] = Field(default_factory=list)
     expects: Json
     class_split: dict[str, list[str]] | None
 

@@ -14,9 +14,9 @@ NEIGHBOURS = 3  # labelled images to name for each answer
 
 @dataclass(frozen=True, eq=False)
 class OodThreshold:
-    """Past which distance an image is unfamiliar."""
+    """Past which distance an image is out of distribution."""
 
-    usual_distance: float
+    default_distance: float
     held_out: Array | None = None  # the distances of labelled images while they were held out, in rising order
 
     @classmethod
@@ -26,7 +26,7 @@ class OodThreshold:
 
     def distance_for(self, false_alarms: float | None) -> float:
         if false_alarms is None:
-            return self.usual_distance
+            return self.default_distance
         require(
             self.held_out is not None,
             f"This model has one fixed threshold, so it cannot take {option('false_alarms')}: it is from an earlier "
@@ -35,7 +35,7 @@ class OodThreshold:
         assert self.held_out is not None
         if false_alarms * (len(self.held_out) + 1) < 1:
             warn(
-                f"With {count(len(self.held_out), 'held-out image')}, the lowest rate of false alarms is about "
+                f"With {count(len(self.held_out), 'held-out image')}, the lowest false-positive rate is about "
                 f"{1 / (len(self.held_out) + 1):.2g}. That is used in place of {option('false_alarms', false_alarms)}."
             )
         return _passed_by(false_alarms, self.held_out)
@@ -63,10 +63,10 @@ class AnswerBatch:
     probabilities: Array  # (rows, classes)
     # The first release's ONNX files give none of these three.
     distances: Array | None = None
-    nearest: Array | None = None  # (rows, neighbours): places in the model's `album`
-    alarm: OodThreshold | None = None
+    nearest: Array | None = None  # (rows, neighbours): places in the model's `exemplars`
+    threshold: OodThreshold | None = None
 
     def unfamiliar(self, false_alarms: float | None) -> Array | None:
-        if self.distances is None or self.alarm is None:
+        if self.distances is None or self.threshold is None:
             return None
-        return np.asarray(self.distances > self.alarm.distance_for(false_alarms))
+        return np.asarray(self.distances > self.threshold.distance_for(false_alarms))

@@ -1,4 +1,4 @@
-"""Finding the photos that a model's album stands for. The model holds only their digests, so that it can be shared.
+"""Finding the photos of a model's exemplars. The model holds only their digests, so that it can be shared.
 
 The machine that fitted it keeps a private record in its cache of where each one lay. Elsewhere, the user names them.
 """
@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
-from shotgap._utils.messages import InputError
-from shotgap._utils.storage.cache import Entry, cache_root
+from shotgap._utils.messages import InputError, count, warn
+from shotgap._utils.storage.cache import Entry
 from shotgap.data.dataset import Dataset
-from shotgap.data.photo_files import file_of
+from shotgap.data.photo_files import file_of, lasting_file_of
 from shotgap.data.sources import EncodedImages, digest
 from shotgap.inference.exemplars import Exemplar, thumbnail_of
 from shotgap.inference.predictor import Predictor
@@ -35,7 +35,7 @@ class ExemplarPhotos:
 
     def __init__(self, model: Predictor, earlier: Predictor | None = None) -> None:
         """`earlier` is the model that this one is an update of."""
-        self._model, self._digests = model, model.album_digests.tolist()
+        self._model, self._digests = model, model.exemplar_digests.tolist()
         self._value_range = model.resize_settings.value_range if model.resize_settings else None
         known = _known_to([earlier, model] if earlier else [model])
         self._by_digest = {one: known.get(one, _Original()) for one in self._digests}
@@ -51,7 +51,7 @@ class ExemplarPhotos:
             original.name = PurePath(data.paths[row]).name
             if file is not None:
                 original.files = list(dict.fromkeys([str(file.absolute()), *filter(_is_file, original.files)]))
-            if file is None or file.is_relative_to(cache_root() / "archives"):
+            if lasting_file_of(data, row) is None:
                 original.stand_in = original.stand_in or thumbnail_of(data, row, side, self._value_range)
         return len(rows)
 
@@ -62,21 +62,27 @@ class ExemplarPhotos:
                 entry.distrust()
                 entry.ensure(lambda file: file.write_text(json.dumps(record), encoding="ascii"))
 
-    def pictures(self, places: Iterable[int]) -> dict[int, Exemplar]:
-        """The album's entries at those places, each with a name and a thumbnail if its photo is found."""
-        pictures = {place: self._model.album[place] for place in places}
-        for place, picture in pictures.items():
+    def found(self, places: Iterable[int]) -> dict[int, Exemplar]:
+        """The exemplars at those places, each with a name and a thumbnail if its photo is found."""
+        found = {place: self._model.exemplars[place] for place in places}
+        for place, exemplar in found.items():
             if self._digests and (thumbnail := self._thumbnail(one := self._digests[place])):
-                pictures[place] = Exemplar(picture.label, self._by_digest[one].name, thumbnail)
-        return pictures
+                found[place] = Exemplar(exemplar.label, self._by_digest[one].name, thumbnail)
+        return found
+
+    def all_with_thumbnails(self, way_out: str) -> list[Exemplar]:
+        exemplars = list(self.found(range(len(self._model.exemplars))).values())
+        if missing := sum(not one.thumbnail for one in exemplars):
+            warn(f"There is no thumbnail of {count(missing, 'labelled photo')}. {way_out}")
+        return exemplars
 
     def photos(self) -> Dataset:
         """Those that are found. Each has its original's digest, and a path unless it is a stand-in."""
         found = {place: photo for place, one in enumerate(self._digests) if (photo := self._photo(one))}
-        labels = [self._model.album[place].label for place in found]
+        labels = [self._model.exemplars[place].label for place in found]
         paths = [photo if isinstance(photo, Path) else "" for photo in found.values()]
         data = Dataset.of(EncodedImages(list(found.values())), "image files", labels, paths=paths)
-        return replace(data, digests=self._model.album_digests[list(found)])
+        return replace(data, digests=self._model.exemplar_digests[list(found)])
 
     def _thumbnail(self, one: int) -> str:
         if (held := self._by_digest[one].thumbnail) or not (photo := self._photo(one)):
@@ -109,14 +115,16 @@ def _known_to(models: Sequence[Predictor]) -> dict[int, _Original]:
             if entry.is_whole():
                 known |= {int(one): _Original(**own) for one, own in json.loads(entry.content.read_bytes()).items()}
     for model in models:
-        for place, (one, picture) in enumerate(zip(model.album_digests.tolist(), model.album, strict=False)):
-            if picture.thumbnail:
-                original = known.setdefault(one, _Original(picture.name))
-                original.thumbnail = picture.thumbnail
-                original.files += [file for file in model.album_files[place : place + 1] if file not in original.files]
+        for place, (one, exemplar) in enumerate(zip(model.exemplar_digests.tolist(), model.exemplars, strict=False)):
+            if exemplar.thumbnail:
+                original = known.setdefault(one, _Original(exemplar.name))
+                original.thumbnail = exemplar.thumbnail
+                original.files += [
+                    file for file in model.exemplar_files[place : place + 1] if file not in original.files
+                ]
     return known
 
 
 def _record_of(model: Predictor) -> Entry:
     """A model shares it with its copies and its ONNX files."""
-    return Entry("pixels", hashlib.sha256(b"originals" + model.album_digests.tobytes()).hexdigest()[:24])
+    return Entry("pixels", hashlib.sha256(b"originals" + model.exemplar_digests.tobytes()).hexdigest()[:24])

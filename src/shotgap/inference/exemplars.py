@@ -1,4 +1,4 @@
-"""Thumbnails, and the album: the labelled images that an answer can be compared with."""
+"""Exemplars: the labelled images that an answer can be compared with, and their thumbnails."""
 
 import base64
 import io

@@ -47,13 +47,15 @@ class ExportedModel(Predictor):
         require(
             (shapes == pixels if pixels else list(shapes) == ["features"])
             and self._outputs.get(PROBABILITIES) == [len(self.classes)]
-            and len(self.album_digests) in (0, len(self.album)),
+            and len(self.exemplar_digests) in (0, len(self.exemplars)),
             f"The graph in {path} does not fit its metadata. Export it again.",
         )
-        self.alarm: OodThreshold | None = None
+        self.threshold: OodThreshold | None = None
         if described.unfamiliar_distance is not None and "distance" in self._outputs:
             held_out = described.held_out_distances
-            self.alarm = OodThreshold(described.unfamiliar_distance, None if held_out is None else np.array(held_out))
+            self.threshold = OodThreshold(
+                described.unfamiliar_distance, None if held_out is None else np.array(held_out)
+            )
 
     def __repr__(self) -> str:
         return printable(f"ExportedModel({len(self.classes)} classes, {self.learner} on {self.encoder_name})")
@@ -71,11 +73,11 @@ class ExportedModel(Predictor):
         return self.description.width
 
     @property
-    def album(self) -> Sequence[Exemplar]:
+    def exemplars(self) -> Sequence[Exemplar]:
         return self.description.album
 
     @property
-    def album_digests(self) -> Array:
+    def exemplar_digests(self) -> Array:
         return digests_in(self.description.album_digests)
 
     @property
@@ -120,7 +122,7 @@ class ExportedModel(Predictor):
             f"{self.path} is damaged: its answers are not numbers. Copy or export it again.",
         )
         return AnswerBatch(
-            data, failures, given[PROBABILITIES], given.get("distance"), given.get("nearest"), self.alarm
+            data, failures, given[PROBABILITIES], given.get("distance"), given.get("nearest"), self.threshold
         )
 
     def _check_features(self, data: Dataset) -> None:

@@ -51,7 +51,7 @@ class Case:
     prediction: Prediction
     guess: str | None = None  # the likeliest class, even where the label is blank
     is_doubtful: bool = False  # by its confidence alone
-    nearest: Sequence[int] = ()  # places in the model's album
+    nearest: Sequence[int] = ()  # places in the model's exemplars
 
 
 def cases_in(batch: AnswerBatch, classes: Sequence[str], rules: Rules) -> Iterator[Case]:

@@ -45,16 +45,16 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def album(self) -> Sequence[Exemplar]:
+    def exemplars(self) -> Sequence[Exemplar]:
         """The labelled images that an answer's `nearest` counts in."""
 
     @property
     @abstractmethod
-    def album_digests(self) -> Array:
+    def exemplar_digests(self) -> Array:
         """One for each of those images, or none where an earlier release did not store them."""
 
     @property
-    def album_files(self) -> Sequence[str]:
+    def exemplar_files(self) -> Sequence[str]:
         """Where they lay, if an earlier release stored that."""
         return ()
 

@@ -1,14 +1,13 @@
 """Active learning: greedy kernel coverage (MaxHerding), weighted by uncertainty (Uncertainty Herding)."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array
+from shotgap.encoders.feature_set import FeatureSet
 from shotgap.learners.base import unit_length
-from shotgap.pipeline.mixes import shares_of_all
+from shotgap.model.feature_groups import shares_of_all
 
 UNCERTAINTY_POWER = 0.25  # enough to send most picks to confused classes
 ANSWERS_WEIGHT = 1.0  # of how the model's answers for two images differ, beside how their features do
@@ -18,15 +17,15 @@ _MOST_WIDTH = 1024
 
 
 def most_informative(
-    blocks: Sequence[Tensor], pool: int, count: int, logits: Tensor | None, uncertainty_power: float = UNCERTAINTY_POWER
+    features: FeatureSet, pool: int, count: int, logits: Tensor | None, uncertainty_power: float = UNCERTAINTY_POWER
 ) -> Array:
     """Rows of the pool, the most useful first. The cost is the pool's size squared.
 
-    `blocks` are pooled features, and `logits` a model's: of `pool` images, and then of those that are labelled.
+    The `features`, and a model's `logits`, are of `pool` images, and then of those that are labelled.
     A label covers the images that resemble it, and that the model answers alike. Each pick is the one that adds the
     most coverage to the labels before it, where an image counts by the model's uncertainty, to `uncertainty_power`.
     """
-    points, weights = points_of(blocks), torch.ones(pool)
+    points, weights = points_of(features), torch.ones(pool)
     if logits is not None:
         answers = (logits / 2).softmax(dim=1).sqrt()  # of unit length; softened, so that the runner-up shows
         points = unit_length(torch.cat([points, ANSWERS_WEIGHT**0.5 * answers], dim=1))
@@ -60,15 +59,16 @@ def herd(kernel: Tensor, covered: Tensor, weights: Tensor, count: int) -> Array:
     return np.array(picks, dtype=np.int64)
 
 
-def points_of(blocks: Sequence[Tensor]) -> Tensor:
+def points_of(features: FeatureSet) -> Tensor:
     """All the features as one vector of unit length. A wide one is folded with random signs, which keeps its angles."""
-    width = min(_MOST_WIDTH, sum(block.shape[1] for block in blocks))
-    points, start, signs = torch.zeros(len(blocks[0]), width), 0, torch.Generator().manual_seed(0)
-    for block, share in zip(blocks, shares_of_all(len(blocks)), strict=True):
-        centred = unit_length(block.float())
+    matrices = list(features.pooled.values())
+    width = min(_MOST_WIDTH, sum(matrix.shape[1] for matrix in matrices))
+    points, start, signs = torch.zeros(len(matrices[0]), width), 0, torch.Generator().manual_seed(0)
+    for matrix, share in zip(matrices, shares_of_all(len(matrices)), strict=True):
+        centred = unit_length(matrix.float())
         centred -= centred.mean(dim=0)
         centred *= (share * len(centred)) ** 0.5 / centred.norm().clamp(min=1e-6)
-        centred *= torch.randint(2, block.shape[1:], generator=signs) * 2 - 1
+        centred *= torch.randint(2, matrix.shape[1:], generator=signs) * 2 - 1
         while centred.shape[1]:
             part, centred = centred[:, : width - start], centred[:, width - start :]
             points[:, start : start + part.shape[1]] += part

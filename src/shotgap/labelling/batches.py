@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from shotgap.data.dataset import Array, rows_by
+from shotgap.encoders.feature_set import FeatureSet
 from shotgap.labelling.active_learning import most_informative
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.pipeline.fitting import fit_in_haste
 
 RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy
 GUESSES = 3
-UNCERTAINTY_POWER = 0.0  # a doubted photo's guess is often wrong, and each correction costs a click
+UNCERTAINTY_POWER = 0.0  # an uncertain guess is often wrong, and each correction costs a click
 
+_LEARNER = "lda@0.5"  # just one, since someone is waiting
 _SMALLEST, _LARGEST = 12, 24  # the first batches are small, since the guesses for them are poor
 _CONSIDERED = 1500  # photos, drawn anew for each batch
 _MOST_LEARNED = 800  # for the guesses; more would keep the user waiting
@@ -39,7 +40,7 @@ def next_batch(state: Snapshot) -> list[Pick]:
     # The random photos count as labelled already, so that no pick repeats them.
     pool = rng.permutation(others)[:_CONSIDERED]
     photos = np.concatenate([pool, at_random, rng.permutation(state.answered)[:_MOST_COVERING]])
-    features = state.features(photos)
+    features = state.features.select(photos)
     classes, logits = _guessed(state, features, rng)
     wanted = size - len(at_random)
     chosen = np.arange(len(pool))
@@ -55,15 +56,11 @@ def next_batch(state: Snapshot) -> list[Pick]:
     return sorted(picks, key=lambda pick: -pick.confidence)
 
 
-def _guessed(state: Snapshot, features: list[Tensor], rng: np.random.Generator) -> tuple[list[str], Tensor]:
+def _guessed(state: Snapshot, features: FeatureSet, rng: np.random.Generator) -> tuple[list[str], Tensor]:
     if len(np.unique(state.data.labels[state.learned])) < 2:
-        return [], torch.zeros(len(features[0]), 0)
-    photos = _evenly_few(state.learned, state.data.select(state.learned).targets, rng)
-    data = state.data.select(photos)
-    classifier = fit_in_haste(data, state.blocks(photos), state.seed)
-    weights = classifier.weight[0].split([block.shape[1] for block in features], dim=1)
-    logits = classifier.bias + sum(block.float() @ weight.T for block, weight in zip(features, weights, strict=True))
-    return data.classes, logits
+        return [], torch.zeros(len(features), 0)
+    cv = state.cross_validation(_evenly_few(state.learned, state.data.select(state.learned).targets, rng), _LEARNER)
+    return cv.data.classes, cv.refit_roughly().logits(features)
 
 
 def _evenly_few(photos: Array, targets: Array, rng: np.random.Generator) -> Array:

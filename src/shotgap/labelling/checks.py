@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from shotgap.advice.label_issues import find_label_issues
@@ -10,8 +11,8 @@ from shotgap.data.dataset import Array
 from shotgap.labelling.active_learning import points_of
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
-from shotgap.model.mahalanobis import Familiarity
-from shotgap.pipeline.blending import Trials
+from shotgap.model.mahalanobis import MahalanobisDetector
+from shotgap.pipeline.cross_validation import CrossValidation
 
 _NEIGHBOURS = 3
 _MOST_SUSPECTS, _MOST_PAIRS, _MOST_UNFAMILIAR = 24, 6, 8
@@ -40,12 +41,12 @@ class Checks:
     unfamiliar: list[Doubt]
 
 
-def checks_of(state: Snapshot, trials: Trials | None, vouched_for: frozenset[int] = frozenset()) -> Checks | None:
+def checks_of(state: Snapshot, cv: CrossValidation | None, vouched_for: frozenset[int] = frozenset()) -> Checks | None:
     """None while the labels are too few. `vouched_for` are the photos whose labels the user has checked and kept."""
-    if trials is None:
+    if cv is None:
         return None
-    learned, strangers, labels = state.learned, _unfamiliar(state, trials), state.data.labels
-    points = points_of(state.features(np.concatenate([learned, strangers])))
+    learned, strangers, labels = state.learned, _unfamiliar(state, cv), state.data.labels
+    points = points_of(state.features.select(np.concatenate([learned, strangers])))
     known, unknown = points.split([len(learned), len(strangers)])
 
     def doubt(photo: int, point: Tensor, guess: str | None = None) -> Doubt:
@@ -56,10 +57,10 @@ def checks_of(state: Snapshot, trials: Trials | None, vouched_for: frozenset[int
     def of_labelled(named: str, guess: str) -> Doubt:
         return doubt(int(named), known[np.searchsorted(learned, int(named))], guess)
 
-    classes, names = trials.bench.data.classes, learned[trials.scored].astype(str)  # a photo's name is its id
-    suspects = find_label_issues(trials.held_out_logits, trials.data.labels, classes, names)
-    guessed = np.array(classes)[trials.held_out_logits.argmax(dim=1).numpy()]
-    pairs = [pair for pair in confusions(trials.data.labels, guessed, names, _MOST_PAIRS) if pair.images > 1]
+    classes, names = cv.data.classes, learned[cv.scored].astype(str)  # a photo's name is its id
+    suspects = find_label_issues(cv.held_out_logits, cv.scored_data.labels, classes, names)
+    guessed = np.array(classes)[cv.predicted]
+    pairs = [pair for pair in confusions(cv.scored_data.labels, guessed, names, _MOST_PAIRS) if pair.images > 1]
     return Checks(
         [of_labelled(one.path, one.predicted) for one in suspects if int(one.path) not in vouched_for][:_MOST_SUSPECTS],
         [
@@ -70,17 +71,13 @@ def checks_of(state: Snapshot, trials: Trials | None, vouched_for: frozenset[int
     )
 
 
-def _unfamiliar(state: Snapshot, trials: Trials) -> Array:
+def _unfamiliar(state: Snapshot, cv: CrossValidation) -> Array:
     """The photos of the pool that `predict` would flag, the furthest first."""
-    searched, bench = state.waiting[:_SEARCHED], trials.bench
+    searched = state.waiting[:_SEARCHED]
     if not len(searched):
         return searched
-    familiarity = Familiarity.of([block.rows for block in bench.blocks], bench.data.targets, bench.folds, trials.scored)
-    distances = np.concatenate(
-        [
-            familiarity.distances([block.float() for block in state.features(part)]).numpy()
-            for part in np.array_split(searched, 1 + len(searched) // 1000)
-        ]
-    )
+    detector = MahalanobisDetector.fit(cv.features, cv.data.targets, cv.folds, cv.scored)
+    parts = (state.features.select(part) for part in np.array_split(searched, 1 + len(searched) // 1000))
+    distances = np.concatenate([detector.distances(part.to(torch.float32)).numpy() for part in parts])
     places = np.argsort(-distances, kind="stable")[:_MOST_UNFAMILIAR]
-    return np.asarray(searched[places[distances[places] > familiarity.alarm(has_read_outs=True).distance_for(None)]])
+    return np.asarray(searched[places[distances[places] > detector.threshold(cv.features.keys).default_distance]])

@@ -21,7 +21,7 @@ class DuplicateGrouper:
     def grouped(self, state: Snapshot) -> Snapshot:
         if len(state.learned) < 2:
             return state
-        data = replace(state.data.select(state.learned), features=state.features(state.learned)[0].float().numpy())
+        data = replace(state.data.select(state.learned), features=state.features.output[state.learned].float().numpy())
         with silenced():  # it runs after every label, and saving the model says it all
             data = group_duplicates(data, self._thumbnails_of(state), ReadOptions())
             data = group_near_duplicates(data, ReadOptions())

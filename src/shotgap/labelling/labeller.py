@@ -13,18 +13,19 @@ from shotgap._utils.messages import cause_of, require
 from shotgap.data.class_names import NO_CLASS
 from shotgap.data.dataset import UNLABELLED, Dataset
 from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.feature_set import FeatureSet
 from shotgap.labelling.batches import Pick, next_batch
 from shotgap.labelling.book import NOT_CLASSES, SKIPPED, Change, LabelBook
 from shotgap.labelling.checks import Checks, checks_of
 from shotgap.labelling.duplicates import DuplicateGrouper
-from shotgap.labelling.features import Features
+from shotgap.labelling.features import PoolFeatures
 from shotgap.labelling.photos import Photos
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.labelling.standing import Standing, standing_of, trials_of
+from shotgap.labelling.standing import Standing, cross_validation_of, standing_of
 from shotgap.labelling.table import LabelTable
 from shotgap.model.folder import MODEL_FILE
-from shotgap.pipeline.blending import Trials
-from shotgap.results.outcomes import Fit
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.report.fit import Fit
 
 _READY_TO_START = 48  # photos, for the first batch to be chosen from
 
@@ -75,12 +76,12 @@ class Labeller:
         device: torch.device,
     ) -> None:
         self.photos, self._table, self._destination, self._seed = photos, table, destination, seed
-        self._book, self._features = LabelBook(photos, table), Features(photos.data, encoder, device)
+        self._book, self._features = LabelBook(photos, table), PoolFeatures(photos.data, encoder, device)
         self._duplicates = DuplicateGrouper()
         self._is_embedding = True
         self._embedding_error: str | None = None
         self._vouched_for: frozenset[int] = frozenset()
-        self._last_trials: tuple[bytes, Trials | None] | None = None
+        self._last_cv: tuple[bytes, CrossValidation | None] | None = None
         self.fitted: Fit | None = None
         # Long work runs on a snapshot, so that it never keeps a label from being saved.
         self._editing, self._reviewing, self._encoding = RLock(), Lock(), Lock()
@@ -142,12 +143,12 @@ class Labeller:
         is_cut_short = self._is_embedding or self._embedding_error is not None
         with self._reviewing:
             state = self._snapshot()
-            return standing_of(state, self._trials(state), is_cut_short)
+            return standing_of(state, self._cross_validation(state), is_cut_short)
 
     def checks(self) -> Checks | None:
         with self._reviewing:
             state = self._snapshot()
-            return checks_of(state, self._trials(state), self._vouched_for)
+            return checks_of(state, self._cross_validation(state), self._vouched_for)
 
     def assign(self, changes: Sequence[Change]) -> None:
         with self._editing:
@@ -182,14 +183,15 @@ class Labeller:
         with self._editing:
             self._book.refresh()
             data = replace(self.photos.data, labels=np.array(self._book.labels))
-        is_ready = self._features.is_ready.copy()  # before the pooled features, which exist once a photo is ready
+        is_ready = self._features.is_ready.copy()  # before the features, which exist once a photo is ready
         drawn = self.photos.drawn[~np.isin(self.photos.drawn, list(self._features.unreadable))]
         is_brought = self.photos.data.labels != UNLABELLED
-        return Snapshot(data, self._features.read_outs, is_ready, drawn, is_brought, self._seed)
+        return Snapshot(data, FeatureSet(self._features.pooled), is_ready, drawn, is_brought, self._seed)
 
-    def _trials(self, state: Snapshot) -> Trials | None:
+    def _cross_validation(self, state: Snapshot) -> CrossValidation | None:
+        """None until the labels are enough to calibrate on."""
         learned = state.learned.tobytes() + state.data.labels[state.learned].tobytes()
-        if self._last_trials is None or self._last_trials[0] != learned:
-            self._last_trials = None  # frees it before the next is made
-            self._last_trials = learned, trials_of(self._duplicates.grouped(state))
-        return self._last_trials[1]
+        if self._last_cv is None or self._last_cv[0] != learned:
+            self._last_cv = None  # frees it before the next is made
+            self._last_cv = learned, cross_validation_of(self._duplicates.grouped(state))
+        return self._last_cv[1]

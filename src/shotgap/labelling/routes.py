@@ -17,7 +17,7 @@ from shotgap.data.images import UnreadableImageError
 from shotgap.labelling.book import Change
 from shotgap.labelling.guard import Guard
 from shotgap.labelling.labeller import Labeller
-from shotgap.results.base import plain
+from shotgap.report.result import plain
 
 Answer = dict[str, Any]
 

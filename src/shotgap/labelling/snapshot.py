@@ -1,22 +1,22 @@
 """The labels and the features at one moment. Batches, the standing and the checks are functions of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from shotgap.data.dataset import UNLABELLED, Array, Dataset
+from shotgap.encoders.feature_set import FeatureSet
 from shotgap.labelling.book import NOT_CLASSES
-from shotgap.pipeline.mixes import Block
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.search_space import SearchSpace
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     data: Dataset  # every photo, with its label as of now
-    read_outs: Mapping[str, Tensor]
+    features: FeatureSet  # only the rows that are ready mean anything
     is_ready: Array
     drawn: Array  # the pool's readable photos, in a fixed random order
     is_brought: Array  # whether the photo came with a label
@@ -45,8 +45,7 @@ class Snapshot:
         """
         return np.asarray(self.drawn[np.cumsum(self.data.labels[self.drawn] == UNLABELLED) == 0])
 
-    def features(self, photos: Array) -> list[Tensor]:
-        return [matrix.index_select(0, torch.from_numpy(photos)) for matrix in self.read_outs.values()]
-
-    def blocks(self, photos: Array) -> list[Block]:
-        return [Block(0, name, rows.float()) for name, rows in zip(self.read_outs, self.features(photos), strict=True)]
+    def cross_validation(self, photos: Array, learner: str = "auto") -> CrossValidation:
+        """As `fit` would run it on those labelled photos, without augmentation."""
+        features = self.features.select(photos).to(torch.float32)
+        return CrossValidation(self.data.select(photos), features, SearchSpace(learner=learner), self.seed)

@@ -14,8 +14,7 @@ from shotgap.labelling.snapshot import Snapshot
 from shotgap.learners.calibration import inverse_temperature, label_margins
 from shotgap.metrics.accuracy import sampled_accuracy
 from shotgap.metrics.intervals import Estimate
-from shotgap.pipeline.blending import Trials
-from shotgap.pipeline.fitting import LEAST_SCORED, fit_classifier
+from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
 
 STEP = 5  # labels a class: what the advice weighs adding, and the fewest that a class should have
 LEAST_FOR_STOPPING = 30  # photos behind the accuracy
@@ -48,23 +47,22 @@ class Standing:
     needs: list[Need] = field(default_factory=list)
 
 
-def trials_of(state: Snapshot) -> Trials | None:
-    """The cross-validation that `fit` would run on the labels so far, without changed views."""
-    data = state.data.select(state.learned)
-    if len(data.classes) < 2:
+def cross_validation_of(state: Snapshot) -> CrossValidation | None:
+    if len(np.unique(state.data.labels[state.learned])) < 2:
         return None
-    return fit_classifier(data, np.ones(len(data), dtype=bool), state.blocks(state.learned), "auto", state.seed).trials
+    cv = state.cross_validation(state.learned)
+    return cv if cv.is_calibrated else None
 
 
-def standing_of(state: Snapshot, trials: Trials | None, is_embedding: bool = False) -> Standing:
+def standing_of(state: Snapshot, cv: CrossValidation | None, is_embedding: bool = False) -> Standing:
     is_exhausted = not (len(state.waiting) or is_embedding)
     is_fair = np.isin(state.learned, state.sample) | state.is_brought[state.learned]
-    needs = _needs(state, trials)
-    if trials is None or (is_fair & trials.scored).sum() < LEAST_SCORED:
+    needs = _needs(state, cv)
+    if cv is None or (is_fair & cv.scored).sum() < LEAST_SCORED:
         too_few = f"An accuracy takes two classes, and {LEAST_SCORED} photos that were drawn at random."
         return Standing("Every photo has an answer." if is_exhausted else f"Keep labelling. {too_few}", needs=needs)
 
-    judged = _Judged(trials, is_fair)
+    judged = _Judged(cv, is_fair)
     curve = LearningCurve(judged.pilot(), shipped_experience())
     shots, classes = round(curve.pilot.shots), len(curve.pilot.sizes)
     gain = curve.error_now - curve.mean_error(shots + STEP)
@@ -75,7 +73,7 @@ def standing_of(state: Snapshot, trials: Trials | None, is_embedding: bool = Fal
         should_stop=should_stop or is_exhausted,
         accuracy=judged.accuracy(),
         basis=_basis(state, is_fair),
-        curve=[*judged.curve(state.seed), *ahead],
+        curve=[*judged.curve(), *ahead],
         needs=needs,
     )
 
@@ -83,33 +81,31 @@ def standing_of(state: Snapshot, trials: Trials | None, is_embedding: bool = Fal
 class _Judged:
     """The held-out answers for the photos that were not chosen for being hard or typical."""
 
-    def __init__(self, trials: Trials, is_fair: Array) -> None:
-        self.trials, self.is_fair, self.rows = trials, is_fair, is_fair[trials.scored]
-        data = trials.bench.data
+    def __init__(self, cv: CrossValidation, is_fair: Array) -> None:
+        self.cv, self.is_fair, self.rows = cv, is_fair, is_fair[cv.scored]
+        data = cv.data
         self.sizes = np.bincount(data.targets)
-        self.fitted_share = 1 - 1 / len(np.unique(trials.bench.folds))
+        self.fitted_share = 1 - 1 / len(np.unique(cv.folds))
         self.draws = int(is_fair.sum()) if data.group_ids is None else len(np.unique(data.group_ids[is_fair]))
 
     def accuracy(self, predicted: Array | None = None) -> Estimate:
         """A photo that is alone in its class counts as a mistake: without it, the class would be unknown."""
-        predicted = self.trials.held_out_logits.argmax(dim=1).numpy() if predicted is None else predicted
+        predicted = self.cv.predicted if predicted is None else predicted
         is_right = np.zeros(len(self.is_fair), dtype=bool)
-        is_right[self.trials.scored] = predicted == self.trials.targets
+        is_right[self.cv.scored] = predicted == self.cv.targets
         return sampled_accuracy(is_right[self.is_fair], self.draws, self.fitted_share)
 
-    def curve(self, seed: int) -> list[Point]:
+    def curve(self) -> list[Point]:
         points = []
         for shots in sorted({int(self.sizes.mean() / fewer) for fewer in (2, 4)} - {0}):
-            draws = [
-                self.accuracy(logits.argmax(dim=1).numpy()) for logits in heaviest_logits(self.trials, shots, seed)
-            ]
+            draws = [self.accuracy(logits.argmax(dim=1).numpy()) for logits in heaviest_logits(self.cv, shots)]
             mean, low, high = np.mean([(one.mean, one.low, one.high) for one in draws], axis=0).tolist()
             points.append(Point(int(np.minimum(self.sizes, shots).sum()), Estimate(mean, low, high, "images"), True))
         return [*points, Point(int(self.sizes.sum()), self.accuracy(), True)]
 
     def pilot(self) -> Pilot:
         """Further labels go where they are needed, so the classes count as equally large."""
-        shots, logits, targets = self.sizes.mean(), self.trials.held_out_logits, self.trials.targets
+        shots, logits, targets = self.sizes.mean(), self.cv.held_out_logits, self.cv.targets
         pilot = Pilot([round(shots)] * len(self.sizes), self.fitted_share * shots, self.draws, 1 - self.accuracy().mean)
         margins = label_margins(inverse_temperature(logits, targets) * logits, targets)[self.rows]
         return replace(pilot, soft_error=max(float((-margins).sigmoid().mean()), pilot.error))
@@ -138,14 +134,14 @@ def _basis(state: Snapshot, is_fair: Array) -> str:
     return f"{basis} It leaves out the {count(chosen, 'chosen photo')}, which would bias it." if chosen else basis
 
 
-def _needs(state: Snapshot, trials: Trials | None) -> list[Need]:
+def _needs(state: Snapshot, cv: CrossValidation | None) -> list[Need]:
     """The classes with very few labels and any mistake, and then those that are recognised worse than the rest."""
     names, sizes = np.unique(state.data.labels[state.learned], return_counts=True)
     recalls: dict[str, float] = {}
-    if trials is not None:
-        is_right = trials.held_out_logits.argmax(dim=1).numpy() == trials.targets
-        shares = np.bincount(trials.data.targets, is_right) / np.bincount(trials.data.targets)
-        recalls = dict(zip(trials.data.classes, shares.tolist(), strict=True))
+    if cv is not None:
+        is_right = cv.predicted == cv.targets
+        shares = np.bincount(cv.scored_data.targets, is_right) / np.bincount(cv.scored_data.targets)
+        recalls = dict(zip(cv.scored_data.classes, shares.tolist(), strict=True))
     usual = float(np.mean(list(recalls.values()) or [0.0]))
     every = [Need(name, size, recalls.get(name)) for name, size in zip(names.tolist(), sizes.tolist(), strict=True)]
     needy = [need for need in every if need.recall is None or need.recall < (1 if need.labels < STEP else usual)]

@@ -8,7 +8,7 @@ from torch import Tensor
 from shotgap.learners.base import Learner, Linear, Support
 from shotgap.learners.discriminant import discriminant
 from shotgap.learners.logistic import logistic
-from shotgap.learners.out_of_fold import Fold, cross_validate, learner_candidate
+from shotgap.learners.out_of_fold import Fold, answer_out_of_fold, answerer_of
 from shotgap.learners.prototypes import prototypes
 from shotgap.learners.ridge import ridge
 
@@ -50,9 +50,9 @@ def choose(support: Support) -> Tensor:
     """
     is_large = support.labels.shape[1] * support.way > _LARGEST_LR_JOB
     places = [place for place, name in enumerate(CANDIDATES) if not (is_large and name in _ITERATIVE)]
-    candidates = [learner_candidate(list(CANDIDATES.values())[place]) for place in places]
+    candidates = [answerer_of(list(CANDIDATES.values())[place]) for place in places]
     folds = _place_in_class(support) % _FOLDS if support.folds is None else support.folds
-    held_out = cross_validate(candidates, support, folds, _soft_accuracy)
+    held_out = answer_out_of_fold(candidates, support, folds, _soft_accuracy)
     credits, is_scored = held_out.answers, held_out.is_scored  # (candidates, episodes, rows), (episodes, rows)
 
     leads = torch.where(is_scored, (credits - credits[0]) * support.weights, 0)

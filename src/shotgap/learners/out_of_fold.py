@@ -43,12 +43,12 @@ class Fold:
         return self.is_held_out & take(self.support.class_weights() > 0, self.query_labels)
 
 
-# A whole way to make a classifier. From a fold to the logits of its held-out rows: (episodes, rows, way).
-# One that has features of its own, or trains a network, goes by the fold's row numbers.
-Candidate = Callable[[Fold], Tensor]
+# From a fold to the logits of its held-out rows: (episodes, rows, way).
+# One that has features of its own goes by the fold's row numbers.
+FoldAnswerer = Callable[[Fold], Tensor]
 
 
-def learner_candidate(learner: Learner) -> Candidate:
+def answerer_of(learner: Learner) -> FoldAnswerer:
     return lambda fold: learner(fold.support).logits(fold.queries)
 
 
@@ -61,8 +61,8 @@ class OutOfFold:
 
 
 @torch.no_grad()
-def cross_validate(
-    candidates: Sequence[Candidate],
+def answer_out_of_fold(
+    candidates: Sequence[FoldAnswerer],
     labelled: Support,
     folds: Tensor,
     summary: Callable[[Tensor, Fold], Tensor] | None = None,
@@ -106,6 +106,8 @@ def support_of(features: Tensor, data: Dataset, folds: Array) -> Support:
     return Support.balanced(features[None], labels, len(data.classes), folds=inner_folds)
 
 
-def out_of_fold_logits(candidates: Sequence[Candidate], labelled: Support, folds: Array) -> Tensor:
+def out_of_fold_logits(candidates: Sequence[FoldAnswerer], labelled: Support, folds: Array) -> Tensor:
     """For one episode, on the CPU: (candidates, rows, classes)."""
-    return cross_validate(candidates, labelled, torch.from_numpy(folds).to(labelled.labels)[None]).answers[:, 0].cpu()
+    return (
+        answer_out_of_fold(candidates, labelled, torch.from_numpy(folds).to(labelled.labels)[None]).answers[:, 0].cpu()
+    )

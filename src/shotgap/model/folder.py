@@ -5,51 +5,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-import torch
 from pydantic import Field, PositiveFloat
 from torch import nn
 
 from shotgap._utils.messages import command, note, option, require
 from shotgap._utils.storage.atomic import check_unused, check_writable
-from shotgap._utils.storage.documents import (
-    FOLDER_FORMAT,
-    Json,
-    Sha256,
-    Stored,
-    read_document,
-    tensor_file,
-    under_prefix,
-    with_prefix,
-)
+from shotgap._utils.storage.documents import FOLDER_FORMAT, Sha256, Stored, read_document
 from shotgap._utils.storage.folders import claimed, read_steadily, replace_files
+from shotgap._utils.storage.tensor_files import tensor_file, under_prefix, with_prefix
 from shotgap._utils.storage.weights import damaged, read_weights
-from shotgap.data.near_duplicates.signatures import no_signatures
+from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.feature_set import keys_of
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
 from shotgap.inference.exemplar_photos import ExemplarPhotos
-from shotgap.learners.base import Linear
+from shotgap.model.classifier import Classifier
 from shotgap.model.encoder_names import recall_text_folders, remember_text_folders, without_paths
 from shotgap.model.forks import one_thread_if_forked
-from shotgap.model.mahalanobis import Familiarity
-from shotgap.model.reference_set import Memory
-
-if TYPE_CHECKING:
-    from shotgap.model.model import Model
+from shotgap.model.migrations import from_format_1, with_later_tensors
+from shotgap.model.tensors import as_tensors, parts_from
 
 MODEL_FILE = "model.json"
-
-_SETTINGS = ("classes", "learner", "scale", "calibrated", "unfamiliar_distance")
-_OPTIONAL = ("labelled", "labelled_targets")
-_PARTS: dict[str, type[Familiarity | Memory]] = {"familiarity": Familiarity, "memory": Memory}  # optional too
 
 
 class StoredModel(Stored):
     classes: list[str]
     learner: str
-    scale: PositiveFloat
+    scale: PositiveFloat  # on the logits of `head`; those that are written now have it in their weights
     calibrated: bool
-    unfamiliar_distance: float
+    unfamiliar_distance: float  # the threshold at the default false-positive rate
     sha256: Sha256 | None  # of the weights' file; format 1 has none
     encoders: Annotated[list[StoredEncoder], Field(min_length=1)]
 
@@ -78,25 +63,25 @@ def check_model_folder(folder: Path, overwrite: bool, keyword: str = "out") -> N
         check_unused(folder, allow_hidden=True, keyword=keyword)
 
 
-def write_model(model: "Model", folder: Path) -> None:
-    if model.memory is not None and model.memory.notes.files:  # format 2 kept them and their thumbnails unasked
+def write_model(model: Classifier, folder: Path) -> None:
+    if model.reference.files:  # format 2 kept them and their thumbnails unasked
         ExemplarPhotos(model).keep_record()
         note("The copy holds no thumbnails, names or paths of the labelled photos.")
-        notes = model.memory.notes.model_copy(update={"files": [], "album": []})
-        model = replace(model, memory=replace(model.memory, notes=notes))
-    tensors = with_prefix("head", vars(model.head)) | with_prefix("blend", vars(model.blend) if model.blend else {})
-    tensors |= {"exemplars": model.exemplars, "exemplar_targets": model.exemplar_targets}
-    tensors |= {name: torch.tensor(getattr(model, name)) for name in ("fitted_on", "signatures")}
-    tensors |= {name: getattr(model, name) for name in _OPTIONAL if getattr(model, name) is not None}
-    for name in _PARTS:
-        tensors |= with_prefix(name, part.tensors() if (part := getattr(model, name)) else {})
-    encoders = []
+        model = replace(model, reference=replace(model.reference, thumbnails=(), files=()))
+    tensors, encoders = as_tensors(model), []
     for place, encoder in enumerate(model.encoders):
         described, weights = pack(encoder)
         encoders.append(without_paths(described))
         tensors |= with_prefix(f"encoders.{place}", weights)
-    settings = {name: getattr(model, name) for name in _SETTINGS}
-    stored = StoredModel(**settings, sha256=None, encoders=encoders)
+    stored = StoredModel(
+        classes=model.classes,
+        learner=model.learner,
+        scale=1.0,
+        calibrated=model.calibrated,
+        unfamiliar_distance=model.detector.threshold(keys_of(model.encoders)).default_distance,
+        sha256=None,
+        encoders=encoders,
+    )
 
     def write_document(checksums: dict[str, str]) -> None:
         stored.model_copy(update={"sha256": checksums[WEIGHTS_FILE]}).write(folder / MODEL_FILE)
@@ -107,75 +92,38 @@ def write_model(model: "Model", folder: Path) -> None:
 
 @one_thread_if_forked()
 def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
-    """The fields of a `Model`."""
+    """The fields of a `Classifier`."""
     require(
         (folder / MODEL_FILE).is_file(),
         f"{folder} is not a MODEL folder: it has no {MODEL_FILE}. Make one with {command('fit')}.",
     )
-    stored, tensors = read_steadily(folder / MODEL_FILE, lambda: _read_files(folder))
     try:
-        fields = {name: getattr(stored, name) for name in _SETTINGS} | {
-            "head": Linear(tensors["head.weight"], tensors["head.bias"]),
-            "blend": Linear(tensors["blend.weight"], tensors["blend.bias"]) if "blend.weight" in tensors else None,
-            "exemplars": tensors["exemplars"],
-            "exemplar_targets": tensors["exemplar_targets"],
-            "fitted_on": tensors["fitted_on"].numpy(),
-            "signatures": tensors["signatures"].numpy() if "signatures" in tensors else no_signatures(),
-        }
-        fields |= {
-            name: kind.from_tensors(own) for name, kind in _PARTS.items() if (own := under_prefix(name, tensors))
-        }
+        stored, tensors = read_steadily(folder / MODEL_FILE, lambda: _read_files(folder))
+        require(
+            len(stored.classes) == tensors["head.bias"].shape[1],
+            f"{folder} names {len(stored.classes)} classes, and its weights have another number.",
+        )
+        encoders = _encoders_of(stored, tensors, folder, module)
+        parts = parts_from(with_later_tensors(tensors), keys_of(encoders), stored.scale, stored.unfamiliar_distance)
     except KeyError as error:
         raise damaged(folder, f"it lacks {error}") from error
-    if stored.sha256 is None:
-        _check_values(tensors, folder)
-    require(
-        len(stored.classes) == tensors["head.bias"].shape[1],
-        f"{folder} names {len(stored.classes)} classes, and its weights have another number.",
-    )
-    encoders = [
-        unpack(
-            encoder,
-            under_prefix(f"encoders.{place}", tensors),
-            folder,
-            module,
-            stored.sha256 and f"{stored.sha256}/{place}",
-        )
-        for place, encoder in enumerate(stored.encoders)
-    ]
-    if stored.sha256 is not None:
-        recall_text_folders(encoders, stored.sha256)
-    return fields | {name: tensors.get(name) for name in _OPTIONAL} | {"encoders": tuple(encoders)}
+    return parts | {"encoders": encoders} | stored.model_dump(include={"classes", "learner", "calibrated"})
 
 
 def _read_files(folder: Path) -> tuple[StoredModel, Weights]:
     document = read_document(folder / MODEL_FILE, FOLDER_FORMAT)
     if document["format"] == 1:
-        return _from_format_1(document, folder)
+        document, tensors = from_format_1(document, folder)
+        return StoredModel.checked(document, folder / MODEL_FILE), tensors
     stored = StoredModel.checked(document, folder / MODEL_FILE)
     return stored, read_weights(folder / WEIGHTS_FILE, stored.sha256)[0]
 
 
-def _check_values(tensors: Weights, folder: Path) -> None:
-    """Where there is no checksum: what every fit makes true, and a lost block of the file makes false."""
-    exemplars, targets, head = tensors["exemplars"], tensors["exemplar_targets"], tensors["head.weight"][0]
-    lengths = exemplars.norm(dim=1)
-    if (((lengths - 1).abs() > 1e-3) & (lengths > 0)).any() or not lengths.any():  # a black image may have no length
-        raise damaged(folder, "its exemplars have lost some values")
-    if targets.unique().tolist() != list(range(len(head))):
-        raise damaged(folder, "its exemplars do not match its classes")
-    if not head.any() and (exemplars != exemplars[0]).any():
-        raise damaged(folder, "its classifier is all zeros")
-
-
-def _from_format_1(document: Json, folder: Path) -> tuple[StoredModel, Weights]:
-    """It had one encoder, whose tensors lay beside the model's, and a stamp in both files in place of a checksum."""
-    tensors, header = read_weights(folder / WEIGHTS_FILE, None)
-    require(
-        header.get("stamp") == document.get("stamp"),
-        f"The two files in {folder} come from different models. Copy or fit it again.",
-    )
-    stored = StoredModel.checked(
-        document | {"sha256": None, "encoders": [document.get("encoder")]}, folder / MODEL_FILE
-    )
-    return stored, tensors | with_prefix("encoders.0", tensors)
+def _encoders_of(stored: StoredModel, tensors: Weights, folder: Path, module: nn.Module | None) -> tuple[Encoder, ...]:
+    encoders = []
+    for place, described in enumerate(stored.encoders):
+        checksum = stored.sha256 and f"{stored.sha256}/{place}"
+        encoders.append(unpack(described, under_prefix(f"encoders.{place}", tensors), folder, module, checksum))
+    if stored.sha256 is not None:
+        recall_text_folders(encoders, stored.sha256)
+    return tuple(encoders)

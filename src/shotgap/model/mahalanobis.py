@@ -1,17 +1,17 @@
-"""How unlike the labelled images a new one is: the score behind `unfamiliar`.
+"""The out-of-distribution detector of a model that had enough labels to hold some out.
 
 Images of one class differ in pose, light and background, and a plain distance is mostly those. So distances are taken
 after the directions in which classes vary within themselves have been shrunk (Mahalanobis's distance). The score adds
 three terms, each to the nearest class:
 
 1. the angle in the encoder's output, which says what a thing is;
-2. the distance in all its read-outs, which also see texture and colour;
+2. the distance in all its pooled features, which also see texture and colour;
 3. that distance along only the directions that tell the classes apart, where a look-alike falls between them.
 
 `benchmarks/deploy.py choice` compares them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,12 +19,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap._utils.storage.documents import under_prefix, with_prefix
 from shotgap.data.dataset import Array, Dataset
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.inference.answers import OodThreshold
 from shotgap.learners.base import unit_length
 from shotgap.metrics.folds import FOLDS, partition
-from shotgap.pipeline.mixes import shares_of_all
+from shotgap.model.feature_groups import shares_of_all
 
 WEIGHTS = (1.0, 0.5, 0.5)  # of the terms, once they have the same spread on held-out images
 
@@ -46,8 +46,8 @@ class Whitening:
     between: Tensor  # (directions, width), orthonormal: those in which the means differ
 
     @classmethod
-    def of(cls, blocks: Sequence[Tensor], targets: Tensor) -> Self:
-        rows, centre, scales = _side_by_side(blocks)
+    def of(cls, matrices: Sequence[Tensor], targets: Tensor) -> Self:
+        rows, centre, scales = _side_by_side(matrices)
         _, places, sizes = targets.unique(return_inverse=True, return_counts=True)
         means = rows.new_zeros(len(sizes), rows.shape[1]).index_add_(0, places, rows) / sizes[:, None]
         sample = _evenly(len(rows), _MOST_RESIDUALS)
@@ -76,12 +76,12 @@ def _to_nearest(rows: Tensor, means: Tensor) -> Tensor:
     return squared.amin(dim=1).clamp(min=0).sqrt()
 
 
-def _side_by_side(blocks: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, and the centre and scales that made them. A block counts as it does in the mix of all read-outs."""
-    spreads = [block.var(dim=0, correction=0).sum().clamp(min=1e-8) for block in blocks]
-    parts = zip(shares_of_all(len(blocks)), spreads, blocks, strict=True)
-    scales = torch.cat([(share / spread).sqrt().expand(block.shape[1]) for share, spread, block in parts])
-    rows = torch.cat(list(blocks), dim=1)
+def _side_by_side(matrices: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, and the centre and scales that made them. Each counts as in the group of all the features."""
+    spreads = [matrix.var(dim=0, correction=0).sum().clamp(min=1e-8) for matrix in matrices]
+    parts = zip(shares_of_all(len(matrices)), spreads, matrices, strict=True)
+    scales = torch.cat([(share / spread).sqrt().expand(matrix.shape[1]) for share, spread, matrix in parts])
+    rows = torch.cat(list(matrices), dim=1)
     centre = rows.mean(dim=0)
     return rows.sub_(centre).mul_(scales), centre, scales
 
@@ -100,51 +100,49 @@ def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @dataclass(frozen=True, eq=False)
-class Familiarity:
-    """Its `blocks` are the first encoder's read-outs at unit length. The output alone stands in for all of them."""
+class MahalanobisDetector:
+    """It reads the first encoder's features. Where only its output is given, that stands in for all of them."""
 
     output: Whitening
-    read_outs: Whitening | None  # None where the encoder has only its output
+    pooled: Whitening | None  # None where the encoder has only its output
     # (1 or 2, images, terms): those of labelled images while they were held out, from the output and from everything
     held_out: Tensor
 
     @classmethod
-    def of(cls, blocks: Sequence[Tensor], targets: Array, folds: Array, scored: Array) -> Self:
+    def fit(cls, features: FeatureSet, targets: Array, folds: Array, scored: Array) -> Self:
         """Only the `scored` rows are held out. For the `folds`, see `small_folds`."""
-        labels = torch.from_numpy(targets)
-        spaces = [blocks[0], _in_few_coordinates(blocks)] if len(blocks) > 1 else [blocks[0]]
+        matrices, labels = _first_encoders(features), torch.from_numpy(targets)
+        spaces = [matrices[0], _in_few_coordinates(matrices)] if len(matrices) > 1 else [matrices[0]]
         held_out = []
         for fold in np.unique(folds[scored]):
             known, own = torch.from_numpy(folds != fold), torch.from_numpy(np.flatnonzero(scored & (folds == fold)))
             own = own[_evenly(len(own), _MOST_HELD_OUT)]
             whitenings = [Whitening.of([rows[known]], labels[known]) for rows in spaces]
-            angle = whitenings[0].angle_to_nearest(blocks[0][own])
+            angle = whitenings[0].angle_to_nearest(matrices[0][own])
             distances = (one.distances_to_nearest(rows[own]) for one, rows in zip(whitenings, spaces, strict=True))
             held_out.append(torch.stack([torch.stack([angle, *pair], dim=1) for pair in distances]))
-        read_outs = Whitening.of(blocks, labels) if len(blocks) > 1 else None
-        return cls(Whitening.of(blocks[:1], labels), read_outs, torch.cat(held_out, dim=1))
+        pooled = Whitening.of(matrices, labels) if len(matrices) > 1 else None
+        return cls(Whitening.of(matrices[:1], labels), pooled, torch.cat(held_out, dim=1))
 
-    def terms(self, blocks: Sequence[Tensor]) -> Tensor:
-        """(rows, terms)"""
-        whole = self.read_outs if self.read_outs is not None and len(blocks) > 1 else self.output
-        distances = whole.distances_to_nearest(torch.cat(list(blocks), dim=1))
-        return torch.stack([self.output.angle_to_nearest(blocks[0]), *distances], dim=1)
+    def terms(self, features: FeatureSet) -> Tensor:
+        """(images, terms)"""
+        matrices = _first_encoders(features)
+        whole = self.pooled if self.pooled is not None and len(matrices) > 1 else self.output
+        distances = whole.distances_to_nearest(torch.cat(matrices, dim=1))
+        return torch.stack([self.output.angle_to_nearest(features.output), *distances], dim=1)
 
-    def distances(self, blocks: Sequence[Tensor]) -> Tensor:
-        return _score(self.terms(blocks), self.held_out[-1 if len(blocks) > 1 else 0])
+    def distances(self, features: FeatureSet) -> Tensor:
+        return _score(self.terms(features), self._held_out_with(features.keys))
 
-    def alarm(self, has_read_outs: bool) -> OodThreshold:
-        held_out = self.held_out[-1 if has_read_outs else 0]
+    def threshold(self, keys: Sequence[FeatureKey]) -> OodThreshold:
+        held_out = self._held_out_with(keys)
         return OodThreshold.from_held_out(_score(held_out, held_out).numpy())
 
-    def tensors(self) -> dict[str, Tensor]:
-        further = with_prefix("read_outs", vars(self.read_outs) if self.read_outs else {})
-        return with_prefix("output", vars(self.output)) | further | {"held_out": self.held_out}
+    def comparable(self, output: Tensor) -> Tensor:
+        return unit_length(self.output(output))
 
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
-        output, further = (under_prefix(name, tensors) for name in ("output", "read_outs"))
-        return cls(Whitening(**output), Whitening(**further) if further else None, tensors["held_out"])
+    def _held_out_with(self, keys: Sequence[FeatureKey]) -> Tensor:
+        return self.held_out[-1 if len(keys) > 1 else 0]
 
 
 def small_folds(data: Dataset, seed: int) -> Array:
@@ -153,9 +151,13 @@ def small_folds(data: Dataset, seed: int) -> Array:
     return partition(data.targets, data.group_ids, parts, np.random.default_rng(seed))
 
 
-def _in_few_coordinates(blocks: Sequence[Tensor]) -> Tensor:
+def _first_encoders(features: FeatureSet) -> list[Tensor]:
+    return list(features.of_first_encoders(1).pooled.values())
+
+
+def _in_few_coordinates(matrices: Sequence[Tensor]) -> Tensor:
     """The rows side by side, turned so that they need no more columns than there are rows. Each fold is then quick."""
-    rows = _side_by_side(blocks)[0]
+    rows = _side_by_side(matrices)[0]
     if len(rows) > min(rows.shape[1], 2 * _MOST_RESIDUALS):
         return rows
     variances, vectors = torch.linalg.eigh(rows @ rows.T)

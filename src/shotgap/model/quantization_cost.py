@@ -7,7 +7,7 @@ int8 makes to a photo's logits is added to the logits that it had while it was h
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -21,9 +21,7 @@ from shotgap.inference.exported import ExportedModel, feed_of
 from shotgap.inference.inputs import batch_rows
 from shotgap.metrics.accuracy import paired_gain, row_weights
 from shotgap.metrics.intervals import Estimate
-
-if TYPE_CHECKING:
-    from shotgap.model.model import Model
+from shotgap.model.classifier import Classifier
 
 _MOST_PHOTOS = 512
 _MOST_LOSS = 0.02 + 1e-9  # of accuracy; one photo in fifty is within it
@@ -63,7 +61,7 @@ class EvaluationSet:
     held_out_logits: Array  # (rows, classes); NaN unless the fit held the row out
 
     @classmethod
-    def of(cls, model: "Model", data: Dataset | None, exemplar_photos: ExemplarPhotos) -> Self:
+    def of(cls, model: Classifier, data: Dataset | None, exemplar_photos: ExemplarPhotos) -> Self:
         """On `data`, or else on the model's own photos."""
         if (resize_settings := model.resize_settings) is None:
             raise InputError(
@@ -75,9 +73,7 @@ class EvaluationSet:
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
         rows = np.flatnonzero(is_known)
         data = data.select(np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PHOTOS]))
-        held_out = {}
-        if model.memory is not None:
-            held_out = dict(zip(model.album_digests.tolist(), model.memory.held_out_logits.numpy(), strict=True))
+        held_out = dict(zip(model.exemplar_digests.tolist(), model.reference.held_out_logits.numpy(), strict=False))
         unknown = np.full(len(model.classes), np.nan, np.float32)
         is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
         logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
@@ -135,7 +131,7 @@ class EvaluationSet:
         return np.array(readable), joined, seconds
 
 
-def _own_photos(model: "Model", exemplar_photos: ExemplarPhotos) -> tuple[Dataset, str]:
+def _own_photos(model: Classifier, exemplar_photos: ExemplarPhotos) -> tuple[Dataset, str]:
     photos, way_out = exemplar_photos.photos(), f"Give labelled photos as {option('data')}."
     require(
         len(photos.classes) == len(model.classes),

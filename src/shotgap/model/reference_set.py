@@ -1,55 +1,82 @@
-"""What a model remembers of its fit, so that it can be updated, exported and reported on without the photos."""
+"""What a model keeps of its labelled images, so that it can be updated, exported and reported on without them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from shotgap._utils.storage.documents import Stored
-from shotgap.data.dataset import Array, Dataset
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.sources import digest
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.inference.exemplars import Exemplar
 
+_EXEMPLARS = 32  # of each class
+_MOST_EXEMPLARS = 2000
 _REMEMBERED = "remembered group "
 
 
-class Notes(Stored):
-    """The part that is text."""
-
-    effort: str
-    learner: str  # as it was asked for
-    uses_names: bool = False
-    descriptions: dict[str, list[str]] = Field(default_factory=dict)
-    album: list[Exemplar] = Field(default_factory=list)  # of the pictured rows; empty if no thumbnails are kept
-    files: list[str] = Field(default_factory=list)  # where each of those lay; blank for one that was no file
-
-
 @dataclass(frozen=True, eq=False)
-class Memory:
-    """Rows count in the model's `labelled`."""
+class ReferenceSet:
+    """Its *exemplars* are the few images that a gallery can show, and that quantization is measured on."""
 
-    notes: Notes
-    groups: Tensor  # (images,): a digest of each one's group, or 0 where it stands alone
-    views: Tensor  # (views, augmented, width): the first encoder's read-outs of each view, side by side
-    augmented: Tensor  # the rows that have views
-    pictured: Tensor  # the rows that a report can show, and that int8 is measured on
-    held_out_logits: Tensor  # (pictured, classes), on the scale of the model's own; NaN for a row that was not scored
-
-    def tensors(self) -> dict[str, Tensor]:
-        # Thumbnails would swamp model.json, which people read.
-        text = np.frombuffer(self.notes.model_dump_json().encode(), np.uint8)
-        return vars(self) | {"notes": torch.tensor(text)}
+    keys: tuple[FeatureKey, ...]
+    features: Tensor  # (images, width): those features side by side, in half precision
+    targets: Tensor
+    digests: Array
+    groups: Tensor  # a digest of each image's group, or 0 where it stands alone
+    augmented_rows: Tensor
+    augmented: Tensor  # (augmentations, those rows, width): the first encoder's features, side by side
+    exemplar_rows: Tensor
+    held_out_logits: Tensor  # (exemplars, classes), calibrated as the model's own; NaN for one that was not scored
+    thumbnails: Sequence[Exemplar] = ()  # of the exemplars, if the user asked for them
+    files: Sequence[str] = ()  # where the exemplars lay, which only format 2 stored
+    is_anonymous: bool = False  # format 1 did not say which images it kept, so the digests are of their features
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
-        notes = Notes.model_validate_json(tensors["notes"].numpy().tobytes())
-        views = tensors["views"]
-        augmented = tensors.get("augmented", torch.arange(views.shape[1]))  # format 2 had views of all rows, or none
-        return cls(notes, tensors["groups"], views, augmented, tensors["pictured"], tensors["held_out_logits"])
+    def of(cls, data: Dataset, features: FeatureSet, held_out_logits: Tensor, exemplar_rows: Array) -> Self:
+        """`held_out_logits` has a row for each image."""
+        halved = features.to(torch.half)
+        return cls(
+            keys=features.keys,
+            features=halved.side_by_side(features.keys),
+            targets=torch.from_numpy(data.targets),
+            digests=data.digests,
+            groups=torch.from_numpy(group_digests(data)),
+            augmented_rows=torch.from_numpy(features.plan.rows),
+            augmented=torch.cat(list(halved.augmented.values()), dim=2) if halved.augmented else torch.zeros(0, 0, 0),
+            exemplar_rows=torch.from_numpy(exemplar_rows),
+            held_out_logits=held_out_logits[exemplar_rows],
+        )
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def features_like(self, other: FeatureSet, rows: Array | slice = slice(None)) -> FeatureSet:
+        """Those that the other set has too. Only it can tell their widths."""
+        return FeatureSet.of(self._split(self.features[rows], other))
+
+    def augmented_like(self, other: FeatureSet, rows: Array) -> Mapping[FeatureKey, Tensor]:
+        """Likewise for the augmented copies of those rows, which must have some."""
+        copies = self.augmented[:, torch.searchsorted(self.augmented_rows, torch.from_numpy(rows))]
+        return FeatureSet.of(self._split(copies, other.of_first_encoders(1))).pooled
+
+    def _split(self, side_by_side: Tensor, other: FeatureSet) -> dict[FeatureKey, Tensor]:
+        widths = {key: other.pooled[key].shape[1] for key in self.keys if key in other.pooled}
+        parts = side_by_side[..., : sum(widths.values())].split(list(widths.values()), dim=-1)
+        return dict(zip(widths, parts, strict=True))
+
+
+def choose_exemplars(targets: Array, seed: int, preferred: Array | None = None) -> Array:
+    """A few random rows of each class. A class that has `preferred` rows takes only from those."""
+    rng = np.random.default_rng(seed)
+    by_class = [rng.permutation(rows) for rows in rows_by(targets)]
+    if preferred is not None:
+        by_class = [rows[preferred[rows]] if preferred[rows].any() else rows for rows in by_class]
+    each = int(np.clip(_MOST_EXEMPLARS // len(by_class), 1, _EXEMPLARS))
+    return np.sort(np.concatenate([rows[:each] for rows in by_class]))
 
 
 def group_digests(data: Dataset) -> Array:

@@ -12,9 +12,7 @@ from shotgap.model.model import Model
 
 def renamed_as_in(model: Model, data: Dataset) -> Dataset:
     """A class that the model lacks takes the name under which the model learned most of its training part."""
-    if model.labelled_targets is None:
-        return data
-    target_of = dict(zip(model.fitted_on.tolist(), model.labelled_targets.tolist(), strict=False))
+    target_of = dict(zip(model.reference.digests.tolist(), model.reference.targets.tolist(), strict=True))
     for old in sorted(set(data.classes) - set(model.classes)):
         digests = data.digests[(data.labels == old) & (data.splits != "test")].tolist()
         for target, size in Counter(target_of[one] for one in digests if one in target_of).most_common(1):

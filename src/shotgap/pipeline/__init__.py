@@ -1,1 +1,1 @@
-"""The classifier that a user deploys: fit, save, predict, assess, export, and what to label next."""
+"""From labelled images to a model. Start at `fit.py`."""

@@ -1,106 +1,102 @@
-"""Candidates, and fitting any of them on any of the labelled images."""
+"""Candidates: the linear heads that a fit tries."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-import numpy as np
-import torch
-from torch import Tensor
+from shotgap.encoders.augmentation import Augmentation, AugmentationPlan
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
+from shotgap.learners.base import Learner
+from shotgap.learners.registry import learner_for_any_width, name_of
+from shotgap.model.feature_groups import FeatureGroup, feature_groups, group_of_all
+from shotgap.pipeline.search_space import SearchSpace
+from shotgap.pipeline.zero_shot import ZeroShot
 
-from shotgap.data.dataset import Array, Dataset, rows_by
-from shotgap.encoders.augmentation import Augmentation
-from shotgap.learners.base import Learner, Linear, Support
-from shotgap.learners.out_of_fold import Fold, out_of_fold_logits, support_of
-from shotgap.pipeline.augmentation import AugmentationPlan
-from shotgap.pipeline.mixes import Block, Mix, Space
+LEARNERS_TRIED = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # under `auto`
+ZERO_SHOT = "zero-shot"
 
-NAMES = "class names"  # the learner that goes by them
-SIMPLEST_HEADS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light
+_SIMPLEST_LEARNERS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light
+_BASELINE_LEARNER, _RIVAL_LEARNER = "rr@1", "lda@0.9"  # where the labels are too few to choose by
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A whole way to make a classifier."""
+    """A whole way to make a linear head."""
 
-    mix: Mix
-    views: tuple[Augmentation, ...]
+    group: FeatureGroup
+    augmentations: tuple[Augmentation, ...]
     learner: str
+    learn: Learner = field(compare=False)
 
     @property
     def complexity(self) -> int:
-        """0 for a plain head on the last layer, 1 for any other on it, and 2 for one that reads further layers."""
-        if not self.mix.is_last_layers:
+        """0 for a simple learner on the last layer, 1 for any other on it, and 2 for one that reads further layers."""
+        if not self.group.is_last_layers:
             return 2
-        return int(bool(self.views) or self.learner not in SIMPLEST_HEADS)
+        return int(bool(self.augmentations) or self.learner not in _SIMPLEST_LEARNERS)
 
     @property
     def mirrors(self) -> bool:
-        return any(view.mirrored for view in self.views)
+        return any(one.mirrored for one in self.augmentations)
 
     @property
     def turns(self) -> bool:
-        return any(view.turned for view in self.views)
+        return any(one.turned for one in self.augmentations)
 
     @property
-    def is_names(self) -> bool:
-        return self.learner == NAMES
+    def is_zero_shot(self) -> bool:
+        return self.learner == ZERO_SHOT
+
+    @property
+    def reads_only_output(self) -> bool:
+        return self.group.keys == (OUTPUT_KEY,) and not self.is_zero_shot
 
 
-class Workbench:
-    def __init__(
-        self,
-        data: Dataset,
-        folds: Array,
-        blocks: Sequence[Block],
-        augmentation: AugmentationPlan,
-        learners: Mapping[str, Learner],
-    ) -> None:
-        """Each block holds the images, and then each view of the augmented ones."""
-        self.data, self.folds, self.blocks, self.learners = data, folds, blocks, learners
-        self._labelled = support_of(blocks[0].rows[: len(data)], data, folds)
-        self._views, self._augmented = augmentation.views, torch.from_numpy(augmentation.rows).to(self._labelled.labels)
-        self._spaces: dict[Mix, Space] = {}
+Filter = Callable[[Candidate], bool]
 
-    def out_of_fold_logits(self, candidates: Sequence[Candidate], folds: Array | None = None) -> Tensor:
-        """(candidates, images, classes)"""
-        answerers = [partial(self._answer, candidate) for candidate in candidates]
-        return out_of_fold_logits(answerers, self._labelled, self.folds if folds is None else folds)
 
-    def logits_from_fewer(self, candidates: Sequence[Candidate], shots: int, rng: np.random.Generator) -> Tensor:
-        """Like `out_of_fold_logits`, where each fold learns from at most so many images, or groups, of a class."""
-        things = np.arange(len(self.data)) if self.data.group_ids is None else self.data.group_ids
-        turns = rng.permutation(things.max() + 1)[things]
+def any_candidate(_: Candidate) -> bool:
+    return True
 
-        def fewer(images: Tensor) -> Tensor:
-            rows = images.cpu().numpy()
-            by_class = (rows[own] for own in rows_by(self.data.targets[rows]))
-            kept = [own[np.isin(turns[own], np.unique(turns[own])[:shots])] for own in by_class]
-            return torch.from_numpy(np.concatenate(kept)).to(images)
 
-        answerers = [partial(self._answer, candidate, choose=fewer) for candidate in candidates]
-        return out_of_fold_logits(answerers, self._labelled, self.folds)
+def every_candidate(features: FeatureSet, space: SearchSpace) -> list[Candidate]:
+    """Each learner on each feature group, with each set of augmentations that the group's encoders have."""
+    return [
+        _candidate(group, augmentations, learner, features)
+        for group in feature_groups(features.keys, [encoder.name for encoder in space.encoders])
+        for augmentations in (_augmentation_sets(features.plan) if 0 in group.encoders else [()])
+        for learner in (LEARNERS_TRIED if space.learner == "auto" else [space.learner])
+    ]
 
-    def fit(self, candidate: Candidate) -> Linear:
-        """On all the labels. It takes its blocks side by side."""
-        every_image = torch.arange(len(self.data), device=self._labelled.labels.device)
-        space = self._space(candidate)
-        return space.on_read_outs(self._fit(candidate, space, every_image))
 
-    def _answer(self, candidate: Candidate, fold: Fold, choose: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        images = fold.fitted_rows[0] if choose is None else choose(fold.fitted_rows[0])
-        space = self._space(candidate)
-        return self._fit(candidate, space, images).logits(space.rows[fold.held_out_rows])
+def baselines(features: FeatureSet, space: SearchSpace) -> list[Candidate]:
+    """What needs no choosing: one learner on the first encoder's output, and then on every encoder's."""
+    learner = _BASELINE_LEARNER if space.learner == "auto" else space.learner
+    groups = [group for group in feature_groups(features.keys) if group.is_last_layers]
+    return [_candidate(group, (), learner, features) for group in groups]
 
-    def _fit(self, candidate: Candidate, space: Space, images: Tensor) -> Linear:
-        """An image brings its own views, so no view of a held-out image is ever fitted on."""
-        places = torch.isin(self._augmented, images).nonzero()[:, 0]
-        starts = [len(self.data) + self._views.index(view) * len(self._augmented) for view in candidate.views]
-        rows = torch.cat([images, *(start + places for start in starts)])
-        labels = self._labelled.labels[:, torch.cat([images, self._augmented[places].repeat(len(starts))])]
-        return self.learners[candidate.learner](Support.balanced(space.rows[rows][None], labels, self._labelled.way))
 
-    def _space(self, candidate: Candidate) -> Space:
-        if candidate.mix not in self._spaces:
-            self._spaces[candidate.mix] = Space(self.blocks, candidate.mix, len(self.data))
-        return self._spaces[candidate.mix]
+def rival(features: FeatureSet, space: SearchSpace) -> Candidate:
+    """The one that a few scored images can weigh against the baseline."""
+    learner = _RIVAL_LEARNER if space.learner == "auto" else space.learner
+    gentle = tuple(one for one in features.plan.augmentations if not one.mirrored and not one.turned)
+    return _candidate(group_of_all(features.keys), gentle, learner, features)
+
+
+def zero_shot_candidate(zero_shot: ZeroShot) -> Candidate:
+    return Candidate(FeatureGroup("last layer", (zero_shot.key,), (1.0,)), (), ZERO_SHOT, zero_shot)
+
+
+def _candidate(
+    group: FeatureGroup, augmentations: tuple[Augmentation, ...], learner: str | Learner, features: FeatureSet
+) -> Candidate:
+    return Candidate(group, augmentations, name_of(learner), learner_for_any_width(learner, features.output.shape[1]))
+
+
+def _augmentation_sets(plan: AugmentationPlan) -> list[tuple[Augmentation, ...]]:
+    """None; and the gentle ones, with and without mirrors, and with and without quarter turns."""
+    sets = [
+        tuple(one for one in plan.augmentations if one.mirrored <= mirrors and one.turned <= turns)
+        for mirrors in (False, True)
+        for turns in (False, True)
+    ]
+    return list(dict.fromkeys([(), *sets]))

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from shotgap._utils.messages import require
 from shotgap.data.dataset import Array, Dataset
-from shotgap.encoders.pooling import OUTPUT
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.learners.base import Learner
-from shotgap.pipeline.fitting import fit_classifier
-from shotgap.pipeline.mixes import Block
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.search_space import SearchSpace
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -47,11 +47,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             len(self.classes_) > 1, f"A classifier needs two classes, and y has only one class: {self.classes_[0]!r}."
         )
         data = Dataset.of(X, "features", [f"{target:09}" for target in targets])  # padded, to sort as numbers
-        blocks = [Block(0, OUTPUT, torch.from_numpy(normalize(X)))]
-        fitted = fit_classifier(data, np.ones(len(data), dtype=bool), blocks, self.learner, self._seed())
-        self.coef_ = fitted.plain.scale * fitted.plain.classifier.weight[0].numpy()
-        self.intercept_ = fitted.plain.scale * fitted.plain.classifier.bias[0].numpy()
-        self.learner_, self.calibrated_ = fitted.learner, fitted.calibrated
+        features = FeatureSet({OUTPUT_KEY: torch.from_numpy(normalize(X))})
+        cv = CrossValidation(data, features, SearchSpace(learner=self.learner), self._seed())
+        linear = cv.refit().linear
+        self.coef_, self.intercept_ = linear.weight[0].numpy(), linear.bias[0].numpy()
+        self.learner_, self.calibrated_ = cv.main_learner, cv.is_calibrated
         return self
 
     def _seed(self) -> int:

@@ -1,1 +1,1 @@
-"""Results to words, tables, figures and HTML."""
+"""What each command returns, and its words, tables, figures and HTML. A file is named after its command."""

@@ -55,15 +55,15 @@ class Gallery:
 
     def __init__(self, model: Predictor, rules: Rules, labelled: Any, reading: ReadOptions) -> None:
         """`labelled` is data that holds the model's own photos, if the user names any."""
-        self._model, self._rules, self._originals = model, rules, ExemplarPhotos(model)
+        self._model, self._rules, self._photos = model, rules, ExemplarPhotos(model)
         if labelled is not None:
             require(
-                len(model.album_digests),
+                len(model.exemplar_digests),
                 f"This model is from an earlier release, and cannot tell its photos among others. Leave out "
                 f"{option('labelled')}; or run {command('fit')} or {command('export')} again.",
             )
             require(
-                self._originals.look_in(load(labelled, ReadOptions(encoding=reading.encoding), "ignored")),
+                self._photos.look_in(load(labelled, ReadOptions(encoding=reading.encoding), "ignored")),
                 f"{option('labelled')} holds none of the model's photos. Give those that it was fitted on, unchanged.",
             )
         self._sizes: Counter[str] = Counter()
@@ -99,7 +99,7 @@ class Gallery:
         """Returns how many labelled photos it shows."""
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
-        album = self._model.album
+        exemplars = self._model.exemplars
         sections = [
             {
                 "name": name,
@@ -112,11 +112,11 @@ class Gallery:
             if self._sizes[name]
         ]
         named = {place for heap in self._heaps.values() for card in heap for place in card.case.nearest}
-        require(all(0 <= place < len(album) for place in named), "The model's album is damaged. Export it again.")
-        pictures = self._originals.pictures(sorted(named))
+        require(all(0 <= place < len(exemplars) for place in named), "The model is damaged. Export it again.")
+        found = self._photos.found(sorted(named))
         # A stored thumbnail goes into the style sheet, where nothing is escaped.
-        shown = {place: one.thumbnail for place, one in pictures.items() if _BASE64.fullmatch(one.thumbnail)}
-        if len(shown) < len(named) and self._model.resize_settings and len(self._model.album_digests):
+        shown = {place: one.thumbnail for place, one in found.items() if _BASE64.fullmatch(one.thumbnail)}
+        if len(shown) < len(named) and self._model.resize_settings and len(self._model.exemplar_digests):
             warn(
                 f"The gallery gives only the class of {count(len(named) - len(shown), 'labelled photo')} that cannot "
                 f"be found here. Give the photos that the model was fitted on as {option('labelled')}."
@@ -128,7 +128,7 @@ class Gallery:
             model=self._model,
             summary=summary,
             sections=sections,
-            album=pictures,
+            exemplars=found,
             thumbnails=shown,
             warnings=warnings,
         )

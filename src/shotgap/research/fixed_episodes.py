@@ -15,6 +15,7 @@ from shotgap.data import leakage
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.load import as_paths
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
+from shotgap.report.result import DataSummary
 from shotgap.research.analysis.jackknife import Jackknife
 from shotgap.research.episodes.file import ROLES, Drawn, EpisodeFile, NamedEpisode, write_episodes
 from shotgap.research.episodes.listing import Listing, drawn_episodes, listing_of
@@ -22,7 +23,6 @@ from shotgap.research.episodes.names import short_names
 from shotgap.research.episodes.replay import ListedPlan, Replay, listed_plan
 from shotgap.research.episodes.sampler import Sampler
 from shotgap.research.prepare import Prepared, embedded_alike, warn_of_encoder
-from shotgap.results.base import DataSummary
 
 _DRAWING = ("way", "query", "episodes", "reuse", "dirichlet", "distractors")
 _DECIMALS = 7  # all that float32 holds of a rate

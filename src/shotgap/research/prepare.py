@@ -18,11 +18,11 @@ from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.metrics.folds import effective_shots
+from shotgap.report.result import DataSummary
 from shotgap.research.analysis.episode_classifiers import LearnerAtShot
 from shotgap.research.analysis.measurement import LEAST_FLOOR_SHOTS
 from shotgap.research.episodes.plan import Plan, make_plan
-from shotgap.results.base import DataSummary
-from shotgap.results.measuring import Settings
+from shotgap.research.report.settings import Settings
 
 
 @dataclass(frozen=True)

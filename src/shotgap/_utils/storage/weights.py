@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.messages import InputError, warn
-from shotgap._utils.storage.documents import Json, read_tensors
+from shotgap._utils.storage.documents import Json
 from shotgap._utils.storage.folders import current_file
+from shotgap._utils.storage.tensor_files import read_tensors
 
 _SECTOR = 128  # values of float32 in the least that a disk can lose
 

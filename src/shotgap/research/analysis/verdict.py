@@ -1,11 +1,11 @@
 """More labels, another learner, or better features?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from shotgap.advice.actions import WORTH_ACTING_ON, Action
+from shotgap.advice.actions import WORTH_ACTING_ON, Verdict
 from shotgap.metrics.intervals import Estimate
 from shotgap.research.analysis.episode_classifiers import LearnerAtShot
 from shotgap.research.analysis.forecast import Curve
@@ -13,14 +13,13 @@ from shotgap.research.analysis.measurement import Measurement
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """What each action would gain at `shot` labels per class.
+class LearnerVerdict(Verdict):
+    """What each action would gain at `shot` labels per class. It has no `actions`.
 
-    For a model, `action` is the kind of the first of its `actions`. For a learner, it is what clearly gains most.
+    `action` is what clearly gains most: "labels", "features" or "learner"; or else "unclear".
     """
 
     shot: int
-    action: str  # "labels", "features" or "unclear"; for a model also "check" or "stop"; for a learner also "learner"
     gains: dict[str, Estimate | None]
     all_labels: bool  # whether `shot` stands for all the labels held, less the fold that is scored
     learner: str
@@ -28,12 +27,11 @@ class Verdict:
     tied: list[str]  # the actions that the data cannot tell apart
     still_falling: bool
     classes_short_of_labels: list[str]
-    actions: list[Action] = field(default_factory=list)
 
 
 def reach_verdict(
     measurement: Measurement, curves: Mapping[str, Curve], learner: str, shot: int | None, classes: Sequence[str]
-) -> Verdict:
+) -> LearnerVerdict:
     jackknife = measurement.jackknife
     series = {
         name: measurement.floor(name) if shot is None else measurement.series(LearnerAtShot(name, shot))
@@ -61,7 +59,8 @@ def reach_verdict(
         beaten |= {"features"} if jackknife.derived(replicates["learner"]).low > 0 else {"features", "learner"}
     tied = [action for action in gains if action not in beaten]
     is_clear = tied == [top] and replicates[top][0] >= WORTH_ACTING_ON
-    return Verdict(
+    return LearnerVerdict(
+        actions=[],
         shot=measurement.floor_shots if shot is None else shot,
         action=top if is_clear else "unclear",
         gains=gains,

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from shotgap._utils.storage.documents import Json, read_tensors
+from shotgap._utils.storage.documents import Json
+from shotgap._utils.storage.tensor_files import read_tensors
 
 LOSSES = ("mse", "kl")
 CONTROLS = {loss: f"{loss}-control" for loss in LOSSES}  # the loss's own recipe, seed and episodes, at beta = 0

@@ -5,16 +5,23 @@ their phase 1, so they are counted, and never pooled into a narrower interval.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from shotgap._utils.storage.documents import Json
 from shotgap.research.paper.cells import CONTROLS
 from shotgap.research.paper.lookup import NARROWER, Results
 from shotgap.research.paper.published import LEARNERS
-from shotgap.results.measuring import Claim
 
 CONFIRMED, NOT_CONFIRMED, NOT_TESTED = "confirmed", "not confirmed", "not tested"
 
 _NOT_RUN = "The cells that it needs were not run."
+
+
+@dataclass(frozen=True)
+class Claim:
+    claim: str
+    verdict: str
+    evidence: str
 
 
 def judge(results: Results) -> list[Claim]:

@@ -9,12 +9,12 @@ import numpy as np
 from shotgap._utils.storage.documents import Json
 from shotgap.data.dataset import Array
 from shotgap.metrics.intervals import Estimate
+from shotgap.report.result import plain
 from shotgap.research.analysis.jackknife import Jackknife, Series
 from shotgap.research.episodes.sampler import Sampler
 from shotgap.research.paper.cells import Cell, Finished, baselines_of, finished_cells
 from shotgap.research.paper.grid import BOUND_STATISTICS, SHOTS, STATISTICS, Grid
 from shotgap.research.paper.lookup import NARROWER
-from shotgap.results.base import plain
 
 Pairs = Sequence[tuple[Finished, Finished]]  # a cell and its baseline, for each seed
 

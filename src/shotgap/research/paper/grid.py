@@ -11,7 +11,8 @@ import torch
 from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import note, option, require
 from shotgap._utils.options.episodes import EpisodeOptions
-from shotgap._utils.storage.documents import Json, read_document, write_tensors
+from shotgap._utils.storage.documents import Json, read_document
+from shotgap._utils.storage.tensor_files import write_tensors
 from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.leakage import novel_part
 from shotgap.data.omniglot import are_characters
@@ -19,6 +20,7 @@ from shotgap.encoders.embed import embed
 from shotgap.encoders.run_folder import RUN_FILE, load_run, read_run
 from shotgap.learners.base import unit_length
 from shotgap.learners.registry import LEARNERS
+from shotgap.report.result import plain
 from shotgap.research.analysis.bound import THEOREM_TERMS, terms_by_episode
 from shotgap.research.analysis.cells import DISCREPANCY, ERROR, FLOOR
 from shotgap.research.analysis.engine import Job
@@ -29,7 +31,6 @@ from shotgap.research.paper.cells import CONTROLS, RECIPE_OF, USUAL_VARIANTS, Ce
 from shotgap.research.training.recipe import RECIPES, Recipe, read_recipe
 from shotgap.research.training.request import TrainingOptions, make_request
 from shotgap.research.training.run import train_run
-from shotgap.results.base import plain
 
 SETTINGS_FILE = "grid.json"
 SHOTS = (1, 5)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import nn
 
-from shotgap._utils.storage.documents import Json, under_prefix
+from shotgap._utils.storage.documents import Json
+from shotgap._utils.storage.tensor_files import under_prefix
 from shotgap.encoders.stored import Weights
 
 

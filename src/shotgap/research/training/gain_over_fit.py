@@ -11,14 +11,15 @@ from shotgap._utils.messages import note
 from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.leakage import History
 from shotgap.data.store import without_unreadable
-from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Encoder
+from shotgap.encoders.extract import extract_features
+from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.metrics.accuracy import paired_gain, row_weights
 from shotgap.metrics.folds import partition
 from shotgap.metrics.intervals import Estimate
-from shotgap.model.inputs import embedded_blocks
-from shotgap.pipeline.building import build_model
-from shotgap.pipeline.efforts import Ingredients
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.fit import with_augmentation
+from shotgap.pipeline.search_space import SearchSpace
 
 _SHOTS, _DRAWS, _MOST_CLASSES = 5, 3, 20  # on held-out classes
 _MOST_POOLED, _MOST_SCORED = 10, 40  # of each class
@@ -85,10 +86,10 @@ def _sample(data: Dataset, most_per_class: int, rng: np.random.Generator) -> Dat
 
 def _hits(draws: list[Dataset], scored: Dataset, encoder: Encoder, seed: int, device: torch.device) -> Iterator[Array]:
     """For each draw of labels, whether the model that is fitted on it gets each scored image right."""
-    ingredients = Ingredients("normal", [copy.deepcopy(encoder)])
-    ingredients.use_intermediate_layers(draws[0])
-    _, blocks = embedded_blocks(scored, ingredients.encoders, device)
-    for labelled in draws:
-        labelled = embed(labelled, ingredients.encoders[0], device)
-        model, _ = build_model(labelled, ~encoder.history.learned_from(labelled), ingredients, "auto", seed, device)
-        yield np.array(model.classes)[model.logits(blocks).argmax(dim=1).numpy()] == scored.labels
+    space = SearchSpace([use_intermediate_layers(copy.deepcopy(encoder), draws[0])])
+    _, new = extract_features(scored, space.encoders, device)
+    for draw in draws:
+        labelled, features = extract_features(draw, space.encoders, device)
+        features = with_augmentation(features, labelled, space, device).to(device)
+        head = CrossValidation(labelled, features, space, seed, ~encoder.history.learned_from(labelled)).refit_roughly()
+        yield np.array(labelled.classes)[head.logits(new).argmax(dim=1).numpy()] == scored.labels

@@ -11,17 +11,9 @@ from torch import nn
 
 from shotgap._utils.messages import InputError, first_few, note, option, require
 from shotgap._utils.storage.atomic import check_unused, check_writable, remove, write_text
-from shotgap._utils.storage.documents import (
-    FOLDER_FORMAT,
-    Json,
-    Stored,
-    read_tensors,
-    tensor_file,
-    under_prefix,
-    with_prefix,
-    write_tensors,
-)
+from shotgap._utils.storage.documents import FOLDER_FORMAT, Json, Stored
 from shotgap._utils.storage.folders import replace_files
+from shotgap._utils.storage.tensor_files import read_tensors, tensor_file, under_prefix, with_prefix, write_tensors
 from shotgap._utils.storage.weights import require_numbers
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.run_folder import RUN_FILE, StoredRun, read_finished, read_run

@@ -1,0 +1,53 @@
+"""A zero-shot head: how much an image looks like what each class is called."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from shotgap._utils.messages import note
+from shotgap.data.dataset import Dataset
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet
+from shotgap.encoders.pooling import OUTPUT
+from shotgap.encoders.text import in_words, reads_text, text_vectors
+from shotgap.learners.base import Linear, Support
+from shotgap.learners.calibration import inverse_temperature, smoothed_cross_entropy
+from shotgap.metrics.accuracy import effective_draws, row_weights
+from shotgap.pipeline.search_space import SearchSpace
+
+# Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
+LEAST_EVIDENCE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroShot:
+    """A learner that learns only where the middle of the images is, since some captions suit every image better."""
+
+    key: FeatureKey  # the image features that the text vectors belong with
+    text_vectors: Tensor  # (classes, width)
+
+    def __call__(self, support: Support) -> Linear:
+        weights, vectors = support.weights / support.weights.sum(dim=1, keepdim=True), self.text_vectors
+        centre = (weights[:, None] @ support.features)[:, 0]
+        return Linear(vectors.to(centre)[None], -centre @ vectors.to(centre).T)
+
+    def calibrate(self, data: Dataset, features: FeatureSet) -> tuple[float, float]:
+        """Its inverse temperature, and its gain over guessing. It learns no label, so every image can judge it."""
+        rows = features.pooled[self.key][None].cpu()
+        logits = self(Support.balanced(rows, torch.from_numpy(data.targets)[None], len(data.classes))).logits(rows)[0]
+        factor = inverse_temperature(logits, data.targets)
+        gains = smoothed_cross_entropy(0 * logits, data.targets) - smoothed_cross_entropy(factor * logits, data.targets)
+        return factor, float(gains.numpy() @ row_weights(data)) * effective_draws(data)
+
+
+def useful_zero_shot(data: Dataset, features: FeatureSet, space: SearchSpace) -> ZeroShot | None:
+    """None unless it is wanted, an encoder reads text, and the names say something of these images."""
+    readers = [place for place, encoder in enumerate(space.encoders) if space.uses_names and reads_text(encoder)]
+    if not readers:
+        return None
+    texts = [space.descriptions.get(label, [in_words(label)]) for label in data.classes]
+    zero_shot = ZeroShot(FeatureKey(readers[0], OUTPUT), text_vectors(space.encoders[readers[0]], texts))
+    if zero_shot.calibrate(data, features)[1] < LEAST_EVIDENCE:
+        note("The class names label these images no better than guessing, so they are not used.")
+        return None
+    return zero_shot

@@ -1,0 +1,1 @@
+"""What the research commands return and print."""
