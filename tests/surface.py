@@ -1,6 +1,7 @@
-"""Everything that a program can depend on, as plain data: names, parameters, flags, attributes and JSON keys.
+"""What a program can depend on, as plain data: names, parameters, flags, attributes and JSON keys.
 
-To pin a release, run `python tests/surface.py > tests/released/COMMIT.json` on it. Never regenerate a pin.
+To pin a release, run `python -m tests.support.surface > tests/released/COMMIT.json` on it. The pin holds only what its
+docs show. Never regenerate a pin.
 """
 
 import inspect
@@ -19,6 +20,7 @@ from samples import QUICK, picture, write_classes
 import shotgap
 from shotgap.cli import app
 
+MADE_BY_USERS = ("FewShotClassifier", "Linear", "Support")  # the other classes are only ever handed to them
 TINY_GRID = "epochs = 1\nsteps = 1\nbatch_size = 32\nvalidations = 1\nvalidation_episodes = 20\n"
 
 
@@ -116,8 +118,7 @@ def json_keys(value, path=""):
 
 def attributes(value):
     names = {*dir(value), *(field.name for field in fields(value))}
-    is_layout = re.compile(r"title|.*_blocks").fullmatch  # how a result was laid out was never documented
-    return sorted(name for name in names if name[0] != "_" and not is_layout(name))
+    return sorted(name for name in names if name[0] != "_")
 
 
 def surface(made):
@@ -129,10 +130,37 @@ def surface(made):
     }
 
 
+def documented(whole, checkout):
+    """That part of a surface whose names stand in the code spans and code blocks of the user docs."""
+    pages = (page.read_text(encoding="utf-8") for page in [checkout / "README.md", *checkout.glob("docs/**/*.md")])
+    code = re.findall(r"```.*?```|`[^`\n]+`", "\n".join(pages), re.DOTALL)
+    is_shown = set(re.findall(r"\w+", " ".join(code))).issuperset
+    of_model = set(re.findall(r"\b[Mm]odel\.(\w+)", " ".join(code)))
+
+    def shown(names):
+        return [name for name in names if is_shown(re.findall(r"\w+", name))]
+
+    kept = whole | {part: {key: shown(own) for key, own in whole[part].items()} for part in ("json", "attributes")}
+    kept["attributes"]["load"] = [name for name in whole["attributes"]["load"] if name in of_model]
+    kept["names"] = {name: dict(entry) for name, entry in whole["names"].items()}
+    for name, entry in kept["names"].items():
+        if "methods" in entry:
+            methods = sorted(of_model & entry["methods"].keys()) if name == "Model" else shown(entry["methods"])
+            entry["methods"] = {method: entry["methods"][method] for method in methods}
+            if name not in MADE_BY_USERS:
+                entry.pop("parameters", None)
+    return kept
+
+
+def as_pin(sections):
+    """JSON with a line for each name."""
+    lines = (
+        f" {json.dumps(section)}: {{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in rows.items())
+        for section, rows in sections.items()
+    )
+    return "{\n" + "\n },\n".join(lines) + "\n }\n}\n"
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        lines = (
-            f" {json.dumps(section)}: {{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in rows.items())
-            for section, rows in surface(results(Path(scratch))).items()
-        )
-        sys.stdout.write("{\n" + "\n },\n".join(lines) + "\n }\n}\n")
+        sys.stdout.write(as_pin(documented(surface(results(Path(scratch))), Path.cwd())))

@@ -11,7 +11,8 @@ def rows(sizes, apart, seed=0):
 
 
 def gains_in(document):
-    stated = [action["gain"] for action in document["verdict"]["actions"]] + [*document["verdict"]["gains"].values()]
+    verdict = document["verdict"]  # a model's has actions, and a learner's has gains
+    stated = [*(action["gain"] for action in verdict["actions"]), *verdict.get("gains", {}).values()]
     return [gain for gain in stated if gain is not None]
 
 

@@ -143,7 +143,7 @@ def test_our_dinov2_is_the_librarys(tmp_path, size):
     theirs = Backbone(PooledTransformer(hf.AutoModel.from_pretrained(tmp_path)), ours.architecture, ours.preprocessing)
     assert isinstance(ours.network, Dinov2)
     pixels, names = torch.tensor(picture(0, 0, size=72)[:size, :size])[None], ("token@1", "core@1", "spread@2")
-    torch.testing.assert_close(ours.read(pixels, names), theirs.eval().read(pixels, names), atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.extract(pixels, names), theirs.eval().extract(pixels, names), atol=1e-4, rtol=0)
     torch.testing.assert_close(ours(pixels), theirs(pixels), atol=1e-4, rtol=0)
     assert (ours.fingerprint(), ours.aliases()) == (theirs.fingerprint(), theirs.aliases())
 

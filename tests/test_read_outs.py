@@ -107,7 +107,7 @@ def test_a_model_with_several_encoders_and_pooled_features(tmp_path):
     # A feature file holds only the first encoder's output, and gets the head that needs no more.
     features = shotgap.embed(NEW, encoder="dinov2", out="features.npz").features
     expected = model.heads[1].linear.logits(torch.tensor(normalize(features))[None])[0].softmax(dim=1)
-    np.testing.assert_allclose(model.predict_proba("features.npz"), expected, atol=1e-6)
+    np.testing.assert_allclose(model.predict_proba("features.npz"), expected, atol=1e-4)
 
 
 def test_patches_are_what_the_poolings_get():

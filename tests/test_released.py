@@ -10,8 +10,14 @@ from surface import results, surface
 import shotgap
 
 PINS = sorted((Path(__file__).parent / "released").glob("*.json"))
-# Without a learner, diagnose judges the model that fit ships. Its `results` are still pn's: see test_advice.py.
-WIDENED = {" diagnose parameters learner default: 'pn' became None", " diagnose --learner default: 'pn' became None"}
+ON_PURPOSE = {
+    # Without a learner, diagnose judges the model that fit ships. Its `results` are still pn's: see test_advice.py.
+    *(f" diagnose {name} default: 'pn' became None" for name in ("parameters learner", "--learner")),
+    # These have their upgrade steps in the changelog.
+    *(f" {name} parameters thumbnails default: True became False" for name in ("fit", "export")),
+    *(f" {name} --thumbnails default: True became False" for name in ("fit", "export")),
+    " fit: .candidates[].views is gone",
+}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +50,7 @@ def broken(pinned, current, path=""):
 @pytest.mark.parametrize("section", ["names", "flags", "json", "attributes"])
 @pytest.mark.parametrize("pin", PINS, ids=lambda file: file.stem)
 def test_nothing_released_has_gone(today, pin, section):
-    assert set(broken(json.loads(pin.read_text())[section], today[section])) <= WIDENED
+    assert set(broken(json.loads(pin.read_text())[section], today[section])) <= ON_PURPOSE
 
 
 def test_each_kind_of_break_is_seen():

@@ -65,7 +65,7 @@ def test_the_rate_of_false_alarms_is_the_one_asked_for():
         scored = shotgap.evaluate((features, labels), model=model, false_alarms=asked)
         assert scored.unfamiliar["known_classes"] == result.unfamiliar / 2200
     assert (
-        "lowest rate of false alarms is about 0.0017" in shotgap.predict(model, features, false_alarms=1e-4).warnings[0]
+        "lowest false-positive rate is about 0.0017" in shotgap.predict(model, features, false_alarms=1e-4).warnings[0]
     )
     with pytest.raises(InputError, match="false_alarms=5 is out of range"):
         shotgap.predict(model, features, false_alarms=5)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+import torch
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
@@ -98,7 +98,8 @@ class EvaluationSet:
         as_new = np.where(is_learned[:, None], self.held_out_logits[rows], before["logits"])
         is_scored = np.asarray(~np.isnan(as_new).any(axis=1))
         as_new = np.where(is_scored[:, None], as_new, before["logits"])
-        was, now = (softmax(logits, axis=1) for logits in (as_new, as_new + after["logits"] - before["logits"]))
+        both = np.stack([as_new, as_new + after["logits"] - before["logits"]])
+        was, now = torch.from_numpy(both).softmax(dim=2).numpy()
         guesses = [was.argmax(axis=1), now.argmax(axis=1)]
         falls = (was - now)[np.array(exact.classes) == data.labels[:, None]]
         was_right, is_right = (np.array(exact.classes)[own] == data.labels for own in guesses)
