@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A process for each core, with one thread each. A file stays in one process, so its fixtures are made once.
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo test test-quick test-lowest lint bench
 
 # The stamp is written last, so an install that was cut off is done again.
 .venv/installed: pyproject.toml
@@ -16,6 +16,10 @@ demo: .venv/installed
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE)
+
+# For daily work: about a minute on two cores.
+test-quick: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE) -m 'not slow'
 
 # The suite on the lowest version that pyproject.toml allows of each package that it names.
 LOWEST ?= .venv-lowest

@@ -30,6 +30,14 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def tiny_defaults(tmp_path, monkeypatch, empty_cache):
+    from default_encoders import use_tiny_defaults  # transformers takes seconds to import
+
+    monkeypatch.chdir(tmp_path)
+    return use_tiny_defaults(monkeypatch)
+
+
 @pytest.fixture(scope="session")
 def photos(tmp_path_factory):
     """20 classes of 12 images. Tests must not change it."""

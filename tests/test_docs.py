@@ -1,14 +1,13 @@
 import ast
 import re
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 import update_docs
+from places import ROOT
 
 from shotgap.research.training.recipe import Recipe
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 

@@ -9,6 +9,8 @@ from surface import results, surface
 
 import shotgap
 
+pytestmark = pytest.mark.slow
+
 PINS = sorted((Path(__file__).parent / "released").glob("*.json"))
 ON_PURPOSE = {
     # Without a learner, diagnose judges the model that fit ships. Its `results` are still pn's: see test_advice.py.
