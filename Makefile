@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A process for each core, with one thread each. A file stays in one process, so its fixtures are made once.
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-quick test-lowest lint bench
+.PHONY: demo demo-research test test-quick test-lowest lint bench
 
 # The stamp is written last, so an install that was cut off is done again.
 .venv/installed: pyproject.toml
@@ -13,6 +13,9 @@ SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 demo: .venv/installed
 	$(BIN)/shotgap demo
+
+demo-research: .venv/installed
+	$(BIN)/shotgap demo --research --out shotgap-demo-research
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(SIDE_BY_SIDE)

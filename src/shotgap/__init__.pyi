@@ -4,7 +4,7 @@ from ._utils.messages import InputError as InputError
 from .api.bound import bound as bound
 from .api.cache import cache as cache
 from .api.compare import compare as compare
-from .api.demo import demo as demo
+from .api.demo import Demo as Demo, demo as demo
 from .api.diagnose import diagnose as diagnose
 from .api.diagnosis import Diagnosis as Diagnosis
 from .api.download import download as download

@@ -73,8 +73,6 @@ def test_the_example_runs(name, example_files, tmp_path, monkeypatch):
         monkeypatch.setitem(download.SOURCES, "omniglot", [download.Source("cached/example.zip", f"md5:{digest}")])
     if name == "label":  # the person at the page closes it at once
         monkeypatch.setattr("webbrowser.open", lambda address: request(address, "api/stop", {}))
-    if name == "demo":  # `.ci/check-install` runs it at full size
-        monkeypatch.setattr("shotgap.api.demo._DEMO_IMAGES", 8)
     example = doctest.DocTestParser().get_doctest(
         DOCUMENTED[name].__doc__, {"shotgap": shotgap, "Path": Path}, name, None, 0
     )

@@ -23,7 +23,6 @@ from shotgap.labelling.book import Change
 from shotgap.learners.base import Support, unit_length
 from shotgap.learners.logistic import logistic
 from shotgap.pipeline import candidates, search_space
-from shotgap.research import glyphs
 
 # To cover a new command or flag, add a line. They run in order, so one may use what an earlier one wrote.
 COMMANDS = [
@@ -54,7 +53,7 @@ COMMANDS = [
     "fit few --out small --effort quick --learner pn",
     "export small --out small.onnx --int8 --data new",
     "reproduce split --out paper --config quick.toml --episodes 10 --learner pn --variant phase1,kl",
-    "demo",
+    "demo --research",
 ]
 WITHOUT_TENSORS = {"cache", "download"}
 
@@ -78,7 +77,7 @@ def prepare():
 
     label.serving = as_its_page_would
     train, diagnose = demo.train, demo.diagnose
-    glyphs.draw_glyphs = lambda folder, *_: folder.symlink_to(Path("split").absolute())
+    demo.draw_glyphs = lambda folder, *_: folder.symlink_to(Path("split").absolute())
     demo.train = lambda data, **options: train(data, **options | {"config": "quick.toml"})
     demo.diagnose = lambda data, **options: diagnose(data, **options | {"episodes": 10, "report": None})
 

@@ -41,7 +41,7 @@ def whole_percent(rate: float) -> str:
 def accuracy_sentence(model: ModelSummary) -> str:
     if model.accuracy is None:
         return "There are too few photos to measure your model."
-    return f"Your model gets {_with_range(model.accuracy)} right."
+    return f"Your model gets {_in_whole_percent(model.accuracy)} right."
 
 
 def basis_sentence(result: BaseDiagnosis, model: ModelSummary) -> str:
@@ -75,7 +75,9 @@ def forecast_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
             f"Of the error, about {whole_percent(model.recoverable)} points are recoverable by labelling. "
             f"A floor of {whole_percent(model.floor.mean)} would stay at {model.floor_shots:,} labels a class."
         )
-    ahead = [f"{point.shot:,} give {_with_range(point.error.complement())}" for point in result.forecast if point.error]
+    ahead = [
+        f"{point.shot:,} give {_in_whole_percent(point.error.complement())}" for point in result.forecast if point.error
+    ]
     if ahead and (model.recoverable or any(point.measured for point in result.forecast)):
         sentences.append(f"By labels a class: {', '.join(ahead)}.")
     if (target := result.target) is not None:
@@ -88,6 +90,11 @@ def forecast_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
         elif model.floor_shots is not None:
             sentences.append(f"{goal} is not shown to be reachable with up to {model.floor_shots:,} labels a class.")
     return sentences
+
+
+def label_issue_sentences(result: BaseDiagnosis) -> list[str]:
+    paths = [issue.path for issue in result.suspects]
+    return [f"Labels to check: {first_few(paths, _ISSUES_NAMED)}."] if paths else []
 
 
 def plan_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
@@ -105,8 +112,7 @@ def plan_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
     mistaken = [f"{pair.label} for {pair.predicted} ({pair.images})" for pair in result.confusions[:_CONFUSIONS_NAMED]]
     if mistaken:
         closing.append(f"Most often mistaken: {'; '.join(mistaken)}.")
-    if result.suspects:
-        closing.append(f"Labels to check: {first_few((one.path for one in result.suspects), _ISSUES_NAMED)}.")
+    closing += label_issue_sentences(result)
     closing += [f"{what}: {path}" for what, path in (("Model", result.path), ("Report", result.report)) if path]
     if not result.details:
         closing.append(f"For the tables, add {option('details', True)}.")
@@ -141,5 +147,5 @@ def label_issue_blocks(suspects: Sequence[LabelIssue]) -> list[Block]:
     return [Table("Labels worth checking", ["image", "label", "looks like"], rows)] if rows else []
 
 
-def _with_range(rate: Estimate) -> str:
+def _in_whole_percent(rate: Estimate) -> str:
     return f"{whole_percent(rate.mean)}% ({whole_percent(rate.low)} to {whole_percent(rate.high)})"

@@ -1,4 +1,4 @@
-"""The demo's data: characters drawn in the fonts that Matplotlib ships, then bent, blurred and speckled."""
+"""The research demo's data: characters drawn in the fonts that Matplotlib ships, then bent, blurred and speckled."""
 
 import unicodedata
 from pathlib import Path
