@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,31 @@ def test_help_imports_no_torch():
     )
     assert "diagnose" in timed.stdout
     assert not {"torch", "numpy"} & {line.split("|")[-1].strip() for line in timed.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("words", [[], ["fit"], ["diagnose"], ["evaluate"], ["demo"]], ids=str)
+def test_help_has_the_main_job_first_and_research_last(cli, words):
+    shown = cli(*words, "--help").out
+    panels = [title for title in re.findall(r"╭─ (.+?) ─", shown) if title != "Arguments"]
+    assert (panels[0], panels[-1]) == ("Options", "Research")
+    assert re.findall(r"--way|--benchmark|reproduce", shown.partition("─ Research ─")[0]) == []
+
+
+@pytest.mark.slow
+def test_fit_predict_and_label_load_no_research(tmp_path, photos):
+    """The import contract cannot see what is imported by name."""
+    script = f"""
+import signal, sys, webbrowser
+import shotgap
+
+shotgap.fit({str(photos)!r}, encoder="pixels", effort="quick", out="model")
+shotgap.predict("model", {str(photos)!r}, report="gallery.html")
+webbrowser.open = lambda address: signal.raise_signal(signal.SIGINT)
+shotgap.label({str(photos)!r}, encoder="pixels", model="other")
+print([name for name in sys.modules if name.startswith("shotgap.research")])
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1:] == ["[]"], done.stderr
 
 
 def test_every_command_is_a_public_function_with_the_common_flags():

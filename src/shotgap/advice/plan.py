@@ -37,7 +37,7 @@ def gain_scale(gain: float, error: float, images: float) -> float:
 
 
 def ranked_actions(curve: LearningCurve, situation: Situation) -> list[Action]:
-    """The largest gain leads, unless a cheaper action's range overlaps its own."""
+    """The largest gain leads, unless a cheaper action's confidence interval overlaps its own."""
     actions = [label_more(curve, situation), better_features(curve, situation)]
     checks = [check_labels(curve, situation.label_issues)] if situation.label_issues else []
     left = [action for action in actions + checks if _gain(action).mean >= WORTH_ACTING_ON]

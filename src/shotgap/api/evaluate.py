@@ -99,7 +99,7 @@ def evaluate(
         report: With `model`, write an HTML gallery, mistakes first, of each photo beside the nearest labelled ones.
         labelled: For `report`: the photos that the model was fitted on, if they have moved or that was on another
             machine.
-        false_alarms: With `model`, the share of images of known classes that may be called unfamiliar. Default: 0.025.
+        false_alarms: With `model`, the false-positive rate of the `unfamiliar` flag. Default: 0.025.
         overwrite: Replace a file that shotgap did not write, or that has changed since.
 
     Example:

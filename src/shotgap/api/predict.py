@@ -93,7 +93,8 @@ def predict(
         top: How many labels to give for each image.
         min_confidence: Leave the label blank below this confidence.
         reject_unfamiliar: Leave the label of an unfamiliar image blank.
-        false_alarms: The share of images of known classes that may be called unfamiliar. Default: 0.025.
+        false_alarms: The false-positive rate of the `unfamiliar` flag: the share of known classes' images that get it.
+            Default: 0.025.
         sort_into: Copy the photos into class folders here, with the unfamiliar and doubtful ones apart. Those are the
             ones below `min_confidence`, or else below 0.8. No file is overwritten.
         report: Write an HTML gallery, doubtful first, of each photo beside the nearest labelled ones.

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.option_group import RESEARCH
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.selection import SelectionOptions
 from shotgap.cli.shell import command
@@ -17,19 +18,19 @@ OverwriteFile = Annotated[
     bool, Option("--overwrite", help="Replace a file that shotgap did not write, or that has changed since.")
 ]
 
-_ENCODERS = "convnet64, resnet12, pixels, a RUN, a .pth checkpoint, or a Hugging Face or timm model."
+_ENCODERS = "A Hugging Face or timm model, a RUN, a .pth checkpoint, convnet64, resnet12 or pixels."
 Encoder = Annotated[str | None, Option(help=f"{_ENCODERS} Default: facebook/dinov2-small.", rich_help_panel="Encoder")]
 Encoders = Annotated[
     list[str] | None,
     Option(help=f"{_ENCODERS} May be repeated. Default: facebook/dinov2-small.", rich_help_panel="Encoder"),
 ]
 _LEARNERS = "One or more of pn, rr, lr, lda, auto or package.module:name, with commas."
-Learners = Annotated[str, Option(help=_LEARNERS, rich_help_panel="Episodes")]
+Learners = Annotated[str, Option(help=_LEARNERS, rich_help_panel=RESEARCH)]
 Labelled = Annotated[list[str], Argument(help="Labelled folders, archives, tables or feature files.")]
 Effort = Annotated[
     str,
     Option(
-        help="quick: smaller images. normal: also changed views, while labels are few. "
+        help="quick: smaller images. normal: also augmentation, while labels are few. "
         "thorough: also a second encoder and the class names."
     ),
 ]
@@ -42,25 +43,39 @@ OwnPhotos = Annotated[
         help="For --report: the model's own photos, if they have moved or it was fitted elsewhere. May be repeated."
     ),
 ]
-FalseAlarms = Annotated[
-    float | None, Option(help="The share of images of known classes that may be called unfamiliar. Default: 0.025.")
-]
+FalseAlarms = Annotated[float | None, Option(help="The false-positive rate of the `unfamiliar` flag. Default: 0.025.")]
 Names = Annotated[str | None, Option(help="A table with a class and its description in each row.")]
 
 _MEASURING = (ImageOptions, SelectionOptions, ReadOptions, "way", "shot", "query", "episodes", "reuse", "protocol")
 
-
-@command()
-def demo(out: Annotated[str, Option(help="Folder for the data, the run and the report.")] = "shotgap-demo") -> None:
-    """Train and diagnose on characters drawn on the spot. Needs no network."""
+# The groups of `shotgap --help`. Each lists its commands in the order of this file.
+MAIN, LABELS, FEATURES = "Fit and deploy a classifier", "Get labels", "Features"
 
 
-@command(*_MEASURING)
+@command(MAIN, ImageOptions, SelectionOptions, ReadOptions)
+def fit(
+    data: Annotated[
+        list[str], Argument(help="Labelled folders, archives, tables or feature files. Put a MODEL first to add to it.")
+    ],
+    out: Annotated[str, Option(help="The MODEL folder.")],
+    effort: Effort = "normal",
+    names: Names = None,
+    thumbnails: Thumbnails = False,
+    overwrite: Overwrite = False,
+    learner: Annotated[
+        str, Option(help="Fix the learner: pn, rr, lr, lda or package.module:name.", rich_help_panel=RESEARCH)
+    ] = "auto",
+    encoder: Encoders = None,
+) -> None:
+    """Fit a classifier on all your labels, or add photos and classes to one, and save it."""
+
+
+@command(MAIN, *_MEASURING)
 def diagnose(
     data: Labelled,
     details: Annotated[bool, Option("--details", help="Print the tables too.")] = False,
     report: Annotated[str | None, Option(help="Write one self-contained HTML file.")] = None,
-    forecast: Annotated[str | None, Option(help="Shots to forecast the error at, such as 50,100.")] = None,
+    forecast: Annotated[str | None, Option(help="Labels per class to forecast the error at, such as 50,100.")] = None,
     target: Annotated[float | None, Option(help="Say how many labels reach this accuracy, such as 0.9.")] = None,
     suspects: Annotated[int, Option(help="List at most this many likely wrong labels.")] = 24,
     out: Annotated[str | None, Option(help="Also save the model in this MODEL folder.")] = None,
@@ -70,48 +85,13 @@ def diagnose(
     names: Names = None,
     encoder: Encoders = None,
     learner: Annotated[
-        str | None, Option(help=f"Diagnose these in episodes, and no model. {_LEARNERS}", rich_help_panel="Episodes")
+        str | None, Option(help=f"Diagnose these in episodes, and no model. {_LEARNERS}", rich_help_panel=RESEARCH)
     ] = None,
 ) -> None:
     """Measure the model that `fit` would make, and rank what would improve it."""
 
 
-@command(ImageOptions, ReadOptions)
-def train(
-    data: Data,
-    out: Annotated[str, Option(help="The RUN folder. The same command resumes it.")],
-    learner: Annotated[str | None, Option(help="pn (the default), rr, lr, lda or package.module:name.")] = None,
-    discrepancy: Annotated[str | None, Option(help="kl, mse, none or package.module:name.")] = None,
-    beta: Annotated[float | None, Option(help="Weight of the discrepancy. Default: the recipe's, and also 0.")] = None,
-    epochs: Annotated[int | None, Option(help="Length of phase 1.")] = None,
-    steps: Annotated[int | None, Option(help="Length of phase 2.")] = None,
-    init: Annotated[str | None, Option(help="Reuse this RUN's phase 1.")] = None,
-    config: Annotated[str | None, Option(help="A TOML file of settings, or a packaged recipe's name.")] = None,
-    finetune: Annotated[bool, Option("--finetune", help="Train a pretrained backbone itself, and no adapter.")] = False,
-    lora: Annotated[bool, Option("--lora", help="Train low-rank updates to a pretrained backbone.")] = False,
-    overwrite: Overwrite = False,
-    encoder: Encoder = None,
-) -> None:
-    """Improve the features with RCD training."""
-
-
-@command(ImageOptions, SelectionOptions, ReadOptions)
-def fit(
-    data: Annotated[
-        list[str], Argument(help="Labelled folders, archives, tables or feature files. Put a MODEL first to add to it.")
-    ],
-    out: Annotated[str, Option(help="The MODEL folder.")],
-    learner: Annotated[str, Option(help="auto, pn, rr, lr, lda or package.module:name.")] = "auto",
-    overwrite: Overwrite = False,
-    effort: Effort = "normal",
-    names: Names = None,
-    thumbnails: Thumbnails = False,
-    encoder: Encoders = None,
-) -> None:
-    """Fit a classifier on all your labels, or add photos and classes to one, and save it."""
-
-
-@command(TransductiveOptions, "path_column", "images", "encoding")
+@command(MAIN, TransductiveOptions, "path_column", "images", "encoding")
 def predict(
     model: Annotated[str, Argument(help="A folder that `fit` made, or an .onnx file that `export` made.")],
     inputs: Annotated[list[str], Argument(help="Images, folders, archives, tables or feature files.")],
@@ -133,7 +113,33 @@ def predict(
     """Label new images with a saved classifier."""
 
 
-@command()
+@command(MAIN, ImageOptions, SelectionOptions, EpisodeOptions, TransductiveOptions, ReadOptions)
+def evaluate(
+    data: Data,
+    model: Annotated[str | None, Option(help="The MODEL folder or .onnx file to score.")] = None,
+    report: Annotated[str | None, Option(help="With --model, write an HTML gallery, mistakes first.")] = None,
+    labelled: OwnPhotos = None,
+    false_alarms: FalseAlarms = None,
+    overwrite: OverwriteFile = False,
+    encoder: Encoder = None,
+    learner: Annotated[
+        str, Option(help=f"{_LEARNERS} Also euclidean: prototypes by distance.", rich_help_panel=RESEARCH)
+    ] = "pn",
+    centre: Annotated[
+        bool,
+        Option("--centre", help="Subtract the base classes' mean, or else the shots'.", rich_help_panel=RESEARCH),
+    ] = False,
+    episodes_from: Annotated[
+        str | None, Option(help="Score the episodes in this JSON file, and draw none.", rich_help_panel=RESEARCH)
+    ] = None,
+    save_episodes: Annotated[
+        str | None, Option(help="Write each episode and its accuracy to this JSON file.", rich_help_panel=RESEARCH)
+    ] = None,
+) -> None:
+    """Score a saved classifier with --model, or else a learner in few-shot episodes."""
+
+
+@command(MAIN)
 def export(
     model: Model,
     out: Annotated[str, Option(help="The .onnx file.")],
@@ -150,21 +156,19 @@ def export(
     """Write a saved classifier as one ONNX file."""
 
 
-@command(ImageOptions, ReadOptions)
-def suggest(
-    unlabelled: Data,
-    count: Annotated[int, Option(help="How many images to choose.")],
-    model: Annotated[str | None, Option(help="Prefer images that this MODEL doubts.")] = None,
-    exclude: Annotated[list[str] | None, Option(help="Data that is labelled already. May be repeated.")] = None,
-    random: Annotated[bool, Option("--random", help="Draw an unbiased sample, for an audit.")] = False,
-    out: Annotated[str | None, Option(help="A CSV file to fill in and give to `fit`.")] = None,
-    overwrite: OverwriteFile = False,
-    encoder: Encoder = None,
+@command(MAIN)
+def demo(
+    out: Annotated[str, Option(help="Folder for the photos and for all that is made of them.")] = "shotgap-demo",
+    research: Annotated[
+        bool, Option("--research", help="Instead, train with RCD on drawn characters.", rich_help_panel=RESEARCH)
+    ] = False,
 ) -> None:
-    """Choose which images to label next."""
+    """Try all of that on drawn photos. It also works offline."""
 
 
-@command(ImageOptions, "class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range")
+@command(
+    LABELS, ImageOptions, "class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range"
+)
 def label(
     unlabelled: Annotated[str, Argument(help="A folder of photos, or a table that lists them.")],
     labelled: Annotated[list[str] | None, Option(help="Photos that have labels already. May be repeated.")] = None,
@@ -179,33 +183,55 @@ def label(
     """Label photos in the browser, with a model that learns as you go."""
 
 
-@command(ImageOptions, SelectionOptions, EpisodeOptions, TransductiveOptions, ReadOptions)
-def evaluate(
-    data: Data,
-    model: Annotated[str | None, Option(help="Score this saved MODEL or .onnx file, and sample no episodes.")] = None,
-    report: Annotated[str | None, Option(help="With --model, write an HTML gallery, mistakes first.")] = None,
-    labelled: OwnPhotos = None,
-    false_alarms: FalseAlarms = None,
+@command(LABELS, ImageOptions, ReadOptions)
+def suggest(
+    unlabelled: Data,
+    count: Annotated[int, Option(help="How many images to choose.")],
+    model: Annotated[str | None, Option(help="Prefer images that this MODEL is unsure of.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="Data that is labelled already. May be repeated.")] = None,
+    random: Annotated[bool, Option("--random", help="Draw an unbiased sample, for an audit.")] = False,
+    out: Annotated[str | None, Option(help="A CSV file to fill in and give to `fit`.")] = None,
     overwrite: OverwriteFile = False,
     encoder: Encoder = None,
-    learner: Annotated[
-        str, Option(help=f"{_LEARNERS} Also euclidean: prototypes by distance.", rich_help_panel="Episodes")
-    ] = "pn",
-    centre: Annotated[
-        bool,
-        Option("--centre", help="Subtract the base classes' mean, or else the shots'.", rich_help_panel="Episodes"),
-    ] = False,
-    episodes_from: Annotated[
-        str | None, Option(help="Score the episodes in this JSON file, and draw none.", rich_help_panel="Episodes")
-    ] = None,
-    save_episodes: Annotated[
-        str | None, Option(help="Write each episode and its accuracy to this JSON file.", rich_help_panel="Episodes")
-    ] = None,
 ) -> None:
-    """Measure few-shot accuracy, or a saved classifier's."""
+    """Choose which images to label next."""
 
 
-@command(*_MEASURING)
+@command(FEATURES, ImageOptions, ReadOptions, "split")
+def embed(
+    data: Data,
+    out: Annotated[str, Option(help="The .npz file.")],
+    overwrite: OverwriteFile = False,
+    encoder: Encoder = None,
+) -> None:
+    """Write the features of the images to a file."""
+
+
+@command(FEATURES)
+def cache(clear: Annotated[bool, Option("--clear", help="Remove it all.")] = False) -> None:
+    """Show or clear the cache of features, decoded images and archives."""
+
+
+@command(RESEARCH, ImageOptions, ReadOptions)
+def train(
+    data: Data,
+    out: Annotated[str, Option(help="The RUN folder. The same command resumes it.")],
+    learner: Annotated[str | None, Option(help="pn (the default), rr, lr, lda or package.module:name.")] = None,
+    discrepancy: Annotated[str | None, Option(help="kl, mse, none or package.module:name.")] = None,
+    beta: Annotated[float | None, Option(help="Weight of the discrepancy. Default: the recipe's, and also 0.")] = None,
+    epochs: Annotated[int | None, Option(help="Length of phase 1.")] = None,
+    steps: Annotated[int | None, Option(help="Length of phase 2.")] = None,
+    init: Annotated[str | None, Option(help="Reuse this RUN's phase 1.")] = None,
+    config: Annotated[str | None, Option(help="A TOML file of settings, or a packaged recipe's name.")] = None,
+    finetune: Annotated[bool, Option("--finetune", help="Train a pretrained backbone itself, and no adapter.")] = False,
+    lora: Annotated[bool, Option("--lora", help="Train low-rank updates to a pretrained backbone.")] = False,
+    overwrite: Overwrite = False,
+    encoder: Encoder = None,
+) -> None:
+    """Improve the features with RCD training."""
+
+
+@command(RESEARCH, *_MEASURING)
 def compare(
     data: Data,
     encoder: Annotated[list[str], Option(help=f"Give it twice or more. {_ENCODERS}")],
@@ -214,7 +240,7 @@ def compare(
     """Compare encoders on identical episodes."""
 
 
-@command(*_MEASURING)
+@command(RESEARCH, *_MEASURING)
 def bound(
     novel: Data,
     base: Annotated[str, Option(help="The data that holds the base classes.")],
@@ -225,17 +251,7 @@ def bound(
     """Compute every term of the paper's Theorem 1."""
 
 
-@command(ImageOptions, ReadOptions, "split")
-def embed(
-    data: Data,
-    out: Annotated[str, Option(help="The .npz file.")],
-    overwrite: OverwriteFile = False,
-    encoder: Encoder = None,
-) -> None:
-    """Write the features of the images to a file."""
-
-
-@command(ReadOptions)
+@command(RESEARCH, ReadOptions)
 def reproduce(
     data: Data,
     out: Annotated[str, Option(help="Folder for the runs and the tables. The same command resumes it.")],
@@ -254,15 +270,10 @@ def reproduce(
     """Rebuild the paper's tables and figure, with the controls that it lacks."""
 
 
-@command()
+@command(RESEARCH)
 def download(
     benchmark: Annotated[str, Argument(help="cifar-fs, fc100 or omniglot.")],
     out: Annotated[str, Option(help="A new folder.")],
     mirror_url: Annotated[str | None, Option(help="Another address that holds the same files.")] = None,
 ) -> None:
     """Fetch a benchmark."""
-
-
-@command()
-def cache(clear: Annotated[bool, Option("--clear", help="Remove it all.")] = False) -> None:
-    """Show or clear the cache of features, decoded images and archives."""

@@ -18,14 +18,16 @@ from shotgap._utils.options.episodes import as_range
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.option_group import OptionGroup
 from shotgap._utils.storage.atomic import naming_full_disk
-from shotgap.cli.flags import flag, shared_flags
+from shotgap.cli.flags import by_panel, flag, shared_flags
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _NUMBER_LISTS = ("shot", "forecast", "seeds")
-_JSON = flag("json", bool, False, "Print one JSON document, and nothing else, on standard output.", "General")
+_JSON = flag(
+    "json", bool, False, "Print one JSON document, and nothing else, on standard output.", GeneralOptions.title
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -41,7 +43,7 @@ def _root(
     """Few-shot image classification: find the cause of the error, fix it, and deploy the classifier."""
 
 
-def command(*shared: type[OptionGroup] | str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def command(group: str, *shared: type[OptionGroup] | str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Make a command that calls the public function of the same name. The decorated one only declares flags."""
 
     def register(declaration: Callable[..., None]) -> Callable[..., None]:
@@ -49,14 +51,11 @@ def command(*shared: type[OptionGroup] | str) -> Callable[[Callable[..., None]],
             with spelling_flags():
                 _call(declaration.__name__, flags)
 
-        parameters = [
-            *inspect.signature(declaration).parameters.values(),
-            *shared_flags(*shared, GeneralOptions),
-            _JSON,
-        ]
+        own = inspect.signature(declaration).parameters.values()
+        parameters = by_panel([*own, *shared_flags(*shared, GeneralOptions), _JSON])
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(declaration.__name__, help=declaration.__doc__)(run)
+        app.command(declaration.__name__, help=declaration.__doc__, rich_help_panel=group)(run)
         return declaration
 
     return register

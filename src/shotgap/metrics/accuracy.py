@@ -30,7 +30,7 @@ def balanced_accuracy(is_right: Array, data: Dataset) -> Estimate:
 
 
 def cross_validated_accuracy(is_right: Array, data: Dataset) -> Estimate:
-    """The mean recall out of fold, with a range for the model that is then fitted on all the labels."""
+    """The mean recall out of fold, with a confidence interval for the model that is then fitted on all the labels."""
     mean = balanced_accuracy(is_right, data).mean
     # Each of a class's images is judged by the others, so n of them hold only n - 1 comparisons.
     sizes = groups_per_class(data.targets, data.group_ids)

@@ -7,7 +7,7 @@ from typing import Any
 
 from shotgap._utils.messages import option, require
 from shotgap._utils.options.general import GeneralOptions
-from shotgap._utils.options.option_group import OptionGroup, declare
+from shotgap._utils.options.option_group import RESEARCH, OptionGroup, declare
 
 MAX_EPISODES = 10_000_000
 MAX_WAY = 10_000
@@ -18,7 +18,7 @@ PROTOCOLS = ("held-out", "paper")
 class EpisodeOptions(OptionGroup):
     """None leaves the choice to the data."""
 
-    title = "Episodes"
+    title = RESEARCH
 
     way: int | str | None = declare(
         None,
@@ -73,7 +73,7 @@ class EpisodeOptions(OptionGroup):
 
 @dataclass(frozen=True)
 class TransductiveOptions(OptionGroup):
-    title = "Unlabelled images"
+    title = "Transductive inference"
 
     transductive: bool = declare(False, "Refine the classifier with the batch that it labels.")
     method: str = declare("oslo", "How to refine it: oslo or soft-kmeans.")

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import field, fields
 from typing import Any, ClassVar, Self
 
+RESEARCH = "Research"  # the last panel of a --help
 
-def declare(default: Any, help: str, *, flag_type: Any = None, is_flag: bool = True) -> Any:
-    """`flag_type` is what the command line takes, where Python takes more."""
-    return field(default=default, metadata={"help": help, "flag_type": flag_type, "is_flag": is_flag})
+
+def declare(default: Any, help: str, *, flag_type: Any = None, is_flag: bool = True, panel: str | None = None) -> Any:
+    """`flag_type` is what the command line takes, where Python takes more. `panel` overrules its group's title."""
+    return field(default=default, metadata={"help": help, "flag_type": flag_type, "is_flag": is_flag, "panel": panel})
 
 
 class OptionGroup:

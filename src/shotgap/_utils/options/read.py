@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shotgap._utils.messages import InputError, option, require
-from shotgap._utils.options.option_group import OptionGroup, declare
+from shotgap._utils.options.option_group import RESEARCH, OptionGroup, declare
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class ReadOptions(OptionGroup):
         None,
         "Apply a class split: cifar-fs, fc100, mini-imagenet, tiered-imagenet, omniglot, or a folder of lists. "
         "omniglot-rotated also makes each quarter turn a class, at 28 pixels.",
+        panel=RESEARCH,
     )
     class_level: int | None = declare(None, "Which level of folders is the class; the first is 1.")
     group_by: str | None = declare(

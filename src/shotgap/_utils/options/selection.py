@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shotgap._utils.options.option_group import OptionGroup, declare
+from shotgap._utils.options.option_group import RESEARCH, OptionGroup, declare
 
 
 @dataclass(frozen=True)
@@ -11,5 +11,7 @@ class SelectionOptions(OptionGroup):
 
     split: str | None = declare(None, "Use only this part: train, val, test or all.")
     include_learned: bool = declare(
-        False, "Also score images that were learned from, or that chose a checkpoint. The result is marked."
+        False,
+        "Also score images that were learned from, or that chose a checkpoint. The result is marked.",
+        panel=RESEARCH,
     )

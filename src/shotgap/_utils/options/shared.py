@@ -22,7 +22,7 @@ class SharedOption:
     def of(cls, declared: Field[Any], panel: str) -> "SharedOption":
         about = declared.metadata
         flag_type = (about["flag_type"] or declared.type) if about["is_flag"] else None
-        return cls(declared.name, declared.default, about["help"], panel, flag_type)
+        return cls(declared.name, declared.default, about["help"], about["panel"] or panel, flag_type)
 
 
 SHARED = {

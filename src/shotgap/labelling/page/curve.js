@@ -1,4 +1,4 @@
-// Accuracy against labels: measured points in a line, forecasts dashed, and the range of both as a band.
+// Accuracy against labels: measured points in a line, forecasts dashed, and the confidence interval of both as a band.
 
 import { percent, svgElement } from "./dom.js";
 

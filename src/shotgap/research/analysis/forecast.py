@@ -91,7 +91,7 @@ class Curve:
 
     def _extended(self, shots: float) -> Estimate:
         """The jackknife doubts the points and not the formula: where the fit ends at zero error, all replicates agree.
-        So the range also allows for only half of the fall."""
+        So the interval also allows for only half of the fall."""
         error = self.jackknife.derived(self.error_at(shots), is_rate=True)
         if shots <= self.shots[-1]:
             return error
