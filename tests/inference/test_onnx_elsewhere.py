@@ -1,7 +1,7 @@
-"""An ONNX file in other hands: the program in the docs, and worker processes."""
+"""An ONNX file in other hands: the example program, and worker processes."""
 
 import pickle
-import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -22,8 +22,8 @@ from shotgap.inference.exported import feed_of
 
 pytestmark = pytest.mark.slow
 
-DOCS = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
-PROGRAM = re.search(r"```python\n(import io.*?)```", DOCS, re.DOTALL)[1]
+PROGRAM = ROOT / "examples" / "run_onnx.py"
+EXAMPLE = runpy.run_path(str(PROGRAM))
 
 
 @pytest.fixture(scope="module")
@@ -58,19 +58,15 @@ def awkward(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
-def run_program(model, photo):
-    names = {}
-    exec(PROGRAM.replace('"model.onnx"', repr(str(model))).replace('"photo.jpg"', repr(str(photo))), names)
-    return names
-
-
-def test_the_program_in_the_docs_answers_as_predict_does(made, awkward, capsys):
-    for photo, expected in zip(awkward, shotgap.load(made / "model").predict_proba(awkward), strict=True):
-        np.testing.assert_allclose(run_program(made / "model.onnx", photo)["probabilities"][0], expected, atol=1e-4)
-    assert capsys.readouterr().out.split() == shotgap.load(made / "model").predict(awkward)
+def test_the_example_answers_as_predict_does(made, awkward):
+    model = shotgap.load(made / "model")
+    for photo, expected in zip(awkward, model.predict_proba(awkward), strict=True):
+        np.testing.assert_allclose([*EXAMPLE["classify"](made / "model.onnx", photo).values()], expected, atol=1e-4)
+    printed = subprocess.check_output([sys.executable, PROGRAM, made / "model.onnx", awkward[0]], text=True)
+    assert printed.split() == model.predict(awkward[0])
     Image.new("RGBA", (8, 8)).save(made / "four-bands.tif")
     with pytest.raises(ValueError, match="a fourth band"):
-        run_program(made / "model.onnx", made / "four-bands.tif")
+        EXAMPLE["classify"](made / "model.onnx", made / "four-bands.tif")
 
 
 @pytest.mark.parametrize(
@@ -82,11 +78,11 @@ def test_the_program_in_the_docs_answers_as_predict_does(made, awkward, capsys):
         ResizeSettings(16, "crop", "lanczos", crop_from=19, crop_rounds_down=True),
     ],
 )
-def test_the_program_in_the_docs_follows_every_framing(made, awkward, resize_settings):
-    program, rule = run_program(made / "model.onnx", awkward[0]), asdict(resize_settings) | {"pad_colour": PAD_COLOUR}
+def test_the_example_follows_every_way_to_resize(awkward, resize_settings):
+    rule = asdict(resize_settings) | {"pad_colour": PAD_COLOUR}
     expected = feed_of(Dataset.of(EncodedImages(awkward), "files"), [resize_settings])[0]["pixels"]
     for photo, pixels in zip(awkward, expected, strict=True):
-        np.testing.assert_array_equal(program["framed"](program["read"](photo, rule), rule), pixels, photo.name)
+        np.testing.assert_array_equal(EXAMPLE["resized"](EXAMPLE["read"](photo, rule), rule), pixels, photo.name)
 
 
 def test_a_loaded_file_can_be_pickled_and_knows_if_it_was_replaced(made, tmp_path, monkeypatch):
