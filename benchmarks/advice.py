@@ -126,19 +126,19 @@ def main() -> None:
             pairs.setdefault("gain of thorough, measured", []).append((Estimate(**one["claim"]), gains["features"]))
             first = plan.ranked_actions(curve, situation_of(one))[0].kind
             regrets.append((first, max(0, *gains.values()) - gains.get(first, 0)))
-    header = ["", "stated", "true", "mean miss", "width of the range", "range covers"]
+    header = ["", "stated", "true", "mean miss", "its width", "interval covers"]
     publish("advice", Table("What diagnose states, in points", header, [judged(*row) for row in pairs.items()]))
 
     firsts = [kind for kind, _ in regrets]
     rows = [
         ["first action", ", ".join(f"{kind} {firsts.count(kind)}" for kind in sorted(set(firsts)))],
         ["it trails the best action by, in points", percent(np.mean([regret for _, regret in regrets]))],
-        ["suspects in a clean pilot", f"{np.mean([len(one['suspects']) for one in clean]):.2f}"],
+        ["label issues in a clean pilot", f"{np.mean([len(one['suspects']) for one in clean]):.2f}"],
         ["noisy pilots: labels changed", str(sum(one["changed"] for one in noisy))],
-        ["noisy pilots: suspects listed", str(sum(len(one["suspects"]) for one in noisy))],
-        ["noisy pilots: suspects that were changed", str(sum(one["found"] for one in noisy))],
+        ["noisy pilots: issues listed", str(sum(len(one["suspects"]) for one in noisy))],
+        ["noisy pilots: listed labels that were changed", str(sum(one["found"] for one in noisy))],
     ]
-    publish("advice-plan", Table("The plan, and the suspects", ["", "measured"], rows))
+    publish("advice-plan", Table("The plan, and the label issues", ["", "measured"], rows))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def int8(inputs: argparse.Namespace) -> Table:
             flagged = [shotgap.predict(model, one).unfamiliar / len(new) for one in (new, in_int8)]
             draws.append([before, after, after - before, changed, *flagged])
         rows[task.name] = np.mean(draws, axis=0).tolist()
-    header = ["set", "float32", "int8", "change", "labels that differ", "false alarms: float32", "int8"]
+    header = ["set", "float32", "int8", "change", "labels that differ", "false positives: float32", "int8"]
     title = f"Accuracy on up to {SCORED_IN_INT8} new photos a class, in %; {SHOT} labels a class, {DRAWS} draws"
     return Table(title, header, [[name, *map(percent, row)] for name, row in with_mean(rows).items()])
 

@@ -157,7 +157,7 @@ def publish_trust(results: Results, sets: list[str]) -> None:
             gaps = [f"{100 * np.mean(claimed - truth):+.1f}" for claimed in (mean, confidence)]
             unsigned = percent(np.abs(confidence - truth).mean())
             rows.append([method, str(shot), covered, percent(np.mean(high - low)), *gaps, unsigned])
-    header = ["method", "labels a class", "range covers", "its width", "estimate - truth", "confidence - truth"]
+    header = ["method", "labels a class", "interval covers", "its width", "estimate - truth", "confidence - truth"]
     publish("field-trust", Table("What fit claims against what it gets, in points", [*header, "that, unsigned"], rows))
 
 
@@ -178,7 +178,7 @@ def plot(means: dict[str, np.ndarray]) -> None:
     axes.set(xlabel="labelled images per class", ylabel="mean accuracy on new images, %", xticks=SHOTS)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False)
-    (ROOT / "docs" / "field.png").write_bytes(render(figure, "png"))
+    (ROOT / "docs" / "figures" / "field.png").write_bytes(render(figure, "png"))
 
 
 def main() -> None:

@@ -56,7 +56,7 @@ def plot(results: np.ndarray) -> None:
         axes.set(xscale="log", xlabel=f"labelled images, in {CLASSES} classes", ylabel=title, ylim=(0, None))
         axes.set_xticks([200, 1000, 5000, 20000], ["200", "1,000", "5,000", "20,000"])
         axes.spines[["top", "right"]].set_visible(False)
-    (ROOT / "docs" / "growth.png").write_bytes(render(figure, "png"))
+    (ROOT / "docs" / "figures" / "growth.png").write_bytes(render(figure, "png"))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""One row for each of the paper's grids, for the README."""
+"""One row for each of the paper's grids."""
 
 import json
 from pathlib import Path

@@ -60,8 +60,8 @@ def wrong_labels(inputs) -> None:
             ).suspects
             shares.append(np.isin([int(suspect.path) for suspect in suspects], changed).mean())
         rows.append([encoder, ", ".join(f"{share:.1%}" for share in shares)])
-    title = f"Grocery with {len(changed)} labels (5%) changed at random, and at most as many suspects listed"
-    publish("wrong-labels", Table(title, ["encoder", "suspects that were changed, in three draws"], rows))
+    title = f"Grocery with {len(changed)} labels (5%) changed at random, and at most as many issues listed"
+    publish("wrong-labels", Table(title, ["encoder", "listed labels that were changed, in three draws"], rows))
 
 
 def main() -> None:
@@ -74,7 +74,7 @@ def main() -> None:
         )
         publish(
             "forecast",
-            Table(title, ["encoder", "true error", "mean miss", "worst miss", "range covers"], forecast(inputs)),
+            Table(title, ["encoder", "true error", "mean miss", "worst miss", "interval covers"], forecast(inputs)),
         )
     if "wrong-labels" in parts:
         wrong_labels(inputs)

@@ -58,11 +58,11 @@ def coverage(uncertainty_power: float, answers_weight: float) -> Iterator[None]:
 
 STRATEGIES: dict[str, Callable[[], AbstractContextManager]] = {
     SHIPPED: nullcontext,
-    "the same, with some doubt (suggest)": lambda: coverage(
+    "the same, with some uncertainty (suggest)": lambda: coverage(
         active_learning.UNCERTAINTY_POWER, active_learning.ANSWERS_WEIGHT
     ),
     "coverage of features (MaxHerding)": lambda: coverage(uncertainty_power=0, answers_weight=0),
-    "the same, by doubt (Uncertainty Herding)": lambda: coverage(uncertainty_power=1, answers_weight=0),
+    "the same, by uncertainty (Uncertainty Herding)": lambda: coverage(uncertainty_power=1, answers_weight=0),
     "k-means": lambda: patch.object(batches, "most_informative", k_means),
     "random": lambda: patch.object(batches, "RANDOM_SHARE", 1),
 }
@@ -183,7 +183,7 @@ def standing_rows(results: Sequence[dict]) -> list[list[str]]:
     def row(name: str, pairs: list[tuple[dict, float]]) -> list[str]:
         covered = sum(claim["low"] <= truth <= claim["high"] for claim, truth in pairs)
         bias, width = np.mean([(claim["mean"] - truth, claim["high"] - claim["low"]) for claim, truth in pairs], axis=0)
-        held = f"off by {100 * bias:+.1f} points on average; the range held in {covered} of {len(pairs)}"
+        held = f"off by {100 * bias:+.1f} points on average; the interval held in {covered} of {len(pairs)}"
         return [name, f"{held}, and is {percent(width)} points wide"]
 
     stopping = f"said early in {len(after_stopping)} of {len(jobs)} jobs"

@@ -8,6 +8,7 @@ from dataclasses import fields
 import typer
 
 import shotgap
+from shotgap._utils.options.shared import SHARED
 from shotgap.cli import app
 from shotgap.report.result import Result
 
@@ -17,7 +18,17 @@ MODEL_METHODS = ("predict", "predict_proba", "save", "export")
 
 def table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("h*", r"h\*") for cell in line) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(" ".join(cell.replace("h*", r"h\*").split()) for cell in line) + " |" for line in lines
+    )
+
+
+def is_shared(name: str, meaning: str) -> bool:
+    return name in SHARED and meaning == SHARED[name].help
+
+
+def also(shared: list[str]) -> list[str]:
+    return [f"[Shared options](#shared-options): {', '.join(shared)}."] if shared else []
 
 
 def commands_page() -> str:
@@ -27,8 +38,9 @@ def commands_page() -> str:
         "A command exits with 0 when it is done, 2 on bad input, and 130 when it is interrupted.",
         table(["Command", "Does"], [[f"[{name}](#{name})", command.help] for name, command in commands.items()]),
     ]
+    shared_rows = {}
     for name, command in commands.items():
-        usage, rows = [f"shotgap {name}"], []
+        usage, rows, shared = [f"shotgap {name}"], [], []
         for parameter in command.params:
             is_flag = parameter.opts[0].startswith("-")
             spelled = parameter.opts[0] if is_flag else parameter.name.upper()
@@ -37,8 +49,16 @@ def commands_page() -> str:
             if parameter.required:
                 usage.append(f"{spelled} {parameter.name.upper()}" if is_flag else spelled)
             has_default = isinstance(parameter.default, str | int | float) and parameter.default is not False
-            rows.append([f"`{spelled}`", f"`{parameter.default}`" if has_default else "", parameter.help])
+            row = [f"`{spelled}`", f"`{parameter.default}`" if has_default else "", parameter.help]
+            if parameter.name == "json" or is_shared(parameter.name, parameter.help):
+                shared.append(row[0])
+                shared_rows[parameter.name] = row
+            else:
+                rows.append(row)
         parts += [f"## {name}", command.help, f"```\n{' '.join(usage)}\n```", table(["", "Default", "Meaning"], rows)]
+        parts += also(shared)
+    in_order = [shared_rows[name] for name in (*SHARED, "json") if name in shared_rows]
+    parts += ["## Shared options", table(["", "Default", "Meaning"], in_order)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -48,12 +68,15 @@ def entry(title: str, documented: object) -> list[str]:
     summary, _, arguments = text.partition("\n\nArgs:\n")
     parts = [f"### {title}", summary]
     if arguments:
-        parameters, rows = inspect.signature(documented).parameters, []
+        parameters, rows, shared = inspect.signature(documented).parameters, [], []
         for name, meaning in re.findall(r"^    (\w+): (.*?)(?=^    \w|\Z)", arguments, re.MULTILINE | re.DOTALL):
             default = parameters[name].default
             shown = "required" if default is inspect.Parameter.empty else f"`{default!r}`"
-            rows.append([f"`{name}`", shown, " ".join(meaning.split())])
-        parts.append(table(["Argument", "Default", "Meaning"], rows))
+            if is_shared(name, " ".join(meaning.split())):
+                shared.append(f"`{name}`")
+            else:
+                rows.append([f"`{name}`", shown, meaning])
+        parts += [table(["Argument", "Default", "Meaning"], rows), *also(shared)]
     if example:
         parts.append(f"```pycon\n{textwrap.dedent(example)}\n```")
     return parts
@@ -82,8 +105,14 @@ def python_page() -> str:
     parts.append("## Functions")
     for name, function in functions.items():
         parts += entry(call_of(name, function), function)
+    shared = [[f"`{one.name}`", f"`{one.default!r}`", one.help] for one in SHARED.values()]
+    parts += ["## Shared options", table(["Argument", "Default", "Meaning"], shared)]
     rows = [
-        [f"`{name}`", inspect.getdoc(kind), ", ".join(f"`{field.name}`" for field in fields(kind))]
+        [
+            f"`{name}`",
+            inspect.getdoc(kind),
+            ", ".join(f"`{field.name}`" for field in fields(kind) if field.name != "leaks"),
+        ]
         for name, kind in results.items()
     ]
     parts += ["## Results", "Each has `to_dict()`, which gives the document that `--json` prints."]

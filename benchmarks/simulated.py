@@ -130,7 +130,7 @@ def forecasts() -> None:
             figures = map(percent, (truth, mean.mean(), np.mean(high - low)))
             counts = np.sum((low <= truth) & (truth <= high)), np.sum(high < truth)
             rows.append([str(width), learner or "the model", *figures, *(f"{one} of {len(mean)}" for one in counts)])
-    header = ["features' width", "forecast for", "true error", "forecast", "range's width", "covers", "wholly under"]
+    header = ["features' width", "forecast for", "true error", "forecast", "interval's width", "covers", "wholly under"]
     publish("forecast-coverage", Table("From 10 labels a class to 50, in 8 simulated classes, in %", header, rows))
 
 

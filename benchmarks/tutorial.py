@@ -45,7 +45,7 @@ def picture_report(page: Path) -> None:
     with Image.open(shot) as whole:
         picture.paste(whole, (0, 0))
         picture.paste(whole, (width, -height))
-    picture.save(ROOT / "docs" / "report.png", optimize=True)
+    picture.save(ROOT / "docs" / "figures" / "report.png", optimize=True)
 
 
 def main() -> None:

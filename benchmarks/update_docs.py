@@ -15,6 +15,7 @@ from shotgap.report.blocks import Table, as_markdown
 from shotgap.research.report.reproduce import paper_blocks
 
 ROOT = Path(__file__).resolve().parent.parent
+ALL_PAGES = sorted(page for pattern in ("*.md", "docs/**/*.md", "benchmarks/*.md") for page in ROOT.glob(pattern))
 
 
 def markdown_of(name: str) -> str:
@@ -30,7 +31,7 @@ def markdown_of(name: str) -> str:
 
 
 def updated(page: Path) -> str:
-    if page.parent.name == "reference":
+    if page.parent.name == "reference" and page.name in PAGES:
         return PAGES[page.name]()
     pattern = r"(<!-- results: ([\w/-]+) -->\n).*?(<!-- end -->)"
     return re.sub(
@@ -42,5 +43,5 @@ def updated(page: Path) -> str:
 
 
 if __name__ == "__main__":
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+    for page in ALL_PAGES:
         page.write_text(updated(page), encoding="utf-8")

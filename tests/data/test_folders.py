@@ -1,4 +1,4 @@
-"""One case for each row of the folder table in docs/data.md."""
+"""One case for each row of the folder tables in docs/guide/data.md and docs/reference/input.md."""
 
 import io
 import shutil

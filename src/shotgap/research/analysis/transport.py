@@ -1,4 +1,4 @@
-"""Lambda: an invertible affine map T with h*(T(x)) = h'*(x). docs/theory.md numbers the steps."""
+"""Lambda: an invertible affine map T with h*(T(x)) = h'*(x). docs/research/theory.md numbers the steps."""
 
 from dataclasses import dataclass
 

@@ -29,7 +29,7 @@ Shrinkages = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(st
 
 @dataclass(frozen=True, config=ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
 class Recipe:
-    """The defaults follow the paper. docs/training.md says what each setting does."""
+    """The defaults follow the paper. docs/research/training.md says what each setting does."""
 
     # Phase 1
     objective: str = "supervised"
