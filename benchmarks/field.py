@@ -27,7 +27,7 @@ from shotgap.data.dataset import Dataset
 from shotgap.learners.base import unit_length
 from shotgap.learners.out_of_fold import support_of
 from shotgap.learners.registry import LEARNERS
-from shotgap.model.inputs import cached_features
+from shotgap.model.input_features import cached_features
 from shotgap.pipeline.search_space import SECOND_ENCODER as SIGLIP
 from shotgap.report.blocks import Table
 from shotgap.report.figures import render

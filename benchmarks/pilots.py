@@ -17,7 +17,7 @@ from shotgap.advice.diagnose import measured_gain
 from shotgap.advice.label_issues import find_label_issues
 from shotgap.advice.pilot import pilot_of
 from shotgap.data.dataset import Dataset, rows_by
-from shotgap.model.inputs import cached_features
+from shotgap.model.input_features import cached_features
 from shotgap.pipeline import cross_validation
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import build_model, cross_validate

@@ -20,7 +20,7 @@ from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.load import load
-from shotgap.model.inputs import cached_features
+from shotgap.model.input_features import cached_features
 from shotgap.report.blocks import Table
 
 DRAWS = 5

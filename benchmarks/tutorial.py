@@ -16,8 +16,8 @@ LABELLED, NEW = 10, 20  # of each class
 COMMANDS = {
     "diagnose": "shotgap diagnose photos/ --report report.html",
     "fit": "shotgap fit photos/ --out model/",
-    "predict": "shotgap predict model/ new_photos/ --out labels.csv",
-    "labels": "head -4 labels.csv",
+    "predict": "shotgap predict model/ new_photos/ --out predictions.csv",
+    "labels": "head -4 predictions.csv",
     "evaluate": "shotgap evaluate new_photos/ --model model/",
     "export": "shotgap export model/ --out model.onnx",
 }

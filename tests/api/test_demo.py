@@ -25,7 +25,7 @@ def test_the_demo_works_offline_and_its_last_commands_run(offline, cli, monkeypa
     assert [word for word in ("pn", "way", "episodes", "shot") if word in shown.out.split()] == []
     assert [step for step in range(1, 5) if f"{step} of 4." not in shown.err] == []
 
-    with Path("demo/labels.csv").open() as table:
+    with Path("demo/predictions.csv").open() as table:
         labels = [row["label"] for row in csv.DictReader(table)]
     truth = [part for part in ("bolt", "nail", "nut", "screw", "washer") for _ in range(4)]
     assert sum(map(str.__eq__, labels, truth)) >= 15

@@ -72,7 +72,7 @@ def test_what_was_made_under_an_earlier_rule_keeps_it_and_shares_no_features(tmp
     photos, expected = save(family, tmp_path / "source")
     options = {"encoder": tmp_path / "source", "resize": "crop"}
     with monkeypatch.context() as earlier:  # it believed the settings, and took the first token
-        earlier.setattr("shotgap.encoders.findings._RULES", 0)
+        earlier.setattr("shotgap.encoders.probe_cache._RULES", 0)
         earlier.setattr(pretrained, "matched_to", lambda _, declared: (declared, None))
         earlier.setattr(transformers_files, "_pooling_layer", lambda _: None)
         earlier.setattr(transformers_files, "_lacks_class_token", lambda _: False)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -5,6 +7,7 @@ import timm
 import torch
 import transformers
 from make_stored import LABELLED, NEW, model_of_two_encoders, save_source
+from places import ROOT
 from samples import read
 from scipy.special import softmax
 from sklearn.preprocessing import normalize, scale
@@ -16,6 +19,7 @@ from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Backbone, Encoder
 from shotgap.encoders.extract import extract_features
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
+from shotgap.encoders.pooling import POOLINGS, Layer, Pooling
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.encoders.probe import use_intermediate_layers
 
@@ -136,3 +140,36 @@ def test_a_new_pooling_is_one_entry(monkeypatch, tmp_path):
     monkeypatch.delitem(pooling.POOLINGS, "peak")
     with pytest.raises(shotgap.InputError, match="no pooling of that name"):
         shotgap.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", POOLINGS)
+def test_a_pooling_is_finite_of_the_layers_width_and_in_the_guide(name):
+    layer = Layer.of(torch.randn(3, 17, 8, generator=torch.Generator().manual_seed(0))).normalised()
+    vectors = POOLINGS[name].of(layer)
+    assert (vectors.shape, bool(vectors.isfinite().all())) == ((3, 8), True)
+    assert f"`{name}`" in (ROOT / "docs" / "guide" / "fit.md").read_text(encoding="utf-8")
+
+
+def test_a_pooling_under_development_fails_loudly_and_is_never_stale(monkeypatch):
+    save_source("vit")
+
+    def fitted_with(pooling):
+        monkeypatch.setitem(POOLINGS, "new", Pooling(lambda layer: pooling(layer.patches), "whole frame"))
+        fitted = shotgap.fit(LABELLED, encoder="vit", effort="quick", learner="pn")
+        assert "new@1" in fitted.pooled_features
+        return fitted.model.reference.features
+
+    with pytest.raises(AttributeError, match="return_types"):
+        fitted_with(lambda patches: patches.max(dim=1))  # which gives the places too
+    with pytest.raises(shotgap.InputError, match="new@1 of vit has NaN"):
+        fitted_with(lambda patches: patches.sqrt().mean(dim=1))
+    most, least = fitted_with(lambda patches: patches.amax(dim=1)), fitted_with(lambda patches: patches.amin(dim=1))
+    assert not torch.equal(most, least)
+
+
+def test_a_shortage_of_memory_is_not_remembered_as_a_network_without_layers(monkeypatch):
+    save_source("vit")
+    with monkeypatch.context() as short, pytest.raises(RuntimeError, match="allocate"):
+        short.setattr("shotgap.encoders.probe.with_layers", Mock(side_effect=RuntimeError("can't allocate memory")))
+        shotgap.fit(LABELLED, encoder="vit", effort="quick", learner="pn")
+    assert "mean@1" in shotgap.fit(LABELLED, encoder="vit", effort="quick", learner="pn").pooled_features

@@ -8,7 +8,7 @@ from scipy.special import logit
 from torch import Tensor
 
 from shotgap.learners.calibration import inverse_temperature, label_margins
-from shotgap.metrics.accuracy import effective_draws, row_weights
+from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.candidates import any_candidate
@@ -52,7 +52,7 @@ def pilot_of(cv: CrossValidation) -> Pilot:
     assert cv.accuracy is not None
     sizes = groups_per_class(cv.data.targets, cv.data.group_ids)
     fitted_shots = effective_shots(np.maximum(1, sizes * (1 - 1 / len(np.unique(cv.folds)))))
-    pilot = Pilot(sizes.tolist(), fitted_shots, effective_draws(cv.scored_data), 1 - cv.accuracy.mean)
+    pilot = Pilot(sizes.tolist(), fitted_shots, effective_sample_size(cv.scored_data), 1 - cv.accuracy.mean)
     if not cv.is_calibrated:
         return pilot
     fewer = max(1, round(fitted_shots / 3))

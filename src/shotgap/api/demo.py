@@ -33,7 +33,7 @@ _GLYPHS = 40  # of each character
 
 _OWN_COMMANDS = (
     "shotgap diagnose photos/ --report report.html --out model/",
-    "shotgap predict model/ new_photos/ --out labels.csv --report gallery.html",
+    "shotgap predict model/ new_photos/ --out predictions.csv --report gallery.html",
     "shotgap export model/ --out model.onnx",
 )
 
@@ -58,7 +58,7 @@ class Demo(Diagnosis):
         files = {
             "Report": self.report,
             "Gallery": self.predictions.report,
-            "Labels": self.predictions.path,
+            "Predictions": self.predictions.path,
             "Model": self.path,
             "ONNX file": self.onnx,
         }
@@ -111,7 +111,7 @@ def _fit_and_deploy(folder: Path, seed: int, device: Device) -> Demo:
     diagnosis = diagnose(photos, encoder=encoder, report=report, out=model, overwrite=True, seed=seed, device=device)
 
     note("3 of 4. Labelling the new photos.")
-    table, gallery = folder / "labels.csv", folder / "gallery.html"
+    table, gallery = folder / "predictions.csv", folder / "gallery.html"
     predictions = predict(model, new_photos, out=table, report=gallery, overwrite=True, device=device)
 
     note("4 of 4. Exporting the model.")

@@ -16,16 +16,16 @@ from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, d
 from shotgap.data import leakage
 from shotgap.data.class_names import spelt_as
 from shotgap.data.dataset import Dataset
+from shotgap.data.decode import report_unreadable
 from shotgap.data.load import load
-from shotgap.data.store import report_unreadable
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.assessment import assess
 from shotgap.inference.inputs import check_takes
-from shotgap.inference.prediction import Rules, cases_in
+from shotgap.inference.prediction import DecisionRules, predicted_images
 from shotgap.inference.predictor import Predictor
 from shotgap.learners.registry import LearnerChoice
-from shotgap.model.inputs import cached_features, in_batches
+from shotgap.model.input_features import cached_features, in_batches
 from shotgap.model.model import Model
 from shotgap.model.renamed_classes import renamed_as_in
 from shotgap.report.evaluate import ModelEvaluation, model_accuracy_sentence
@@ -160,7 +160,7 @@ def _evaluate_model(
     check_false_alarms(false_alarms)
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
-        rules = Rules(top=2, false_alarms=false_alarms)
+        rules = DecisionRules(top=2, false_alarms=false_alarms)
         gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
         data = check_takes(spelt_as(load(source, options.reading), model.classes), model.resize_settings)
         data = renamed_as_in(model, data) if isinstance(model, Model) else data
@@ -178,7 +178,7 @@ def _evaluate_model(
         if gallery is None or report is None:
             return result
         for batch in batches:
-            gallery.add(batch.data, cases_in(batch, model.classes, rules), is_labelled=True)
+            gallery.add(batch.data, predicted_images(batch, model.classes, rules), is_labelled=True)
         shown = gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
     return replace(result, report=str(report), labelled_in_report=shown)
 

@@ -109,7 +109,8 @@ def predict(
         ('bolt', True)
     """
     GeneralOptions.among(locals())  # refuses bad values
-    reading, rules = ReadOptions.among(locals()), prediction.Rules(top, min_confidence, reject_unfamiliar, false_alarms)
+    reading = ReadOptions.among(locals())
+    rules = prediction.DecisionRules(top, min_confidence, reject_unfamiliar, false_alarms)
     _check_rules(rules)
     _check_outputs(inputs, out, sort_into, report, overwrite)
     check_labelled(labelled, report)
@@ -128,7 +129,7 @@ def predict(
         header = prediction.csv_header(rules.top, transductive)
         with nullcontext(None) if out is None else writing_csv(Path(out), header) as write:
             for batch in batches:
-                cases = list(prediction.cases_in(batch, classifier.classes, rules))
+                cases = list(prediction.predicted_images(batch, classifier.classes, rules))
                 for case in cases:
                     tally.update(_counted_as(case.prediction, rules))
                     if write is None:
@@ -162,7 +163,7 @@ def predict(
     return result
 
 
-def _check_rules(rules: prediction.Rules) -> None:
+def _check_rules(rules: prediction.DecisionRules) -> None:
     require(rules.top >= 1, f"{option('top', rules.top)} is out of range. Use 1 or more.")
     require(
         0 <= rules.min_confidence <= 1,
@@ -207,7 +208,7 @@ def _answers(
     return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method))
 
 
-def _counted_as(row: prediction.Prediction, rules: prediction.Rules) -> dict[str, bool]:
+def _counted_as(row: prediction.Prediction, rules: prediction.DecisionRules) -> dict[str, bool]:
     is_unsure = row.confidence is not None and row.confidence < rules.min_confidence
     return {
         "images": True,

@@ -10,8 +10,8 @@ from shotgap._utils.options.general import check_seed
 from shotgap._utils.storage.atomic import check_unused, check_writable, replacing, write_text
 from shotgap._utils.storage.documents import read_document, write_document
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
+from shotgap.data.decode import without_unreadable
 from shotgap.data.load import load
-from shotgap.data.store import without_unreadable
 from shotgap.encoders.backbones import trainable_names
 from shotgap.report.blocks import as_latex, as_markdown
 from shotgap.research.paper.cells import RECIPE_OF, USUAL_VARIANTS, Cell, Finished, finished_cells, with_controls

@@ -22,7 +22,7 @@ from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.feature_set import stacked
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.labelling.active_learning import most_informative
-from shotgap.model.inputs import cached_features
+from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
 from shotgap.report.suggest import Suggestions
 
@@ -61,14 +61,14 @@ def suggest(
     seed: int = 0,
     device: Device = None,
 ) -> Suggestions:
-    """Choose which images to label next: those that cover the pool best, and that a `model` doubts.
+    """Choose which images to label next: those that cover the pool best, and that a `model` is unsure of.
 
     Args:
         unlabelled: The pool: a folder of images, a table, a feature file, or images or features in memory.
         count: How many images to choose.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             Default: facebook/dinov2-small.
-        model: Prefer images that this `Model`, `Fit` or MODEL folder doubts.
+        model: Prefer images that this `Model`, `Fit` or MODEL folder is unsure of.
         exclude: Data that is labelled already, or a list of paths to such data.
         random: Draw an unbiased sample, for an audit.
         out: Write a CSV file to fill in and give to `fit`.

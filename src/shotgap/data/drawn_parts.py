@@ -18,7 +18,8 @@ def _rod(x: Plane, y: Plane, start: float, end: float, radius: Plane | float) ->
 
 def _bolt(x: Plane, y: Plane) -> Plane:
     thread = 0.015 * np.sin(90 * x) * (x > -0.1)
-    return _rod(x, y, -0.5, 0.7, 0.14 + thread) + _rod(x, y, -0.72, -0.5, 0.28).clip(max=0.2)
+    head: Plane = _rod(x, y, -0.72, -0.5, 0.28).clip(max=0.2)
+    return head + _rod(x, y, -0.5, 0.7, 0.14 + thread)
 
 
 def _screw(x: Plane, y: Plane) -> Plane:

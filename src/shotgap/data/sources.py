@@ -3,8 +3,9 @@
 import hashlib
 import io
 import os
+from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -58,12 +59,20 @@ class ImageSource(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class _Hashed:
+class _Hashed(Sized):
     """Remembers the digests that it gave, since an image may change between being hashed and being decoded."""
 
     _digests: list[int] = field(default_factory=list, init=False, repr=False)
     _changed_rows: set[int] = field(default_factory=set, init=False, repr=False)
     _corrections: dict[int, int] = field(default_factory=dict, init=False, repr=False)  # see `corrections_of`
+
+    @abstractmethod
+    def _hash(self, row: int) -> int: ...
+
+    def digests(self) -> list[int]:
+        if not self._digests:
+            self._digests.extend([self._hash(row) for row in range(len(self))])
+        return self._digests
 
     def has_changed(self) -> bool:
         return bool(self._changed_rows)
@@ -92,11 +101,6 @@ class EncodedImages(_Hashed):
 
     def has_more_pages(self, row: int) -> bool:
         return has_more_pages(self.files[row])
-
-    def digests(self) -> list[int]:
-        if not self._digests:
-            self._digests.extend([self._hash(row) for row in range(len(self))])
-        return self._digests
 
     def _hash(self, row: int) -> int:
         content = self._content(self.files[row])
@@ -166,11 +170,6 @@ class DecodedImages(_Hashed):
 
     def has_more_pages(self, row: int) -> bool:
         return False
-
-    def digests(self) -> list[int]:
-        if not self._digests:
-            self._digests.extend([self._hash(row) for row in range(len(self))])
-        return self._digests
 
     def _hash(self, row: int) -> int:
         item = self.items[row]

@@ -15,10 +15,11 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.atomic import replacing
 from shotgap._utils.storage.cache import cache_root, private_folder, trim_cache
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.decode import decode_batches
 from shotgap.data.depth import ValueRange, shared_range
 from shotgap.data.images import DECODING, ResizeSettings, UnreadableImageError
+from shotgap.data.pixel_store import pixels_key
 from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource
-from shotgap.data.store import decode_batches, pixels_key
 
 MAX_SURVEYED = 10_000
 THUMBNAIL_SIZE = 96

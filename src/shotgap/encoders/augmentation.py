@@ -22,10 +22,10 @@ class Augmentation:
     mirrored: bool = False
     turned: bool = False  # by a quarter, either way
 
-    def digests(self, exemplar_photos: Array) -> Array:
+    def digests(self, originals: Array) -> Array:
         """What the cache knows these copies by."""
         key = f"{self.number} {self.mirrored} {self.turned} {_CHANGES.tolist()}"
-        return np.array([digest(f"{original} {key}".encode()) for original in exemplar_photos.tolist()], dtype=np.int64)
+        return np.array([digest(f"{original} {key}".encode()) for original in originals.tolist()], dtype=np.int64)
 
     def apply(self, pixels: Tensor, digests: Array) -> Tensor:
         """(images, size, size, 3), from 0 to 255. `digests` seed the changes."""

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from shotgap._utils.hardware import affordable, free_memory
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.decode import decode_batches
 from shotgap.data.images import ResizeSettings
 from shotgap.data.sources import MappedArray
-from shotgap.data.store import decode_batches
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.augmentation import Augmentation
 from shotgap.encoders.pooling import OUTPUT

@@ -11,7 +11,7 @@ import numpy as np
 from shotgap._utils.messages import note, warn
 from shotgap._utils.storage.cache import Entry, cache_root, trim_cache
 from shotgap.data.dataset import Array
-from shotgap.encoders.pooling import OUTPUT
+from shotgap.encoders.pooling import OUTPUT, versioned
 
 Vectors = dict[str, dict[int, bytes]]  # by pooled feature, and then by digest
 
@@ -148,7 +148,7 @@ def open_cache(fingerprint: str | None, pooled_names: Sequence[str] = ()) -> Ite
 
 
 def _table(connection: sqlite3.Connection, name: str) -> str:
-    table = '"' + name.replace('"', '""') + '"'
+    table = '"' + versioned(name).replace('"', '""') + '"'
     connection.execute(f"CREATE TABLE IF NOT EXISTS {table} (digest INTEGER PRIMARY KEY, checksum, vector)")
     return table
 

@@ -79,7 +79,7 @@ def _stored(choice: EncoderChoice) -> Encoder | None:
     if isinstance(choice, Encoder):
         encoder = copy.deepcopy(choice)
         if encoder.backbone:
-            encoder.backbone.forget_findings()  # its owner may have changed the weights
+            encoder.backbone.forget_probes()  # its owner may have changed the weights
         return encoder
     if isinstance(choice, str | os.PathLike) and choice not in built_in_names() and (Path(choice) / RUN_FILE).is_file():
         return load_run(Path(choice))

@@ -8,8 +8,9 @@ import torch
 from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import count, note, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.decode import find_unreadable, report_unreadable
 from shotgap.data.features import checked_matrix, fingerprints_in
-from shotgap.data.store import find_unreadable, pixel_digests, report_unreadable
+from shotgap.data.pixel_store import pixel_digests
 from shotgap.encoders.augmentation import Augmentation
 from shotgap.encoders.batches import AugmentedInputs, DecodedInputs, StoredInputs, embed_batches, outputs_of
 from shotgap.encoders.cache import FeatureCache, open_cache
@@ -72,7 +73,7 @@ def backbone_features(
         report_unreadable(data, failures, skip_bad)
         data = data.select(~unreadable)
         matrices = cache.read(keyed.digests[~unreadable])
-    matrices = {name: checked_matrix(matrix, f"The output of {encoder.name}") for name, matrix in matrices.items()}
+    matrices = {name: checked_matrix(matrix, f"The {name} of {encoder.name}") for name, matrix in matrices.items()}
     data = replace(data, features=matrices.pop(OUTPUT), pooled=matrices, skipped=data.skipped + len(failures))
     _check_width(data, encoder)
     return data

@@ -13,11 +13,11 @@ from shotgap.data.features import fingerprints_in
 from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
 from shotgap.encoders.backbones import trainable_names
-from shotgap.encoders.findings import Findings
 from shotgap.encoders.fingerprints import are_same_tensors, fingerprint, layout_free_fingerprint
 from shotgap.encoders.lazy_network import LazyNetwork, Network
 from shotgap.encoders.pooling import OUTPUT, pool, with_layers
 from shotgap.encoders.preprocessing import Preprocessing
+from shotgap.encoders.probe_cache import ProbeCache
 from shotgap.encoders.transformers_layouts import in_both_orders
 from shotgap.encoders.transformers_models import Checkpointed
 from shotgap.learners.base import unit_length
@@ -32,12 +32,12 @@ class Backbone(LazyNetwork):
         architecture: Json,
         preprocessing: Preprocessing,
         pooled_names: Iterable[str] = (),
-        findings: Findings | None = None,
+        probes: ProbeCache | None = None,
     ) -> None:
         """`pooled_names` are those that `extract` gives besides the network's output."""
         super().__init__(network)
         self.architecture, self.preprocessing = architecture, preprocessing
-        self.pooled_names, self.findings = tuple(pooled_names), findings or Findings()
+        self.pooled_names, self.probes = tuple(pooled_names), probes or ProbeCache()
         self.mean: Tensor
         self.std: Tensor
         self.register_buffer("mean", torch.tensor(preprocessing.mean) * 255, persistent=False)
@@ -86,19 +86,19 @@ class Backbone(LazyNetwork):
     def fingerprint(self) -> str:
         """Identifies the network's code, weights and preprocessing."""
         description = self._description()
-        return self.findings.answer(
+        return self.probes.answer(
             ["fingerprint", description], lambda: fingerprint(description, self.network.state_dict().values())
         )
 
     @property
     def was_hashed_before(self) -> bool:
-        return self.findings.known(["fingerprint", self._description()]) is not None
+        return self.probes.known(["fingerprint", self._description()]) is not None
 
     def aliases(self) -> set[str]:
         """What the fingerprint is under other versions of the network's library."""
         if self.architecture["kind"] != "transformers":
             return set()
-        return set(self.findings.answer(["aliases", self._description()], self._find_aliases))
+        return set(self.probes.answer(["aliases", self._description()], self._find_aliases))
 
     def _find_aliases(self) -> list[str]:
         assert isinstance(self.network, Checkpointed)
@@ -109,12 +109,12 @@ class Backbone(LazyNetwork):
         ]
         return [*earlier, layout_free_fingerprint(description, own)]
 
-    def forget_findings(self) -> None:
+    def forget_probes(self) -> None:
         """For whoever changes the weights, other than by loading them."""
-        self.findings = Findings()
+        self.probes = ProbeCache()
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self.forget_findings()
+        self.forget_probes()
         super()._load_from_state_dict(*args, **kwargs)
 
     def _description(self) -> list[object]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from shotgap._utils.messages import require
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.store import report_unreadable
+from shotgap.data.decode import report_unreadable
 from shotgap.encoders.batches import DecodedInputs, embed_batches
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pooling import with_layers

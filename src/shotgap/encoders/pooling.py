@@ -5,6 +5,7 @@
 
 import inspect
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -31,6 +32,10 @@ class Layer:
         places = math.isqrt(hidden.shape[1]) ** 2
         return cls(hidden[:, -places:], hidden[:, 0] if hidden.shape[1] > places else None)
 
+    @property
+    def is_square(self) -> bool:
+        return self.patches.ndim == 3 and math.isqrt(self.patches.shape[1]) ** 2 == self.patches.shape[1] > 0
+
     def normalised(self) -> "Layer":
         """A few places carry activations many times the others', and would drown them in any average."""
         width = self.patches.shape[2:]
@@ -51,11 +56,12 @@ def _spread(layer: Layer) -> Tensor:
 
 
 class Pooling(NamedTuple):
-    of: Callable[[Layer], Tensor | None]  # (images, width), or None where the layer lacks what it needs
+    # From a normalised layer, whose values have both signs, to (images, width); or None if it lacks what is needed.
+    of: Callable[[Layer], Tensor | None]
     group: str  # the feature group that `fit` tries it in, besides that of all the features
 
 
-# Every entry joins every default fit. Stored models name theirs, so never change what a name computes.
+# Every entry joins every default fit and its detector. Stored models name theirs, so never change what a name computes.
 POOLINGS = {
     "token": Pooling(lambda layer: layer.token, "whole frame"),
     "mean": Pooling(lambda layer: layer.patches.mean(dim=1), "whole frame"),
@@ -63,6 +69,16 @@ POOLINGS = {
     "centre": Pooling(lambda layer: _around_centre(layer, 0.4), "middle of the frame"),
     "core": Pooling(lambda layer: _around_centre(layer, 0.2), "middle of the frame"),
 }
+
+
+def versioned(name: str) -> str:
+    """For a cache: the name, and a digest of what its pooling makes of one fixed layer. So an edit is never missed."""
+    if name == OUTPUT:
+        return name
+    layer = Layer.of(torch.arange(17 * 8, dtype=torch.float32, device="cpu").square().sin().view(1, 17, 8))
+    with torch.autocast("cpu", enabled=False):
+        vector = POOLINGS[name.partition("@")[0]].of(layer)
+    return f"{name} {zlib.crc32(str(vector is not None and vector.mul(1000).round().tolist()).encode())}"
 
 
 def checked_name(name: str) -> str:

@@ -15,10 +15,10 @@ from shotgap._utils.messages import InputError, cause_of, option, require, warn
 from shotgap._utils.storage.documents import Json, Stored
 from shotgap.data.pillow_state import raised_limits
 from shotgap.encoders.encoder import Backbone
-from shotgap.encoders.findings import Findings
 from shotgap.encoders.lazy_network import Network
 from shotgap.encoders.model_files import PROCESSOR, WEIGHTS, ModelFiles
 from shotgap.encoders.preprocessing import Preprocessing, resized_as_asked
+from shotgap.encoders.probe_cache import ProbeCache
 from shotgap.encoders.processor_check import matched_to
 from shotgap.encoders.timm_models import build_timm, examine_timm, repository_of, resized_timm
 from shotgap.encoders.transformers_files import build_transformers, examine_transformers, image_config
@@ -35,10 +35,10 @@ def load_pretrained(name: str, image_size: int | None, resize: str) -> Backbone:
     with loading(name), raised_limits:  # a host's limit on pixels is for files, and not for the checks' own images
         files = _files_of(name)
         stamp = files and files.stamp()
-        findings, network = Findings(stamp), None
-        if (known := findings.known("examination")) is None:
+        probes, network = ProbeCache(stamp), None
+        if (known := probes.known("examination")) is None:
             network, found = _examined(name, files)
-            findings.keep("examination", found.model_dump(mode="json", by_alias=True))
+            probes.keep("examination", found.model_dump(mode="json", by_alias=True))
         else:
             found = Examination.model_validate(known)
     if found.difference:
@@ -52,7 +52,7 @@ def load_pretrained(name: str, image_size: int | None, resize: str) -> Backbone:
     source: Network = partial(_build, name, files, stamp, architecture)
     if network is not None and architecture == found.architecture:
         source = network
-    backbone = Backbone(source, architecture, preprocessing, findings=findings)
+    backbone = Backbone(source, architecture, preprocessing, probes=probes)
     require_size(backbone, name, own.size)
     return backbone
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import torch
 
+from shotgap._utils.messages import note
 from shotgap._utils.options.images import ImageOptions
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Backbone, Encoder
-from shotgap.encoders.pooling import OUTPUT, POOLINGS, default_pooled_names, varied_few, with_layers
+from shotgap.encoders.pooling import OUTPUT, POOLINGS, default_pooled_names, varied_few, versioned, with_layers
 from shotgap.encoders.trials import WrongSizeError, trial_image
 
 # The default encoder's pooled features take 40 kB an image. Past so many images there are fewer, so memory stays level.
@@ -23,8 +24,10 @@ def use_intermediate_layers(encoder: Encoder, data: Dataset) -> Encoder:
     if backbone is None:
         encoder.expects = encoder.expects | {"read_outs": list(data.pooled)}
     elif not backbone.is_users_own:
-        question = ["pooled features", list(POOLINGS), backbone.preprocessing.resize_settings.size]
-        names = tuple(backbone.findings.answer(question, lambda: _working_pooled_names(backbone)))
+        question = ["pooled features", list(map(versioned, POOLINGS)), backbone.preprocessing.resize_settings.size]
+        names = tuple(backbone.probes.answer(question, lambda: _working_pooled_names(backbone)))
+        if not names and backbone.is_pretrained:
+            note(f"{encoder.name} shows no layers that can be pooled, so only its output is used.")
         if data.images is None:
             backbone.pooled_names = tuple(name for name in names if name in data.pooled)
         else:
@@ -52,9 +55,11 @@ def _working_pooled_names(backbone: Backbone) -> tuple[str, ...]:
     backbone.build()
     pixels = trial_image(backbone)
     try:
-        names = default_pooled_names(with_layers(backbone.eval().network, backbone.normalised(pixels))[1])
-        vectors = backbone.extract(pixels, names)
-    except (RuntimeError, ValueError, TypeError, AttributeError, IndexError):  # layers of a shape that is not ours
+        layers = with_layers(backbone.eval().network, backbone.normalised(pixels))[1]
+    except (RuntimeError, ValueError, TypeError, AttributeError, IndexError) as error:  # layers of another shape
+        if "allocate" in str(error):  # says nothing of the network, so it must not be kept as the answer
+            raise
         return ()
+    names = default_pooled_names(layers) if all(layer.is_square for layer in layers) else ()
     # The cache keeps one output for the encoder, so reading the layers must not change it.
-    return names if torch.allclose(vectors[OUTPUT], backbone(pixels), rtol=1e-3, atol=1e-4) else ()
+    return names if torch.allclose(backbone.extract(pixels, names)[OUTPUT], backbone(pixels), 1e-3, 1e-4) else ()

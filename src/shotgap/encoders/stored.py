@@ -19,9 +19,9 @@ from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.checkpoints.network import build_checkpoint_network
 from shotgap.encoders.encoder import Adapter, Backbone, Encoder
-from shotgap.encoders.findings import Findings
 from shotgap.encoders.pooling import checked_name
 from shotgap.encoders.preprocessing import Preprocessing
+from shotgap.encoders.probe_cache import ProbeCache
 from shotgap.encoders.timm_models import rebuild_timm
 from shotgap.encoders.transformers_models import Checkpointed, rebuild_transformers
 
@@ -131,9 +131,9 @@ def _backbone(
             raise KeyError("architecture")
         return None
     is_known = checksum is not None and architecture["kind"] != "module"
-    findings = Findings([checksum, architecture, preprocessing.resize_settings.size] if is_known else None)
+    probes = ProbeCache([checksum, architecture, preprocessing.resize_settings.size] if is_known else None)
     build = partial(_network, architecture, preprocessing.resize_settings.size, weights, origin, module)
-    backbone = Backbone(build, architecture, preprocessing, document.read_outs, findings)
+    backbone = Backbone(build, architecture, preprocessing, document.read_outs, probes)
     if not backbone.was_hashed_before:  # or it is known to build
         backbone.build()  # now, so that any damage shows now
     return backbone

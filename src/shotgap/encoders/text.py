@@ -38,9 +38,7 @@ def text_vectors(encoder: Encoder, descriptions: Sequence[Sequence[str]]) -> Ten
     assert encoder.backbone is not None
     # All of these models learned on lower case, and SigLIP 2's tokenizer does not see to that.
     captions = [f"a photo of {text.lower()}." for own in descriptions for text in own]
-    listed = encoder.backbone.findings.answer(
-        ["captions", captions], lambda: _embedded(encoder.name, captions).tolist()
-    )
+    listed = encoder.backbone.probes.answer(["captions", captions], lambda: _embedded(encoder.name, captions).tolist())
     by_class = torch.tensor(listed).split([len(own) for own in descriptions])
     return unit_length(torch.stack([own.mean(dim=0) for own in by_class]))
 

@@ -33,7 +33,7 @@ def require_size(backbone: Backbone, name: str, own_size: int | None = None) -> 
     size = backbone.preprocessing.resize_settings.size
     if size == own_size:
         return
-    if cause := backbone.findings.answer(["fails at", size], lambda: _failure(backbone)):
+    if cause := backbone.probes.answer(["fails at", size], lambda: _failure(backbone)):
         way_out = (
             f"Leave it out, for the encoder's own {own_size} pixels." if own_size else "Give a size that it takes."
         )
@@ -48,7 +48,7 @@ def _failure(backbone: Backbone) -> str:
     except InputError:
         raise
     except (RuntimeError, ValueError, AssertionError, IndexError) as error:  # each library has its own
-        # This one says nothing of the network, so it must not be kept as a finding.
+        # This one says nothing of the network, so it must not be kept as an answer.
         require("allocate" not in str(error), f"The memory is too small for this {option('image_size')}. Lower it.")
         return cause_of(error)
     return ""

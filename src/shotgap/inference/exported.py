@@ -10,10 +10,10 @@ import numpy as np
 from shotgap._utils.messages import count, option, printable, require, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.decode import decode_batches
 from shotgap.data.features import fingerprints_in
 from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
-from shotgap.data.store import decode_batches
 from shotgap.inference.answers import AnswerBatch, OodThreshold
 from shotgap.inference.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
 from shotgap.inference.exemplars import Exemplar

@@ -30,7 +30,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Rules:
+class DecisionRules:
     """How answers become predictions."""
 
     top: int = 1
@@ -44,7 +44,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Case:
+class PredictedImage:
     """A prediction, and what else a gallery or a sorted folder shows of it."""
 
     row: int  # in its batch's data
@@ -54,21 +54,21 @@ class Case:
     nearest: Sequence[int] = ()  # places in the model's exemplars
 
 
-def cases_in(batch: AnswerBatch, classes: Sequence[str], rules: Rules) -> Iterator[Case]:
+def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: DecisionRules) -> Iterator[PredictedImage]:
     best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : rules.top]
     confidences = np.take_along_axis(batch.probabilities, best, axis=1)
     columns = (best, confidences, batch.unfamiliar(rules.false_alarms), batch.distances, batch.nearest)
     answers = zip(*([None] * len(best) if one is None else one.tolist() for one in columns), strict=True)
     for row, path in enumerate(batch.data.paths.tolist()):
         if row in batch.failures:
-            yield Case(row, Prediction(path, error=batch.failures[row]))
+            yield PredictedImage(row, Prediction(path, error=batch.failures[row]))
             continue
         indices, own_confidences, is_unfamiliar, distance, nearest = next(answers)
         first, *others = map(Guess, (classes[index] for index in indices), own_confidences)
         is_blank = first.confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
         label = None if is_blank else first.label
         prediction = Prediction(path, label, first.confidence, is_unfamiliar, distance, others)
-        yield Case(row, prediction, first.label, first.confidence < rules.sure_from, nearest or ())
+        yield PredictedImage(row, prediction, first.label, first.confidence < rules.sure_from, nearest or ())
 
 
 def csv_header(top: int, transductive: bool) -> list[str]:

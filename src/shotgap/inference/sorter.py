@@ -13,7 +13,7 @@ from shotgap._utils.storage.atomic import check_writable, draft_beside, naming_f
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.photo_files import file_of
-from shotgap.inference.prediction import Case
+from shotgap.inference.prediction import PredictedImage
 
 DOUBTFUL, UNFAMILIAR = "_doubtful", "_unfamiliar"
 
@@ -37,7 +37,7 @@ class Sorter:
         self._root, self._folders, self._value_range = folder, class_folders(classes), value_range
         self.tally: Counter[str] = Counter(dict.fromkeys(("sure", "doubtful", "unfamiliar", "already_there"), 0))
 
-    def add(self, data: Dataset, cases: Iterable[Case]) -> None:
+    def add(self, data: Dataset, cases: Iterable[PredictedImage]) -> None:
         require(data.images is not None, f"{option('sort_into')} copies images, and these are features. Give images.")
         for case in cases:
             if case.guess is None:  # it cannot be read
@@ -51,7 +51,7 @@ class Sorter:
                 is_new = _place(*self._content_and_name(data, case), self._root / folder, self._root)
             self.tally[kind if is_new else "already_there"] += 1
 
-    def _content_and_name(self, data: Dataset, case: Case) -> tuple[bytes, str]:
+    def _content_and_name(self, data: Dataset, case: PredictedImage) -> tuple[bytes, str]:
         """An image that is no file of its own becomes a PNG, named after its row."""
         if (file := file_of(data, case.row)) is not None:
             return file.read_bytes(), file.name

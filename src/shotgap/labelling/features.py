@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shotgap._utils.messages import InputError
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.store import find_unreadable
+from shotgap.data.decode import find_unreadable
 from shotgap.encoders.embed import has_cached
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_features

@@ -12,21 +12,21 @@ def row_weights(data: Dataset) -> Array:
     return np.asarray(1 / np.bincount(data.targets)[data.targets] / len(data.classes))
 
 
-def effective_draws(data: Dataset) -> float:
+def effective_sample_size(data: Dataset) -> float:
     """How many equal, independent images would give as sure a mean. A group counts as one draw."""
     weights = row_weights(data)
     return 1 / float(((weights if data.group_ids is None else np.bincount(data.group_ids, weights)) ** 2).sum())
 
 
-def draws_by_row(data: Dataset) -> Array:
+def sample_weights(data: Dataset) -> Array:
     """How many of those draws each row is worth."""
-    return row_weights(data) * effective_draws(data)
+    return row_weights(data) * effective_sample_size(data)
 
 
 def balanced_accuracy(is_right: Array, data: Dataset) -> Estimate:
     """The mean recall on images that the model never saw."""
     mean = min(1.0, float(row_weights(data) @ is_right))
-    return Estimate(mean, *wilson(mean, effective_draws(data)), "images")
+    return Estimate(mean, *wilson(mean, effective_sample_size(data)), "images")
 
 
 def cross_validated_accuracy(is_right: Array, data: Dataset) -> Estimate:
@@ -35,7 +35,7 @@ def cross_validated_accuracy(is_right: Array, data: Dataset) -> Estimate:
     # Each of a class's images is judged by the others, so n of them hold only n - 1 comparisons.
     sizes = groups_per_class(data.targets, data.group_ids)
     comparisons = np.maximum(sizes - 1, 1)
-    low, high = wilson(mean, effective_draws(data) * (1 / sizes).sum() / (1 / comparisons).sum())
+    low, high = wilson(mean, effective_sample_size(data) * (1 / sizes).sum() / (1 / comparisons).sum())
 
     # Wilson takes every class to be as hard as the mean. The tiny ones are the hardest, and decide the variance.
     recalls = np.bincount(data.targets, is_right) / np.bincount(data.targets)
@@ -56,7 +56,7 @@ def sampled_accuracy(is_right: Array, draws: float, fitted_share: float) -> Esti
 
 def paired_gain(change: Array, data: Dataset) -> Estimate:
     """From how much more often one model than another gets each image right."""
-    weights, draws = row_weights(data), effective_draws(data)
+    weights, draws = row_weights(data), effective_sample_size(data)
     gain = float(weights @ change)
     # One more image's worth of doubt, so that two models that agree on a few images are not called equal.
     half_width = Z * float(np.sqrt((weights @ (change - gain) ** 2 + 1 / draws) / draws))

@@ -22,7 +22,7 @@ from shotgap.inference.predictor import Device, Predictor
 from shotgap.learners.base import unit_length
 from shotgap.model.forks import on_one_thread_if_forked
 from shotgap.model.head import Head
-from shotgap.model.inputs import InputBatch, input_batches
+from shotgap.model.input_features import InputBatch, input_batches
 from shotgap.model.ood import Detector
 from shotgap.model.reference_set import ReferenceSet
 

@@ -11,7 +11,7 @@ from shotgap.learners.base import Linear
 @dataclass(frozen=True, eq=False)
 class Head:
     keys: tuple[FeatureKey, ...]  # the features that it takes, side by side
-    linear: Linear  # for one episode
+    linear: Linear  # its leading axis, which batches the episodes of the research, has length 1
 
     def can_answer(self, features: FeatureSet) -> bool:
         return set(self.keys) <= set(features.keys)

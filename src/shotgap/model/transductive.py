@@ -17,7 +17,7 @@ from shotgap.learners.registry import is_built_in, learner_for_any_width
 from shotgap.learners.transductive import METHODS, refine, shares_of
 from shotgap.model.classifier import Classifier
 from shotgap.model.feature_groups import FeatureSpace, group_of_all
-from shotgap.model.inputs import input_batches
+from shotgap.model.input_features import input_batches
 
 _ROUNDS = 3
 _SURENESS = 4  # an image's weight is its confidence to this power, so that doubtful ones teach little

@@ -15,7 +15,7 @@ from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.learners.base import Linear, Support
 from shotgap.learners.calibration import confidence_inverse_temperature
 from shotgap.learners.out_of_fold import Fold, out_of_fold_logits, support_of
-from shotgap.metrics.accuracy import cross_validated_accuracy, draws_by_row, effective_draws
+from shotgap.metrics.accuracy import cross_validated_accuracy, effective_sample_size, sample_weights
 from shotgap.metrics.folds import cross_fit_folds, most_shots
 from shotgap.metrics.intervals import Estimate
 from shotgap.model.feature_groups import FeatureGroup, FeatureSpace
@@ -37,7 +37,7 @@ LEAST_SCORED = 10  # images, for a choice or a calibration to mean something
 
 # Past it, choosing among a few dozen candidates inflates the score by a fraction of a point. So ever fewer folds are
 # nested, and none at twice as many.
-_MOST_DRAWS_TO_NEST = 500
+_MOST_IMAGES_TO_NEST = 500
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
 _NO_LEAKS = Leakage()
 
@@ -60,9 +60,9 @@ class CrossValidation:
         self.scorable = np.ones(len(data), dtype=bool) if scorable is None else scorable
         self.scored = (most_shots(data.targets, self.folds) > 0)[data.targets] & self.scorable
         self.scored_data, self.targets = data.select(self.scored), data.targets[self.scored]
-        self.is_calibrated = len(self.targets) >= LEAST_SCORED
+        self.is_calibrated = len(self.targets) >= LEAST_SCORED  # with fewer, there is no search either
         self._labelled = support_of(features.output, data, self.folds)
-        self._spaces: dict[FeatureGroup, FeatureSpace] = {}
+        self._feature_spaces: dict[FeatureGroup, FeatureSpace] = {}
 
         can_compare, rival_place = len(self.scored_data.classes) > 1, None
         self.candidates = (every_candidate if self.is_calibrated and can_compare else baselines)(features, space)
@@ -159,14 +159,14 @@ class CrossValidation:
     ) -> Tensor:
         def answer(candidate: Candidate, fold: Fold) -> Tensor:
             head = self._fit(candidate, narrow(fold.fitted_rows[0]))
-            return head.logits(self._space(candidate).rows[fold.held_out_rows])
+            return head.logits(self._feature_space(candidate).rows[fold.held_out_rows])
 
         return out_of_fold_logits([partial(answer, one) for one in candidates], self._labelled, folds)
 
     @torch.no_grad()
     def _fit_on_all(self, candidate: Candidate) -> Linear:
         images = torch.arange(len(self.data), device=self._labelled.labels.device)
-        return self._space(candidate).on_all_features(self._fit(candidate, images))
+        return self._feature_space(candidate).on_all_features(self._fit(candidate, images))
 
     def _fit(self, candidate: Candidate, images: Tensor) -> Linear:
         """An image brings its own augmented copies, so no copy of a held-out image is ever learned from."""
@@ -174,20 +174,20 @@ class CrossValidation:
         augmented = torch.from_numpy(plan.rows).to(labels)
         places = torch.isin(augmented, images).nonzero()[:, 0]
         starts = [len(self.data) + plan.augmentations.index(one) * len(augmented) for one in candidate.augmentations]
-        rows = self._space(candidate).rows[torch.cat([images, *(start + places for start in starts)])]
+        rows = self._feature_space(candidate).rows[torch.cat([images, *(start + places for start in starts)])]
         own_labels = labels[:, torch.cat([images, augmented[places].repeat(len(starts))])]
         return candidate.learn(Support.balanced(rows[None], own_labels, self._labelled.way))
 
-    def _space(self, candidate: Candidate) -> FeatureSpace:
-        if candidate.group not in self._spaces:
-            self._spaces[candidate.group] = FeatureSpace(self.features, candidate.group)
-        return self._spaces[candidate.group]
+    def _feature_space(self, candidate: Candidate) -> FeatureSpace:
+        if candidate.group not in self._feature_spaces:
+            self._feature_spaces[candidate.group] = FeatureSpace(self.features, candidate.group)
+        return self._feature_spaces[candidate.group]
 
     # Weighing the candidates
 
     def _weighed(self, logits: Tensor, rows: Array) -> Ensemble:
-        draws = draws_by_row(self.data.select(rows))
-        return LikelihoodEnsemble(self.candidates, logits, self.data.targets[rows], draws)
+        worth = sample_weights(self.data.select(rows))
+        return LikelihoodEnsemble(self.candidates, logits, self.data.targets[rows], worth)
 
     def _by_rule(self, rival_place: int | None) -> Ensemble:
         """With nothing to calibrate on, every head is scaled to the same spread of logits."""
@@ -198,9 +198,9 @@ class CrossValidation:
             else _UNCALIBRATED_SPREAD / max(1e-6, float(self._fit_on_all(one).logits(sample).std(dim=2).mean()))
             for one in self.candidates
         ]
-        draws = np.zeros(0) if rival_place is None else draws_by_row(self.scored_data)
+        worth = np.zeros(0) if rival_place is None else sample_weights(self.scored_data)
         inverse_temperatures = self.logits.new_tensor(factors)
-        return FewLabelEnsemble(self.candidates, self.logits, self.targets, draws, inverse_temperatures, rival_place)
+        return FewLabelEnsemble(self.candidates, self.logits, self.targets, worth, inverse_temperatures, rival_place)
 
     def _even_factors(self, is_allowed: Filter) -> Tensor:
         """With two images a class, a fold leaves nothing to choose by. Whatever must earn its place stays out."""
@@ -215,8 +215,8 @@ class CrossValidation:
 
         Their outer answers would not do. Those were fitted on this fold, and two like images vouch for each other.
         """
-        numbers, most, targets = np.unique(self.folds).tolist(), _MOST_DRAWS_TO_NEST, self.data.targets
-        count = round(float(np.interp(effective_draws(self.scored_data), [most, 2 * most], [len(numbers), 0])))
+        numbers, most, targets = np.unique(self.folds).tolist(), _MOST_IMAGES_TO_NEST, self.data.targets
+        count = round(float(np.interp(effective_sample_size(self.scored_data), [most, 2 * most], [len(numbers), 0])))
         nested = numbers[:count] if len(self.candidates) > 1 else []
         shape = len(self.candidates), len(self.data), self.logits.shape[2]
         logits = {number: self.logits.new_zeros(shape) for number in nested}

@@ -19,10 +19,10 @@ _LEAST_WEIGHT = 0.01  # of the heaviest candidate's; lighter ones are not fitted
 
 
 class Ensemble(ABC):
-    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, targets: Array, draws: Array) -> None:
-        """`logits` is (candidates, images, classes), and `draws` how many independent images each one is worth."""
+    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, targets: Array, worth: Array) -> None:
+        """`logits` is (candidates, images, classes), and `worth` how many independent images each one is worth."""
         self.candidates, self._logits, self._targets = candidates, logits, targets
-        self._draws = torch.from_numpy(draws).to(logits)
+        self._worth = torch.from_numpy(worth).to(logits)
         self.inverse_temperatures: Tensor
 
     @abstractmethod
@@ -46,8 +46,8 @@ class LikelihoodEnsemble(Ensemble):
     The zero-shot head errs otherwise, and can help an ensemble that beats it. So it is tried as a share of that.
     """
 
-    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, targets: Array, draws: Array) -> None:
-        super().__init__(candidates, logits, targets, draws)
+    def __init__(self, candidates: Sequence[Candidate], logits: Tensor, targets: Array, worth: Array) -> None:
+        super().__init__(candidates, logits, targets, worth)
         factors, losses = zip(*map(self._calibrate, logits), strict=True)
         self.inverse_temperatures, self._losses = logits.new_tensor(factors), logits.new_tensor(losses)
 
@@ -70,7 +70,7 @@ class LikelihoodEnsemble(Ensemble):
         weights, *further = (self._competing(is_allowed & (complexities <= most)) for most in steps)
         for rival in further:
             # The mistakes that a rival adds have lowered its likelihood already.
-            avoided = self._draws[self._is_wrong(self._mixed(weights)) & ~self._is_wrong(self._mixed(rival))].sum()
+            avoided = self._worth[self._is_wrong(self._mixed(weights)) & ~self._is_wrong(self._mixed(rival))].sum()
             weights = _without_lightest(weights.lerp(rival, share_earned(float(avoided))))
         return weights
 
@@ -87,7 +87,7 @@ class LikelihoodEnsemble(Ensemble):
     def _calibrate(self, logits: Tensor) -> tuple[float, float]:
         """The inverse temperature of these logits, and their negative log-likelihood under it."""
         factor = inverse_temperature(logits, self._targets)
-        return factor, float(smoothed_cross_entropy(factor * logits, self._targets) @ self._draws)
+        return factor, float(smoothed_cross_entropy(factor * logits, self._targets) @ self._worth)
 
 
 class FewLabelEnsemble(Ensemble):
@@ -98,12 +98,12 @@ class FewLabelEnsemble(Ensemble):
         candidates: Sequence[Candidate],
         logits: Tensor,
         targets: Array,
-        draws: Array,
+        worth: Array,
         inverse_temperatures: Tensor,
         rival: int | None,
     ) -> None:
         """`rival` is a place among the candidates. Of the others that learn, the last is the baseline."""
-        super().__init__(candidates, logits, targets, draws)
+        super().__init__(candidates, logits, targets, worth)
         self.inverse_temperatures, self._rival = inverse_temperatures, rival
 
     def weights(self, is_allowed: Filter) -> Tensor:
@@ -112,7 +112,7 @@ class FewLabelEnsemble(Ensemble):
         weights = UNTESTED_ZERO_SHOT_WEIGHT * self.marks(lambda one: one.is_zero_shot and is_allowed(one))
         weights[baseline] = 1
         if self._rival is not None and self._rival in allowed:
-            before, after = (self._draws[self._is_wrong(self._logits[one])].sum() for one in (baseline, self._rival))
+            before, after = (self._worth[self._is_wrong(self._logits[one])].sum() for one in (baseline, self._rival))
             weights[self._rival] = share_earned(float(before - after))
             weights[baseline] -= weights[self._rival]
         return weights

@@ -12,7 +12,7 @@ from shotgap.encoders.pooling import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
 from shotgap.learners.base import Linear, Support
 from shotgap.learners.calibration import inverse_temperature, smoothed_cross_entropy
-from shotgap.metrics.accuracy import effective_draws, row_weights
+from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.pipeline.search_space import SearchSpace
 
 # Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
@@ -37,7 +37,7 @@ class ZeroShot:
         logits = self(Support.balanced(rows, torch.from_numpy(data.targets)[None], len(data.classes))).logits(rows)[0]
         factor = inverse_temperature(logits, data.targets)
         gains = smoothed_cross_entropy(0 * logits, data.targets) - smoothed_cross_entropy(factor * logits, data.targets)
-        return factor, float(gains.numpy() @ row_weights(data)) * effective_draws(data)
+        return factor, float(gains.numpy() @ row_weights(data)) * effective_sample_size(data)
 
 
 def useful_zero_shot(data: Dataset, features: FeatureSet, space: SearchSpace) -> ZeroShot | None:

@@ -16,8 +16,8 @@ from shotgap._utils.messages import percent
 from shotgap._utils.storage.documents import Json
 from shotgap.advice.findings import ModelSummary
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.decode import decode_batches
 from shotgap.data.images import ResizeSettings
-from shotgap.data.store import decode_batches
 from shotgap.encoders.encoder import Encoder
 from shotgap.report import figures
 from shotgap.report.blocks import Block, as_html, naming_part

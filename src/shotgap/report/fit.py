@@ -31,6 +31,7 @@ class Fit(Result):
     includes_learned: bool
     includes_validation: bool
     effort: str
+    pooled_features: list[str]  # of the first encoder, such as mean@6
     steps: list[Step]
     candidates: list[Tried]
     thumbnails: int = 0  # of labelled photos, that the model holds
@@ -58,6 +59,7 @@ class Fit(Result):
             scored_images=len(cv.targets),
             calibrated=model.calibrated,
             **vars(cv.leaks),
+            pooled_features=list(model.encoder.pooled_names),
             steps=steps_of(cv),
             candidates=tried_in(cv),
             thumbnails=sum(bool(one.thumbnail) for one in model.exemplars),

@@ -16,7 +16,7 @@ from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.exemplars import thumbnail_of
-from shotgap.inference.prediction import Case, Rules
+from shotgap.inference.prediction import DecisionRules, PredictedImage
 from shotgap.inference.predictor import Predictor
 
 MOST_SHOWN = 200  # in each section
@@ -38,7 +38,7 @@ _SECTIONS = {
 class _Card:
     urgency: float
     earliness: int
-    case: Case = field(compare=False)
+    case: PredictedImage = field(compare=False)
     truth: str | None = field(compare=False)
     thumbnail: str = field(compare=False)
 
@@ -53,7 +53,7 @@ def check_labelled(labelled: Any, report: object) -> None:
 class Gallery:
     """It keeps only the photos that it will show, so memory stays flat."""
 
-    def __init__(self, model: Predictor, rules: Rules, labelled: Any, reading: ReadOptions) -> None:
+    def __init__(self, model: Predictor, rules: DecisionRules, labelled: Any, reading: ReadOptions) -> None:
         """`labelled` is data that holds the model's own photos, if the user names any."""
         self._model, self._rules, self._photos = model, rules, ExemplarPhotos(model)
         if labelled is not None:
@@ -69,7 +69,7 @@ class Gallery:
         self._sizes: Counter[str] = Counter()
         self._heaps: dict[str, list[_Card]] = {section: [] for section in _SECTIONS}
 
-    def add(self, data: Dataset, cases: Iterable[Case], *, is_labelled: bool = False) -> None:
+    def add(self, data: Dataset, cases: Iterable[PredictedImage], *, is_labelled: bool = False) -> None:
         value_range = self._model.resize_settings.value_range if self._model.resize_settings else None
         for case in cases:
             truth = str(data.labels[case.row]) if is_labelled else None
@@ -83,7 +83,7 @@ class Gallery:
             thumbnail = thumbnail_of(data, case.row, _SIDE, value_range)
             heapq.heappush(heap, _Card(urgency, -self._sizes.total(), case, truth, thumbnail))
 
-    def _place_of(self, case: Case, truth: str | None) -> tuple[str, float]:
+    def _place_of(self, case: PredictedImage, truth: str | None) -> tuple[str, float]:
         row = case.prediction
         if row.confidence is None:
             return "unreadable", 0.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shotgap._utils.messages import first_few, option, require
-from shotgap.encoders.checkpoints.network import POOLINGS
+from shotgap.encoders.checkpoints.network import ENDINGS
 
 _SUFFIXES = (".pth", ".pt", ".pth.tar", ".ckpt")
 _KNOWN = ("trained-on", "pooling", "mean", "std")
@@ -35,7 +35,7 @@ def checkpoint_named(name: str) -> CheckpointChoice | None:
     settings = dict(one.split("=", 1) for one in match[0][1:].split(":")) if match else {}
     unknown = sorted(settings.keys() - set(_KNOWN))
     require(not unknown, f"{asked} has unknown settings: {first_few(unknown)}. The settings are {first_few(_KNOWN)}.")
-    require(settings.get("pooling") in (None, *POOLINGS), f"{asked} has an unknown pooling. Use {first_few(POOLINGS)}.")
+    require(settings.get("pooling") in (None, *ENDINGS), f"{asked} has an unknown pooling. Use {first_few(ENDINGS)}.")
     mean, std = (_by_channel(settings[key], f"{asked}: {key}") if key in settings else None for key in ("mean", "std"))
     require(std is None or min(std) > 0, f"{asked}: std must be above 0.")
     return CheckpointChoice(path, settings.get("trained-on"), settings.get("pooling"), mean, std)

@@ -11,7 +11,7 @@ from shotgap.encoders.backbones.resnet12 import residual_blocks
 LEAST_SIZE = 16  # both halve the image four times
 
 # From the last maps to the features. `flat` keeps every place, so its width grows with the image.
-POOLINGS: dict[str, Callable[[], nn.Module]] = {
+ENDINGS: dict[str, Callable[[], nn.Module]] = {
     "mean": lambda: nn.AdaptiveAvgPool2d(1),
     "max": lambda: nn.AdaptiveMaxPool2d(1),
     "flat": nn.Identity,
@@ -26,4 +26,4 @@ def build_checkpoint_network(architecture: Json, image_size: int) -> nn.Module:
             blocks = convolution_blocks(architecture["widths"], architecture["halves_last"])
         case unknown:
             raise KeyError(unknown)
-    return nn.Sequential(*blocks, POOLINGS[architecture["pooling"]](), nn.Flatten())
+    return nn.Sequential(*blocks, ENDINGS[architecture["pooling"]](), nn.Flatten())

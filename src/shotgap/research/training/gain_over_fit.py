@@ -9,8 +9,8 @@ import torch
 
 from shotgap._utils.messages import note
 from shotgap.data.dataset import Array, Dataset, rows_by
+from shotgap.data.decode import without_unreadable
 from shotgap.data.leakage import History
-from shotgap.data.store import without_unreadable
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_features
 from shotgap.encoders.probe import use_intermediate_layers

@@ -35,7 +35,7 @@ class LowRank(nn.Module):
     def merge(self) -> None:
         """Add the updates to the backbone's weights, which leaves an ordinary backbone."""
         self._frozen[1].merge_and_unload()
-        self._frozen[0].forget_findings()
+        self._frozen[0].forget_probes()
 
 
 def tunable_layers(network: nn.Module) -> list[str]:

@@ -13,7 +13,7 @@ from shotgap._utils.hardware import Workers
 from shotgap._utils.messages import option, require, warn
 from shotgap._utils.storage.folders import claimed
 from shotgap.data.dataset import Dataset
-from shotgap.data.store import pixel_store
+from shotgap.data.pixel_store import pixel_store
 from shotgap.encoders.batches import StoredInputs
 from shotgap.encoders.embed import backbone_features
 from shotgap.encoders.encoder import Adapter

@@ -18,11 +18,11 @@ _RULES = 1  # raise it when a change to the code would change an answer
 Answer = TypeVar("Answer")
 
 
-class Findings:
+class ProbeCache:
     """Questions and answers are plain JSON."""
 
     def __init__(self, source: object = None) -> None:
-        """`source` must change whenever the weights do. Without one, the findings last as long as this object."""
+        """`source` must change whenever the weights do. Without one, the answers last as long as this object."""
         self._source = source
         self._answers: dict[str, Any] = {}
 

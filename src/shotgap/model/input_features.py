@@ -34,7 +34,7 @@ def input_batches(
         if data.images is None:
             yield from in_batches(*cached_features(data, encoders, device))
         else:
-            yield from (_decoded_batch(data.select(rows), encoders, width, device) for rows in batch_rows(data))
+            yield from (_embedded_batch(data.select(rows), encoders, width, device) for rows in batch_rows(data))
 
 
 def cached_features(
@@ -51,7 +51,7 @@ def in_batches(data: Dataset, features: FeatureSet) -> Iterator[InputBatch]:
     return (InputBatch(data.select(rows), features.select(rows), {}) for rows in batch_rows(data))
 
 
-def _decoded_batch(data: Dataset, encoders: Sequence[Encoder], width: int, device: torch.device) -> InputBatch:
+def _embedded_batch(data: Dataset, encoders: Sequence[Encoder], width: int, device: torch.device) -> InputBatch:
     """The feature cache is left out: images are seldom predicted twice, and it would grow without limit."""
     parts: dict[FeatureKey, list[Tensor]] = defaultdict(list)
     failures: dict[int, str] = {}
