@@ -20,7 +20,7 @@ from shotgap.advice.pilot import Pilot
 from shotgap.metrics.intervals import Estimate
 from shotgap.report.blocks import Table
 
-DEVIATIONS = 2.0  # of the other sets' misses, on each side of a range
+DEVIATIONS = 2.0  # of the other sets' misses, on each side of an interval
 UNIT = Spread(under=1, over=1)
 
 

@@ -89,7 +89,8 @@ def prepared(field: Path, folder: Path) -> list[Path]:
     model = shotgap.fit(labelled, out=folder / "model", overwrite=True).model
     shotgap.export(model, out=folder / "model.onnx")
     shotgap.export(model, out=folder / "int8.onnx", int8=True)
-    np.savez(folder / "head.npz", weight=model.head.weight[0], bias=model.head.bias[0], classes=model.classes)
+    last_layer = model.heads[-1].linear
+    np.savez(folder / "head.npz", weight=last_layer.weight[0], bias=last_layer.bias[0], classes=model.classes)
     return [path for paths in by_class for path in paths[LABELS:]][:PHOTOS]
 
 

@@ -36,7 +36,7 @@ def as_jpeg(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def collection(files: list[Path] | list[bytes]) -> Dataset:
+def dataset_of(files: list[Path] | list[bytes]) -> Dataset:
     return Dataset.of(EncodedImages(files), "image files")
 
 
@@ -55,12 +55,12 @@ def halves(source: Path, rng: np.random.Generator) -> list[list[Path]]:
 def measure(source: Path) -> list[str]:
     rng = np.random.default_rng(1)
     learned, new = halves(source, rng)
-    signatures = signatures_of(collection(learned[:LEARNED]))
+    signatures = signatures_of(dataset_of(learned[:LEARNED]))
     originals = [Image.open(file).convert("RGB") for file in learned[:COPIED]]
     trials = [*([as_jpeg(edit(image, rng)) for image in originals] for edit in EDITS.values()), new[:NEW]]
     return [
         source.name,
-        *(f"{is_near_duplicate(collection(files), signatures).sum()} of {len(files)}" for files in trials),
+        *(f"{is_near_duplicate(dataset_of(files), signatures).sum()} of {len(files)}" for files in trials),
     ]
 
 

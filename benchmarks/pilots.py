@@ -33,7 +33,7 @@ def error_of(model: shotgap.Model, new: Dataset) -> float:
 
 
 def error_after_fit(labelled: Dataset, new: Dataset, seed: int) -> float:
-    with patch.object(cross_validation, "_MOST_DRAWS_TO_NEST", 0):  # nesting changes no prediction
+    with patch.object(cross_validation, "_MOST_IMAGES_TO_NEST", 0):  # nesting changes no prediction
         return error_of(shotgap.fit(labelled, seed=seed).model, new)
 
 

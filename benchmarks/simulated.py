@@ -143,7 +143,7 @@ def fit_intervals() -> None:
             rng = np.random.default_rng(seed)
             world = World.draw(len(sizes), rng)
             fitted, (new, targets) = shotgap.fit(*world.sample(sizes, rng), seed=seed), world.sample(2000, rng)
-            truth, accuracy = np.mean(fitted.model.probabilities(new).argmax(dim=1).numpy() == targets), fitted.accuracy
+            truth, accuracy = np.mean(fitted.model.predict_proba(new).argmax(axis=1) == targets), fitted.accuracy
             outcomes.append(
                 [accuracy.low <= truth <= accuracy.high, accuracy.mean - truth, accuracy.high - accuracy.low]
             )
