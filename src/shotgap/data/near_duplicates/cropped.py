@@ -33,14 +33,17 @@ def cropped_matches(thumbnails: Array, targets: Array, known: Array) -> list[Mat
     candidates = _candidates(thumbnails, targets, known)
     search = _Search(thumbnails)
     probes = np.random.default_rng(0).permutation(len(targets))[:_PROBES]
-    matches: list[Match] = []
-    if sum(bool(search.copies_among(row, candidates[row])) for row in probes) > _LEAST_SHARE * len(probes):
-        with progress("Looking for copies", len(targets)) as advance:
-            for row, others in enumerate(candidates):
-                matches += search.copies_among(row, others)
-                advance(1)
-    is_augmented = len({match.first for match in matches}) > _LEAST_SHARE * len(targets)
-    return matches if is_augmented else []
+    if sum((search.fits_among(row, candidates[row]) >= 0).any() for row in probes) <= _LEAST_SHARE * len(probes):
+        return []
+    # One table, made first: small objects that outlive each row's large ones would keep malloc from reusing those.
+    fits = np.full((len(targets), _CANDIDATES), -1)
+    with progress("Looking for copies", len(targets)) as advance:
+        for row, others in enumerate(candidates):
+            fits[row, : len(others)] = search.fits_among(row, others)
+            advance(1)
+    if (fits >= 0).any(axis=1).sum() <= _LEAST_SHARE * len(targets):
+        return []
+    return [Match(row, candidates[row][at], search.warp_of(fits[row, at])) for row, at in np.argwhere(fits >= 0)]
 
 
 def _candidates(thumbnails: Array, targets: Array, known: Array) -> list[Array]:
@@ -64,15 +67,15 @@ class _Search:
         self._grids = functional.affine_grid(warps, [len(warps), 1, _SIZE, _SIZE], align_corners=False)
         self._window = (self._grids[0].norm(dim=2) < _WINDOW).float()  # the first warp changes nothing
 
-    def copies_among(self, row: int, others: Array) -> list[Match]:
+    def fits_among(self, row: int, others: Array) -> Array:
+        """For each of the others that is a copy, the number of its warp and shift; and -1 for the rest."""
         if len(others) < 3:  # too few to say what a typical classmate is
-            return []
+            return np.full(len(others), -1)
         correlations, fits = self._correlations(row, others)
         is_close = 1 - correlations < _MOST_RESIDUAL * (1 - np.median(correlations))
-        places = np.flatnonzero(is_close & (correlations > _LEAST_CORRELATION))
-        return [Match(row, others[place], self._warp_of(fits[place])) for place in places]
+        return np.where(is_close & (correlations > _LEAST_CORRELATION), fits, -1)
 
-    def _warp_of(self, fit: int) -> Array:
+    def warp_of(self, fit: int) -> Array:
         warp, down, across = np.unravel_index(fit, (len(self._grids), _SIZE, _SIZE))
         return np.column_stack([self._undone[warp], 2 * np.fft.fftfreq(_SIZE)[[across, down]]])
 
