@@ -1,14 +1,13 @@
 """The time and memory of each effort: whole commands, each with an empty cache. Run it on an idle machine."""
 
-import os
-import subprocess
-import sys
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
 from common import arguments, publish
 from field_sets import Task, tasks_in
+from scale import peak_gb, start
 
 import shotgap
 from shotgap.data.dataset import rows_by
@@ -24,13 +23,12 @@ COMMANDS = {
 }
 
 
-def seconds_and_gigabytes(words: list[str], folder: str) -> tuple[float, float]:
-    environment, started = os.environ | {"SHOTGAP_CACHE": tempfile.mkdtemp(dir=folder)}, time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "shotgap", *words], cwd=folder, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+def seconds_and_gigabytes(words: list[str], folder: Path) -> tuple[float, float]:
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    started = time.perf_counter()
+    if start(folder, *words).wait():
         raise SystemExit(f"shotgap {' '.join(words)} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - started, peak_gb(folder)
 
 
 def efforts(tasks: list[Task]) -> None:
@@ -41,7 +39,7 @@ def efforts(tasks: list[Task]) -> None:
         Path(folder, "all.csv").write_text("".join(["path,label\n", *lines]))
         Path(folder, "two.csv").write_text("".join(["path,label\n", lines[0], lines[-1]]))
         for name, words in COMMANDS.items():
-            seconds, gigabytes = seconds_and_gigabytes(words, folder)
+            seconds, gigabytes = seconds_and_gigabytes(words, Path(folder))
             rows.append([name, f"{seconds:.1f}", f"{gigabytes:.1f}"])
     title = f"Whole commands on {PHOTOS} photos of {task.name} that are not in the cache"
     publish("field-time", Table(title, ["command", "seconds", "peak GB"], rows))
