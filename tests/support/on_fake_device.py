@@ -73,7 +73,7 @@ def prepare():
     choose.DEFAULT_ENCODER, search_space.SECOND_ENCODER = "dinov2", "siglip"
     candidates.LEARNERS_TRIED = ("lda@0.1",)
     augmentation.AUGMENTATIONS = augmentation.AUGMENTATIONS[2:]
-    probe.default_pooled_names = lambda _: ("spread@1", "core@2")
+    probe.default_pooled_names = lambda layers: ("spread@1", "core@2") if layers else ()
 
     label.serving = as_its_page_would
     train, diagnose = demo.train, demo.diagnose
