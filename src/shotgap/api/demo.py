@@ -19,6 +19,7 @@ from shotgap.encoders import choose
 from shotgap.encoders.backbones import built_in_names
 from shotgap.encoders.pretrained import load_pretrained
 from shotgap.inference.session import require_libraries
+from shotgap.model.export import EXPORT_LIBRARIES
 from shotgap.report.blocks import Block, Command, Lines
 from shotgap.report.diagnose import accuracy_sentence, basis_sentence, label_issue_sentences
 from shotgap.report.predict import Predictions
@@ -141,7 +142,7 @@ def _encoder_at_hand() -> str | None:
 
 def _exported(model: Path, file: Path) -> str | None:
     try:
-        require_libraries("onnx", "onnxscript", "onnxruntime")
+        require_libraries(*EXPORT_LIBRARIES)
     except InputError as missing:
         warn(str(missing))
         return None

@@ -109,10 +109,13 @@ def _in_int8(
     )
 
 
+EXPORT_LIBRARIES = ("onnx", "onnxscript", "onnxruntime")
+
+
 def check_onnx_path(path: Path, overwrite: bool, keyword: str = "out") -> None:
     require(path.suffix == ".onnx", f"{option(keyword, path)} must end in .onnx.")
     check_output(path, overwrite, keyword)
-    require_libraries("onnx", "onnxscript", "onnxruntime")
+    require_libraries(*EXPORT_LIBRARIES)
 
 
 def _deliver(draft: Path, path: Path) -> Path | None:
