@@ -19,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import shotgap
 from shotgap import InputError
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.inference.sorter import class_folders
 from shotgap.model import mahalanobis
 from shotgap.model.ood import NearestExemplarDetector
@@ -192,6 +193,24 @@ def test_a_gallery_keeps_the_most_doubtful_and_replaces_only_a_gallery(tmp_path,
     least_sure = sorted((row for row in rows if not row.unfamiliar), key=lambda row: row.confidence)
     assert re.findall(r'"path quiet">(\d+)<', page.read_text())[:3] == [row.path for row in least_sure[:3]]
     assert "These are the first 3 of" in page.read_text()
+
+
+def test_each_card_has_a_runner_up_and_the_nearest_photo_of_the_predicted_class(tmp_path):
+    features, labels = clusters([60] * 6, noise=3)
+    model, page = shotgap.fit(features[::6], labels[::6]).model, tmp_path / "page.html"
+    assert shotgap.predict(model, features, report=page).predictions[0].runners_up == []
+    for card in page.read_text().split("<article>")[1:]:
+        guess, runner_up = re.search(r'"guess">(\w+).*Or (\w+)', card, re.DOTALL).groups()
+        assert runner_up != guess in re.findall(r"<figcaption>(\w+)", card)
+
+    asked = FeatureSet.of({OUTPUT_KEY: torch.from_numpy(features)})
+    vectors = model.detector.comparable(asked.output).numpy()
+    order, logits = cdist(vectors, vectors[::6], "cosine").argsort(axis=1), model.logits(asked)
+    is_predicted = np.unique(labels[::6], return_inverse=True)[1][order] == logits.argmax(dim=1, keepdim=True).numpy()
+    third = np.maximum(2, is_predicted.argmax(axis=1))
+    assert (third > 2).any()
+    expected = np.column_stack([order[:, :2], order[np.arange(len(order)), third]])
+    assert (model.nearest(asked, logits).numpy() == expected).mean() > 0.99  # the model's own are in half precision
 
 
 def test_a_gallerys_mistakes_are_those_that_the_accuracy_counts(tmp_path):

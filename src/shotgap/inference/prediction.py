@@ -52,10 +52,11 @@ class PredictedImage:
     guess: str | None = None  # the likeliest class, even where the label is blank
     is_doubtful: bool = False  # by its confidence alone
     nearest: Sequence[int] = ()  # places in the model's exemplars
+    runners_up: Sequence[Guess] = ()  # at least one, however few the prediction holds
 
 
 def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: DecisionRules) -> Iterator[PredictedImage]:
-    best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : rules.top]
+    best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : max(2, rules.top)]
     confidences = np.take_along_axis(batch.probabilities, best, axis=1)
     columns = (best, confidences, batch.unfamiliar(rules.false_alarms), batch.distances, batch.nearest)
     answers = zip(*([None] * len(best) if one is None else one.tolist() for one in columns), strict=True)
@@ -67,8 +68,9 @@ def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: Decision
         first, *others = map(Guess, (classes[index] for index in indices), own_confidences)
         is_blank = first.confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
         label = None if is_blank else first.label
-        prediction = Prediction(path, label, first.confidence, is_unfamiliar, distance, others)
-        yield PredictedImage(row, prediction, first.label, first.confidence < rules.sure_from, nearest or ())
+        prediction = Prediction(path, label, first.confidence, is_unfamiliar, distance, others[: rules.top - 1])
+        is_doubtful = first.confidence < rules.sure_from
+        yield PredictedImage(row, prediction, first.label, is_doubtful, nearest or (), others)
 
 
 def csv_header(top: int, transductive: bool) -> list[str]:

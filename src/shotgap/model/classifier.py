@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -55,12 +56,13 @@ class Classifier(Predictor):
     def answer(self, batch: InputBatch, logits: Tensor | None = None) -> AnswerBatch:
         """By its own logits, unless others are given."""
         features = batch.features
+        logits = self.logits(features) if logits is None else logits
         return AnswerBatch(
             batch.data,
             batch.failures,
-            probabilities=(self.logits(features) if logits is None else logits).softmax(dim=1).numpy(),
+            probabilities=logits.softmax(dim=1).numpy(),
             distances=self.detector.distances(features).numpy(),
-            nearest=self.nearest(features).numpy(),
+            nearest=self.nearest(features, logits).numpy(),
             threshold=self.detector.threshold(features.keys),
         )
 
@@ -71,10 +73,18 @@ class Classifier(Predictor):
         """(images, classes)"""
         return self.head_for(features).logits(features)
 
-    def nearest(self, features: FeatureSet) -> Tensor:
-        """Places in `exemplars`, the nearest first: (images, neighbours)."""
+    def nearest(self, features: FeatureSet, logits: Tensor) -> Tensor:
+        """Places in `exemplars`, the nearest first: (images, neighbours). One is of the predicted class."""
         similarities = self.detector.comparable(features.output) @ self._exemplar_vectors.T
-        return similarities.topk(min(NEIGHBOURS, len(self._exemplar_vectors))).indices
+        is_predicted = self._exemplar_targets == logits.argmax(dim=1, keepdim=True)
+        of_predicted = similarities.masked_fill(~is_predicted, -2).argmax(dim=1, keepdim=True)
+        is_kept = torch.arange(similarities.shape[1]) == of_predicted
+        places = similarities.masked_fill(is_kept, 2).topk(min(NEIGHBOURS, similarities.shape[1])).indices
+        return places.gather(1, similarities.gather(1, places).topk(places.shape[1]).indices)
+
+    @cached_property
+    def _exemplar_targets(self) -> Tensor:
+        return self.reference.targets[self.reference.exemplar_rows]
 
     @cached_property
     def _exemplar_vectors(self) -> Tensor:
@@ -99,7 +109,7 @@ class Classifier(Predictor):
 
     @cached_property
     def exemplars(self) -> Sequence[Exemplar]:
-        targets = self.reference.targets[self.reference.exemplar_rows].tolist()
+        targets = self._exemplar_targets.tolist()
         return self.reference.thumbnails or [Exemplar(self.classes[target]) for target in targets]
 
     @cached_property

@@ -161,7 +161,7 @@ def _own_answers(model: Classifier, trial: dict[str, Tensor]) -> tuple[Tensor, T
         by_name = encoder.extract(inputs[encoder.resize_settings])
         vectors |= {FeatureKey(place, name): rows for name, rows in by_name.items()}
     features = FeatureSet.of(vectors)
-    model.nearest(features)
+    model.nearest(features, model.logits(features))
     return model.logits(features).softmax(dim=1), model.detector.distances(features)
 
 

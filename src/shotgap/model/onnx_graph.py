@@ -47,7 +47,7 @@ class _Answering(nn.Module):
     def forward(self, vectors: list[Tensor]) -> tuple[Tensor, ...]:
         features = FeatureSet.of(dict(zip(self.keys, vectors, strict=True)))
         logits, distance = self.model.logits(features), self.model.detector.distances(features)
-        further = {"logits": logits, "distance": distance, "nearest": self.model.nearest(features)}
+        further = {"logits": logits, "distance": distance, "nearest": self.model.nearest(features, logits)}
         further["unfamiliar"] = distance > self.threshold
         return logits.softmax(dim=1), *(further[name] for name in FURTHER_OUTPUTS)
 
