@@ -6,8 +6,8 @@ from hypothesis import given, strategies as st
 from samples import clusters
 
 import shotgap
+from shotgap.advice.active_learning import herd, points_of
 from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
-from shotgap.labelling.active_learning import herd, points_of
 
 
 @given(st.integers(0, 1000), st.integers(1, 12))

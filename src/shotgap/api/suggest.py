@@ -11,6 +11,7 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.outputs import check_output, keep_receipt
+from shotgap.advice.active_learning import most_informative
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
 from shotgap.data import archives, tables
 from shotgap.data.dataset import Array, Dataset
@@ -21,7 +22,6 @@ from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.feature_set import stacked
 from shotgap.encoders.probe import use_intermediate_layers
-from shotgap.labelling.active_learning import most_informative
 from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
 from shotgap.report.suggest import Suggestions

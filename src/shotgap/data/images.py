@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,22 @@ _TO_UPRIGHT = {
 
 class UnreadableImageError(Exception):
     """The message says why, in a few words."""
+
+
+class Header(NamedTuple):
+    """What a file says of itself, as text."""
+
+    size: str = ""  # the longer side first, so that turning the camera changes nothing
+    camera: str = ""
+    day: str = ""
+
+
+def header_of(file: Path) -> Header:
+    with _opened(_full_image(file)) as image:
+        size, exif = f"{max(image.size)} by {min(image.size)}", Image.Exif()
+        exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG to look behind its pixels
+        taken = str(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
+        return Header(size, str(exif.get(ExifTags.Base.Model, "")).strip(" \0"), taken[:10].replace(":", "-").strip(" -"))
 
 
 def looks_like_image(file: Path) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap.advice.active_learning import most_informative
 from shotgap.data.dataset import Array, rows_by
 from shotgap.encoders.feature_set import FeatureSet
-from shotgap.labelling.active_learning import most_informative
 from shotgap.labelling.snapshot import Snapshot
 
 RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy

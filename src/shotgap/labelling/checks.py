@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shotgap.advice.active_learning import points_of
 from shotgap.advice.label_issues import find_label_issues
 from shotgap.data.dataset import Array
-from shotgap.labelling.active_learning import points_of
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
 from shotgap.model.mahalanobis import MahalanobisDetector
