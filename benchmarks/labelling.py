@@ -21,10 +21,11 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 
 from shotgap._utils.messages import percent
+from shotgap.advice import active_learning
 from shotgap.advice.active_learning import uncertainty_of
 from shotgap.data.dataset import Dataset, rows_by
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
-from shotgap.labelling import active_learning, batches
+from shotgap.labelling import batches
 from shotgap.labelling.batches import next_batch
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import standing_of

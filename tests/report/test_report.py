@@ -1,8 +1,11 @@
+import base64
+import io
 import re
 
 import pytest
 from browsing import resize
-from samples import AWKWARD_NAMES, clusters, write_classes
+from PIL import Image
+from samples import AWKWARD_NAMES, clusters, picture, write_classes
 
 import shotgap
 from shotgap.report import figures
@@ -70,3 +73,19 @@ def test_the_legend_is_off_the_bars(pages):
     figure = figures.error_by_shots(result.curve, result.forecast, result.model.floor)
     figure.draw_without_rendering()
     assert not figure.legends[0].get_window_extent().overlaps(figure.axes[0].get_window_extent())
+
+
+def test_results_show_their_pictures_in_a_notebook_and_leave_them_out_of_json(tmp_path):
+    photos, new = write_classes(tmp_path / "photos", 3, 6), write_classes(tmp_path / "new", 3, 2, first=6)
+    (new / "kind00" / "006.png").rename(new / "kind01" / "wrong.png")
+    model = shotgap.fit(photos, encoder="pixels", effort="quick")
+    results = {
+        "kind02": shotgap.predict(model, [picture(2, 9)]),
+        "kind01, taken for kind00": shotgap.evaluate(new, model=model),
+        "00": shotgap.suggest(new, count=1, encoder="pixels"),
+    }
+    for caption, result in results.items():
+        ((jpeg, shown),) = re.findall(r'base64,([^"]+).*?<figcaption>([^<]*)', result._repr_html_())
+        assert Image.open(io.BytesIO(base64.b64decode(jpeg))).size == (16, 16)
+        assert shown.startswith(caption)
+        assert "pictures" not in result.to_dict()

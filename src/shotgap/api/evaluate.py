@@ -22,6 +22,7 @@ from shotgap.encoders.choose import EncoderChoice
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.assessment import assess
 from shotgap.inference.inputs import check_takes
+from shotgap.inference.pictures import pictures_of_mistakes
 from shotgap.inference.prediction import DecisionRules, predicted_images
 from shotgap.inference.predictor import Predictor
 from shotgap.learners.registry import LearnerChoice
@@ -168,8 +169,10 @@ def _evaluate_model(
         data = leakage.select_part(data, split, model.histories)
         data, leaks = leakage.select_scorable(data, model.histories, options.selection)
         data, batches = _answered(model, data, options)
+        assessment = assess(model, data, batches, false_alarms)
         result = ModelEvaluation(
-            **vars(assess(model, data, batches, false_alarms)),
+            **vars(assessment),
+            pictures=pictures_of_mistakes(data, assessment.confusions),
             **vars(leaks),
             data=DataSummary.of(data, split),
             calibrated=model.calibrated,

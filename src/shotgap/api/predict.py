@@ -29,10 +29,11 @@ from shotgap.inference import prediction
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.channels import in_rgb
 from shotgap.inference.exported import ExportedModel
+from shotgap.inference.pictures import MOST_PICTURES, Picture
 from shotgap.inference.predictor import Predictor
 from shotgap.inference.sorter import Sorter, check_destination
 from shotgap.report.gallery import Gallery, check_labelled
-from shotgap.report.predict import Predictions, Sorted, files_made
+from shotgap.report.predict import Predictions, Sorted, caption_of, files_made
 
 if TYPE_CHECKING:
     from torch import nn
@@ -116,6 +117,7 @@ def predict(
     check_labelled(labelled, report)
     tally: Counter[str] = Counter()
     kept: list[prediction.Prediction] = []
+    pictures: list[Picture] = []
     with collected_warnings() as warnings:
         classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
         rules = replace(rules, top=min(top, len(classifier.classes)))
@@ -134,6 +136,8 @@ def predict(
                     tally.update(_counted_as(case.prediction, rules))
                     if write is None:
                         kept.append(case.prediction)
+                        if case.guess is not None and len(pictures) < MOST_PICTURES:
+                            pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
                     else:
                         path = case.prediction.path if table is None else name_in_table(batch.data, case.row, table)
                         write([path, *prediction.csv_cells(case.prediction, rules.top, transductive)])
@@ -155,6 +159,7 @@ def predict(
         sorted=None if sorter is None else Sorted(str(sort_into), **sorter.tally, sure_from=rules.sure_from),
         report=None if report is None else os.fspath(report),
         labelled_in_report=shown,
+        pictures=pictures,
         warnings=warnings,
     )
     if str(out) == "-":  # the rows take the place of the summary

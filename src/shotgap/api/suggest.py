@@ -22,6 +22,7 @@ from shotgap.data.text import writing_csv
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.feature_set import stacked
 from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.inference.pictures import MOST_PICTURES, Picture
 from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
 from shotgap.report.suggest import Suggestions
@@ -120,6 +121,7 @@ def suggest(
         strategy=strategy,
         pool=len(rows),
         paths=picked.paths.tolist(),
+        pictures=[Picture.of(picked, row, Path(path).name) for row, path in enumerate(picked.paths[:MOST_PICTURES])],
         warnings=warnings,
     )
 

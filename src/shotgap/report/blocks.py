@@ -11,6 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from shotgap._utils.messages import printable
+from shotgap.inference.pictures import Picture
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Command(str):
 
 @dataclass(frozen=True)
 class Lines:
-    """One paragraph, a line at a time."""
+    """One paragraph, a line at a time. Only HTML shows its pictures."""
 
     lines: Sequence[str]
+    pictures: Sequence[Picture] = ()
 
 
 Block = str | Table | Lines
@@ -77,7 +79,7 @@ def as_html(blocks: Sequence[Block]) -> str:
                 f"<code>{_as_html_text(line)}</code>" if isinstance(line, Command) else _as_html_text(line)
                 for line in _lines_of(block)
             )
-            return f"<p>{'<br>'.join(lines)}</p>"
+            return f"<p>{'<br>'.join(lines)}</p>{pictures_as_html(block.pictures if isinstance(block, Lines) else ())}"
         body = "".join(row(cells, "td") for cells in block.rows)
         return (
             f"<p><b>{_as_html_text(block.title)}</b></p><div "
@@ -86,6 +88,20 @@ def as_html(blocks: Sequence[Block]) -> str:
 
     # The classes stop a notebook from reading $...$ in a name as mathematics.
     return f"<div class='tex2jax_ignore mathjax_ignore'>{''.join(map(one, blocks))}</div>"
+
+
+def pictures_as_html(pictures: Sequence[Picture]) -> str:
+    """Styled in place, since a notebook has no style sheet of ours."""
+    figures = "".join(
+        f'<figure style="margin:0;font-size:.75rem;line-height:1.2;overflow-wrap:anywhere">'
+        f'<img src="data:image/jpeg;base64,{jpeg}" alt="{_as_html_text(one.path)}" title="{_as_html_text(one.path)}" '
+        f'style="display:block;width:100%;aspect-ratio:1;object-fit:contain;background:#e9ebee;margin:0 0 .15rem">'
+        f"<figcaption>{_as_html_text(one.caption)}</figcaption></figure>"
+        for one in pictures
+        if (jpeg := one.jpeg())
+    )
+    grid = "display:grid;grid-template-columns:repeat(auto-fill,minmax(5.5rem,1fr));gap:.5rem;max-width:42rem"
+    return f'<div class="pictures" style="{grid}">{figures}</div>' if figures else ""
 
 
 def _as_html_text(text: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shotgap._utils.messages import count, percent
-from shotgap.inference.prediction import Prediction
+from shotgap.inference.prediction import PredictedImage, Prediction
 from shotgap.inference.sorter import DOUBTFUL, UNFAMILIAR
 from shotgap.report.blocks import Block, Table
 from shotgap.report.phrases import gallery_sentences
@@ -57,6 +57,11 @@ class Predictions(Result):
         ]
         table = [Table("The first rows", ["path", "label", "confidence", "unfamiliar"], rows)] if rows else []
         return [summary, *files_made(self), *table]
+
+
+def caption_of(case: PredictedImage) -> str:
+    row = case.prediction
+    return f"{case.guess} {percent(row.confidence)}%{', unfamiliar' if row.unfamiliar else ''}"
 
 
 def files_made(result: Predictions) -> list[str]:

@@ -1,15 +1,17 @@
 """What all results have in common: they are plain data, and the terminal, JSON and notebooks show the same figures."""
 
 import io
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from rich.console import Console, RenderableType
 
 from shotgap._utils.storage.documents import FORMAT, Json
 from shotgap.data.dataset import Dataset
+from shotgap.inference.pictures import Picture
 from shotgap.metrics.intervals import Estimate
-from shotgap.report.blocks import Block, as_html, for_terminal, naming_part
+from shotgap.report.blocks import Block, Lines, as_html, for_terminal, naming_part
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -17,6 +19,7 @@ class Result:
     """It prints as the command does, displays in a notebook, and has the command's `warnings`."""
 
     warnings: list[str]
+    pictures: Sequence[Picture] = field(default=(), repr=False, compare=False)  # that a notebook shows below it
 
     def to_dict(self) -> Json:
         """The document that `--json` prints. Rates are fractions."""
@@ -47,7 +50,8 @@ class Result:
         return for_terminal(self.blocks())
 
     def _repr_html_(self) -> str:
-        return as_html([*self.blocks(), *(f"Warning: {warning}" for warning in self.warnings)])
+        warnings = (f"Warning: {warning}" for warning in self.warnings)
+        return as_html([*self.blocks(), *([Lines([], self.pictures)] if self.pictures else []), *warnings])
 
 
 def _short(value: object) -> str:
@@ -61,7 +65,7 @@ def _short(value: object) -> str:
 def plain(value: Any) -> Any:
     """As JSON's types. Fields marked `repr=False` are live objects for Python callers, and are left out."""
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value) if field.repr}
+        return {one.name: plain(getattr(value, one.name)) for one in fields(value) if one.repr}
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
