@@ -68,7 +68,9 @@ def header_of(file: Path) -> Header:
         size, exif = f"{max(image.size)} by {min(image.size)}", Image.Exif()
         exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG to look behind its pixels
         taken = str(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, ""))
-        return Header(size, str(exif.get(ExifTags.Base.Model, "")).strip(" \0"), taken[:10].replace(":", "-").strip(" -"))
+        return Header(
+            size, str(exif.get(ExifTags.Base.Model, "")).strip(" \0"), taken[:10].replace(":", "-").strip(" -")
+        )
 
 
 def looks_like_image(file: Path) -> bool:

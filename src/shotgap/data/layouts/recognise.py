@@ -51,7 +51,8 @@ def read_path(path: Path, reading: ReadOptions, labels: Labels, *, is_alone: boo
             return data
     require(
         not unpacked.is_dir(),
-        f"{path} holds no images. Put each class's images in a folder of its own, named after it.",
+        f"{path} holds no images."
+        + ("" if labels == "ignored" else " Put each class's images in a folder of its own, named after it."),
     )
     raise InputError(
         f"{path} is not a kind of data that shotgap reads. Give a folder of images, a zip or tar of one, "
