@@ -1,0 +1,74 @@
+"""A quick trial of the encoders that a thorough fit would use: a sample of the photos, one learner, no augmentation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from shotgap._utils.messages import note, option, silenced
+from shotgap._utils.options.checked import Options
+from shotgap.data.dataset import Array, Dataset, rows_by
+from shotgap.encoders.extract import extract_features
+from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.search_space import SearchSpace, search_space_for
+from shotgap.pipeline.zero_shot import useful_zero_shot
+
+_LEARNER = "lda@0.9"
+_MOST_PHOTOS, _LEAST_OF_A_CLASS = 200, 5
+
+
+@dataclass(frozen=True, eq=False)
+class EncoderTrial:
+    """Held-out logits of the same photos under the same folds, on the model's own features and on the others."""
+
+    encoders: list[str]  # those that the model lacks
+    data: Dataset
+    classes: list[str]  # the columns of the logits
+    targets: Array
+    own_logits: Tensor
+    other_logits: Tensor
+
+
+def try_other_encoders(cv: CrossValidation, options: Options) -> EncoderTrial | None:
+    """None where the model has them all. Raises an InputError where one cannot be had."""
+    rows = _sample(cv)
+    data, options = cv.data.select(rows), replace(options, images=replace(options.images, image_size=None))
+    note(
+        f"Trying the encoders of {option('effort', 'thorough')} on {len(data)} photos. Their first use downloads "
+        f"0.9 GB; {option('skip_trial', True)} leaves this out."
+    )
+    encoders = search_space_for(data, options, "thorough", None).encoders
+    own = {(one.name, one.resize_settings) for one in cv.space.encoders}
+    lacking = [one.name for one in encoders if (one.name, one.resize_settings) not in own]
+    if not lacking:
+        return None
+    space = SearchSpace([use_intermediate_layers(one, data) for one in encoders], learner=_LEARNER)
+    space = replace(space, uses_names=True, descriptions=cv.space.descriptions)
+    features = extract_features(data, space.encoders, options.device)[1]
+    with silenced():
+        zero_shot = useful_zero_shot(data, features, space)
+    other = CrossValidation(data, features.to(options.device), space, cv.seed, zero_shot=zero_shot)
+    own_features = cv.features.to(features.output.device).select(rows).to(options.device)
+    baseline = CrossValidation(data, own_features, replace(cv.space, learner=_LEARNER), cv.seed)
+    return EncoderTrial(
+        lacking, other.scored_data, data.classes, other.targets, baseline.held_out_logits, other.held_out_logits
+    )
+
+
+def _sample(cv: CrossValidation) -> Array:
+    """Scored rows: as many of each class, and of only some classes if there are very many."""
+    rng, scored = np.random.default_rng([cv.seed, 5]), np.flatnonzero(cv.scored)
+    by_class = [scored[own] for own in rows_by(cv.scored_data.targets)]
+    each = max(_LEAST_OF_A_CLASS, _MOST_PHOTOS // len(by_class))
+
+    def spread_over_folds(own: Array) -> Array:
+        """So that the sample does not come from one group."""
+        own = rng.permutation(own)
+        turns = np.zeros(len(own), dtype=np.int64)
+        for places in rows_by(cv.folds[own]):
+            turns[places] = np.arange(len(places))
+        return np.asarray(own[np.argsort(turns, kind="stable")[:each]])
+
+    chosen = rng.permutation(len(by_class))[: _MOST_PHOTOS // _LEAST_OF_A_CLASS]
+    return np.sort(np.concatenate([spread_over_folds(by_class[place]) for place in chosen]))
