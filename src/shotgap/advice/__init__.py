@@ -1,1 +1,1 @@
-"""What to do about the model that `fit` would ship: its forecast, and a ranked plan."""
+"""Why the model that `fit` would ship errs, and what to do about it."""

@@ -5,67 +5,127 @@ from dataclasses import replace
 
 import numpy as np
 
-from shotgap._utils.messages import warn
-from shotgap.advice.actions import Verdict
-from shotgap.advice.causes import chance
-from shotgap.advice.experience import shipped_experience
-from shotgap.advice.findings import Findings, ModelError, ModelSummary
+from shotgap._utils.messages import option, warn
+from shotgap.advice.actions import Action, Verdict
+from shotgap.advice.causes import (
+    chance,
+    features,
+    few_labels,
+    overlap,
+    shift,
+    shortcut,
+    unknown_class,
+    wrong_labels,
+)
+from shotgap.advice.causes.base import Cause, Finding, Found, Measure, lasting_points
+from shotgap.advice.differences import differences
+from shotgap.advice.findings import Findings, ModelError, ModelSummary, NewPhotosSummary
 from shotgap.advice.forecast import CurvePoint, Target
-from shotgap.advice.label_issues import find_label_issues
+from shotgap.advice.label_issues import LabelIssue, issues_at
 from shotgap.advice.learning_curve import HORIZON, LEARNER, LearningCurve
-from shotgap.advice.pilot import error_with_fewer, pilot_of
-from shotgap.advice.plan import Situation, actions_at_chance, first_labels, ranked_actions
+from shotgap.advice.pilot import error_with_fewer
 from shotgap.advice.questions import Questions
+from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Array, Dataset
-from shotgap.metrics.accuracy import is_chance, paired_gain
 from shotgap.metrics.confusions import confusions
 from shotgap.metrics.folds import groups_per_class
 from shotgap.metrics.intervals import Estimate
-from shotgap.pipeline.cost import thorough_minutes
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.summary import describe_ensemble, steps_of, tried_in
 
+# In the order in which they are looked for: each leaves out what those before it explain.
+# `detail`, evidence that is too small for the resolution, is not measured. It belongs before `overlap`.
+CAUSES: dict[str, Measure] = {
+    "chance": chance.measure,
+    "shift": shift.measure,
+    "shortcut": shortcut.measure,
+    "unknown-class": unknown_class.measure,
+    "overlap": overlap.measure,
+    "wrong-labels": wrong_labels.measure,
+    "features": features.measure,
+    "few-labels": few_labels.measure,
+}
+_BESIDE_CHANCE = ("features",)  # the others read answers that are only guesses
+_NEED_CALIBRATION = ("overlap", "wrong-labels")
+_KEEP = Action("stop", "Keep this model: nothing would gain a point", Estimate(0, 0, 0, "images"), False, "nothing")
 
-def diagnose_model(cv: CrossValidation, questions: Questions, normal: CrossValidation | None = None) -> Findings:
-    """Under a thorough effort, `normal` is the normal one on the same folds."""
+
+def find_causes(situation: Situation, kinds: Sequence[str] = tuple(CAUSES)) -> Found:
+    found: dict[str, Finding] = {}
+    for kind in kinds:
+        if "chance" in found and kind not in _BESIDE_CHANCE:
+            continue
+        if kind in _NEED_CALIBRATION and not situation.cv.is_calibrated:
+            continue
+        if (finding := CAUSES[kind](situation, found)) and finding.is_found(situation.experience.thresholds):
+            found[kind] = finding
+    return found
+
+
+def by_weight(found: Found) -> list[Cause]:
+    """A cause whose cost cannot be measured leads: while it stands, every other figure is in doubt."""
+    return sorted(
+        (one.cause for one in found.values()), key=lambda cause: -np.inf if cause.points is None else -cause.points
+    )
+
+
+def diagnose_model(situation: Situation, questions: Questions) -> Findings:
+    cv = situation.cv
     data, scored, accuracy = cv.data, cv.scored_data, cv.accuracy
     description = describe_ensemble(tried_in(cv), cv.main_learner, " + ".join(one.name for one in cv.space.encoders))
     summary = ModelSummary(accuracy, description, cv.space.effort, len(scored), steps_of(cv))
     if accuracy is None:
-        sizes = groups_per_class(data.targets, data.group_ids).tolist()
+        action = few_labels.first_labels(data.classes, groups_per_class(data.targets, data.group_ids).tolist())
         target = None if questions.target is None else Target(LEARNER, questions.target, None)
-        return Findings(model=summary, verdict=Verdict("unclear", [first_labels(data.classes, sizes)]), target=target)
+        return Findings(model=summary, verdict=Verdict("unclear", [action]), target=target)
 
-    curve, predicted = LearningCurve(pilot_of(cv), shipped_experience()), np.array(data.classes)[cv.predicted]
-    at_chance, classes = is_chance(accuracy, len(data.classes)), _by_class(data, scored, predicted)
-    issues = [] if at_chance else find_label_issues(cv.held_out_logits, scored.labels, data.classes, scored.paths)
-    errors = {row.name: row.error for row in classes}
-    situation = Situation(
-        classes=data.classes,
-        class_errors=[errors.get(name, 0.0) for name in data.classes],
-        label_issues=len(issues),
-        effort=cv.space.effort,
-        has_images=data.images is not None,
-        has_groups=data.group_ids is not None,
-        thorough_minutes=thorough_minutes(data),
-        thorough_gain=None if normal is None else measured_gain(cv, normal),
-    )
-    actions = actions_at_chance(curve, situation, accuracy) if at_chance else ranked_actions(curve, situation)
+    found = find_causes(situation)
+    causes, curve = by_weight(found), situation.curve(lasting_points(found))
+    actions, predicted = [cause.action for cause in causes] or [_KEEP], np.array(data.classes)[cv.predicted]
     return Findings(
-        causes=[chance(accuracy, len(data.classes), actions[0])] if at_chance else [],
-        model=replace(_with_floor(summary, curve), classes=classes),
+        causes=causes,
+        model=replace(_with_floor(summary, curve), classes=_by_class(data, scored, predicted)),
+        new=_of_new_photos(situation, found),
+        not_measured=_not_measured(situation, found),
         verdict=Verdict(actions[0].kind, actions),
         confusions=confusions(scored.labels, predicted, scored.paths),
-        suspects=issues[: questions.suspects],
+        suspects=_suspects(situation, found)[: questions.suspects],
         curve=_measured_curve(cv, accuracy, round(curve.pilot.shots)),
-        forecast=_forecast(cv, curve, questions.forecast),
+        forecast=_forecast(cv, curve, questions.forecast or _usual_forecast(curve)),
         target=None if questions.target is None else curve.labels_for(questions.target),
     )
 
 
-def measured_gain(cv: CrossValidation, baseline: CrossValidation) -> Estimate:
-    is_right, was_right = (one.predicted == one.targets for one in (cv, baseline))
-    return paired_gain(is_right.astype(float) - was_right, cv.scored_data)
+def _of_new_photos(situation: Situation, found: Found) -> NewPhotosSummary | None:
+    if (new := situation.new) is None:
+        return None
+    unknown = found["unknown-class"].cause.points if "unknown-class" in found else None
+    how = differences(situation.facts, new.facts) if situation.facts and new.facts else []
+    return NewPhotosSummary(
+        len(new), new.accuracy(situation.experience, unknown or 0.0), float(new.is_flagged.mean()), how
+    )
+
+
+def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
+    if "chance" in found:
+        return {kind: "the answers are only guesses" for kind in CAUSES if kind not in ("chance", *_BESIDE_CHANCE)}
+    why = {}
+    if not situation.cv.is_calibrated:
+        why = dict.fromkeys(("shift", "unknown-class", *_NEED_CALIBRATION), "there are too few labels")
+    elif situation.new is None:
+        why = dict.fromkeys(
+            ("shift", "unknown-class"), f"give unlabelled photos from where it will run as {option('new')}"
+        )
+    elif unknown_class.is_hidden(found):
+        why["unknown-class"] = "label the new photos that were picked, and diagnose again"
+    return why | ({"shortcut": "it takes the photos"} if situation.facts is None else {})
+
+
+def _suspects(situation: Situation, found: Found) -> list[LabelIssue]:
+    if "wrong-labels" not in found:
+        return []
+    cv, places = situation.cv, np.array(found["wrong-labels"].explains)
+    return issues_at(places, cv.held_out_logits, cv.scored_data.labels, cv.data.classes, cv.scored_data.paths)
 
 
 def _by_class(data: Dataset, scored: Dataset, predicted: Array) -> list[ModelError]:
@@ -78,7 +138,6 @@ def _by_class(data: Dataset, scored: Dataset, predicted: Array) -> list[ModelErr
 
 def _with_floor(summary: ModelSummary, curve: LearningCurve) -> ModelSummary:
     floor, today = curve.error(curve.horizon), curve.pilot.error
-    floor = replace(floor, mean=min(floor.mean, today), low=min(floor.low, today))
     split = replace(summary, floor=floor, recoverable=today - floor.mean, floor_shots=curve.horizon)
     return replace(split, expected_accuracy=1 - curve.error_now)
 
@@ -100,4 +159,9 @@ def _forecast(cv: CrossValidation, curve: LearningCurve, asked: Sequence[int]) -
             return CurvePoint(LEARNER, labels, None, False)
         return CurvePoint(LEARNER, labels, curve.error(labels), False)
 
-    return [at(labels) for labels in sorted(set(asked or (round(times * pilot.shots) for times in (2, 4, HORIZON))))]
+    return [at(labels) for labels in sorted(set(asked))]
+
+
+def _usual_forecast(curve: LearningCurve) -> list[int]:
+    """It starts with the labels that the action asks for."""
+    return [min(labels, curve.horizon) for labels in (curve.doubled, 2 * curve.doubled, curve.horizon)]

@@ -1,4 +1,4 @@
-"""What pilots on other data sets have shown. `benchmarks/advice.py` fits these constants."""
+"""What tasks on other data sets have shown. `benchmarks/causes.py` fits these constants."""
 
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,10 @@ class Spread(BaseModel, frozen=True):
     over: float
 
 
+class Gain(Spread, frozen=True):
+    factor: float  # from what was measured to what the action then gained
+
+
 class Curves(BaseModel, frozen=True):
     """Learning curves, in logits of the error."""
 
@@ -25,9 +29,12 @@ class Curves(BaseModel, frozen=True):
 
 class Experience(BaseModel, frozen=True):
     curves: Curves
-    removed_by_thorough: dict[str, float]  # share of the error, by the effort that it replaces
-    gain_per_wrong_label: float  # in accuracy, if all the labels were suspects
-    spreads: dict[str, Spread]  # of the forecast, and of each kind of action's gain
+    forecast: Spread
+    gains: dict[str, Gain]  # by kind of cause
+    thresholds: dict[str, float]  # by sign of a cause
+    new_kind_weights: dict[str, float]  # from the signs of a cluster of new photos to the log-odds that it has no class
+    new_error_weights: dict[str, float]  # from the signs of the answers for new photos to their error
+    new_error: Spread
 
 
 @cache

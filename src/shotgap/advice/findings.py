@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from shotgap.advice.actions import Verdict
-from shotgap.advice.causes import Cause
+from shotgap.advice.causes.base import Cause
 from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import LabelIssue
 from shotgap.metrics.confusions import Confusion
@@ -30,14 +30,24 @@ class ModelSummary:
     floor: Estimate | None = None
     recoverable: float | None = None
     floor_shots: int | None = None
-    expected_accuracy: float | None = None  # with all the labels; what the gains and the forecast start from
+    expected_accuracy: float | None = None  # of the model on all the labels, where near misses count too
     classes: list[ModelError] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NewPhotosSummary:
+    images: int  # that were looked at
+    accuracy: Estimate  # the share of right answers that is expected there
+    unfamiliar: float  # the share that `predict` would flag
+    differences: list[str]  # from the labelled photos, such as "darker"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     causes: list[Cause] = field(default_factory=list)  # only those that were found, the weightiest first
     model: ModelSummary | None = None  # None in a diagnosis of one learner in episodes
+    new: NewPhotosSummary | None = None
+    not_measured: dict[str, str] = field(default_factory=dict)  # for each kind of cause that could not be, why
     verdict: Verdict | None = None
     confusions: list[Confusion] = field(default_factory=list)
     suspects: list[LabelIssue] = field(default_factory=list)

@@ -40,10 +40,17 @@ def forecast_scale(pilot: Pilot, shots: float) -> float:
 class LearningCurve:
     pilot: Pilot
     experience: Experience
+    lasting: float = 0.0  # of the error: what wrong labels and overlapping classes make, however many labels there are
 
     @property
     def horizon(self) -> int:
         return round(HORIZON * self.pilot.shots)
+
+    @property
+    def doubled(self) -> int:
+        """The labels a class that halve the variance. Where classes are unequal, the small ones give that cheapest."""
+        counts = range(min(self.pilot.sizes), 2 * max(self.pilot.sizes) + 1)
+        return next(labels for labels in counts if self.shots_with(labels) >= 2 * self.pilot.shots - 1e-6)
 
     @property
     def error_now(self) -> float:
@@ -55,10 +62,15 @@ class LearningCurve:
         return labels if labels < sizes.min() else effective_shots(np.maximum(sizes, labels))
 
     def mean_error(self, labels: int) -> float:
-        return expected_error(self.pilot, self.experience.curves, self.shots_with(labels))
+        """More labels are never forecast to do worse than today's measured error."""
+        pilot, shots = self.pilot, self.shots_with(labels)
+        expected = expected_error(pilot, self.experience.curves, shots)
+        if self.lasting:
+            expected = self.lasting + (1 - min(1.0, self.lasting / pilot.error)) * expected
+        return min(expected, pilot.error) if shots >= pilot.shots else expected
 
     def error(self, labels: int) -> Estimate:
-        mean, spread = self.mean_error(labels), self.experience.spreads["forecast"]
+        mean, spread = self.mean_error(labels), self.experience.forecast
         root, scale = math.sqrt(mean), forecast_scale(self.pilot, self.shots_with(labels))
         low, high = np.clip([root - spread.under * scale, root + spread.over * scale], 0, 1) ** 2
         return Estimate(mean, float(low), float(high), "data sets")

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logit
 from torch import Tensor
 
+from shotgap.data.dataset import Array, Dataset
 from shotgap.learners.calibration import inverse_temperature, label_margins
 from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
@@ -55,13 +57,14 @@ def pilot_of(cv: CrossValidation) -> Pilot:
     pilot = Pilot(sizes.tolist(), fitted_shots, effective_sample_size(cv.scored_data), 1 - cv.accuracy.mean)
     if not cv.is_calibrated:
         return pilot
+    softly = partial(soft_error, targets=cv.targets, data=cv.scored_data)
     fewer = max(1, round(fitted_shots / 3))
     doublings, slope = math.log2(fitted_shots / effective_shots(np.minimum(sizes, fewer))), None
     if doublings >= 1:
         with_all, with_fewer = heaviest_logits(cv, None), heaviest_logits(cv, fewer)
-        before, after = (np.mean([_soft_error(one, cv) for one in draws]) for draws in (with_fewer, with_all))
+        before, after = (np.mean(list(map(softly, draws))) for draws in (with_fewer, with_all))
         slope = (pilot.logit_of(float(before)) - pilot.logit_of(float(after))) / doublings
-    return replace(pilot, soft_error=_soft_error(cv.held_out_logits, cv), slope=slope)
+    return replace(pilot, soft_error=softly(cv.held_out_logits), slope=slope)
 
 
 def error_with_fewer(cv: CrossValidation, shots: int) -> Estimate:
@@ -82,9 +85,9 @@ def heaviest_logits(cv: CrossValidation, shots: int | None) -> list[Tensor]:
     return [mixed(factors, logits) for logits in draws]
 
 
-def _soft_error(logits: Tensor, cv: CrossValidation) -> float:
+def soft_error(logits: Tensor, targets: Array, data: Dataset) -> float:
     """Far steadier than a count of mistakes, of which a small pilot has only a handful."""
-    margins = label_margins(inverse_temperature(logits, cv.targets) * logits, cv.targets)
+    margins = label_margins(inverse_temperature(logits, targets) * logits, targets)
     # Where the classifier only guesses, every margin is about zero, and a half would hide that.
-    weights = row_weights(cv.scored_data)
+    weights = row_weights(data)
     return float(max((-margins).sigmoid().numpy() @ weights, (margins <= 0).numpy() @ weights))

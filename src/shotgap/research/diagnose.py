@@ -8,7 +8,7 @@ import torch
 from shotgap._utils.messages import InputError
 from shotgap._utils.options.checked import Options
 from shotgap.advice.actions import Action
-from shotgap.advice.causes import chance
+from shotgap.advice.causes.chance import chance
 from shotgap.advice.findings import Findings
 from shotgap.advice.questions import Questions
 from shotgap.learners.base import Learner

@@ -1,0 +1,136 @@
+"""The classes also differ in something beside their subject, so the model may have learned that."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shotgap._utils.messages import count, first_few, in_a_list
+from shotgap.advice.actions import Action
+from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
+from shotgap.advice.differences import LinedUp, backdrop_lined_up, lined_up
+from shotgap.advice.new_photos import NewPhotos
+from shotgap.advice.situation import Situation
+from shotgap.data.dataset import Array, rows_by
+
+BY_FACT, BY_BACKDROP, BY_NEW_PHOTOS = "shortcut: a fact", "shortcut: the backdrop", "shortcut: new photos"
+
+_COUNTER_EXAMPLES = 2  # of each class
+_NAMED = 3
+
+
+def measure(situation: Situation, found: Found) -> Finding | None:
+    signs, thresholds = {}, situation.experience.thresholds
+    clear: list[LinedUp] = []
+    if (facts := situation.facts) is not None:
+        targets = situation.cv.data.targets[facts.rows]
+        every, backdrop = lined_up(facts, targets), backdrop_lined_up(facts, targets)
+        signs[BY_FACT] = max((one.separation for one in every), default=0.0)
+        clear = [one for one in every if one.separation >= thresholds[BY_FACT]]
+        if backdrop is not None:
+            signs[BY_BACKDROP] = backdrop.separation
+            clear += [backdrop] if backdrop.separation >= thresholds[BY_BACKDROP] else []
+    cause = _named(situation, clear) if clear else _unnamed(situation)
+    if (new := situation.new) is not None and "shift" not in found:  # which confuses the early layers too
+        every_row = np.arange(len(new))
+        # One cluster alone may be a kind that has no class.
+        others = np.setdiff1d(every_row, new.strangest_cluster(situation.experience)[0])
+        signs[BY_NEW_PHOTOS] = _crossed(new, others)
+        if max(signs[BY_NEW_PHOTOS], _crossed(new, every_row)) >= thresholds[BY_NEW_PHOTOS]:
+            cause = _with_counter_examples(cause, situation, new)
+    return Finding(cause, signs) if signs else None
+
+
+def _crossed(new: NewPhotos, rows: Array) -> float:
+    """A class in another's light is unfamiliar, and the early layers, which see light, disagree with the last on it."""
+    if new.kernels.early is None or not len(rows):
+        return -1.0
+    by_early, by_last = (new.ridge_scores(kernel) for kernel in (new.kernels.early, new.kernels.last))
+    before, now = (one.argmax(axis=1) != two.argmax(axis=1) for one, two in zip(by_early, by_last, strict=True))
+    luck = 0.3 * np.sqrt(1 / len(before) + 1 / len(rows))  # the standard error of a mean rank
+    return float(min(new.unfamiliarity[rows].mean() - 0.5, now[rows].mean() - before.mean() + 0.1) - luck)
+
+
+def _named(situation: Situation, clear: list[LinedUp]) -> Cause:
+    facts, data, first = situation.facts, situation.cv.data, clear[0]
+    assert facts is not None
+    is_inside = np.isin(data.targets[facts.rows], first.classes)
+    words, opposite = map(in_a_list, zip(*_alike(clear, len(data.classes)), strict=True))
+    inside = [data.classes[target] for target in first.classes]
+    outside = [name for name in data.classes if name not in inside]
+    these, those = first_few(inside, _NAMED), outside[0] if len(outside) == 1 else "the other classes"
+    title = (
+        f"{_so_many(first.has[is_inside]).capitalize()} photos of {these} are {words}, "
+        f"and {_so_many(~first.has[~is_inside])} of {those} are {opposite}."
+    )
+    evidence = (
+        f"{f'That is among {len(facts.rows):,} photos that were checked. ' if len(facts.rows) < len(data) else ''}"
+        "The model can tell them apart by that alone, and its accuracy does not show whether it does. "
+        "If it will hold wherever the model runs, no harm is done."
+    )
+    each = "" if len(data.classes) == 2 else "each of "
+    wanted = (
+        f"Add {_COUNTER_EXAMPLES} photos of {'each of ' * (len(inside) > 1)}{these} that are {opposite}, "
+        f"and {_COUNTER_EXAMPLES} of {each}{those} that are {words}"
+    )
+    sides = facts.rows[is_inside & first.has], facts.rows[~is_inside & ~first.has]
+    shown = np.concatenate([rows[:: max(1, len(rows) // MOST_SHOWN)][:MOST_SHOWN] for rows in sides])
+    return Cause(
+        "shortcut", title, None, evidence, _collect(wanted, situation), situation.pictures(shown), classes=inside
+    )
+
+
+def _alike(clear: list[LinedUp], classes: int) -> list[tuple[str, str]]:
+    """The words for the first fact's classes and for the others: its own, and one more fact's that parts them too."""
+    first, words = clear[0], []
+    for one in clear:
+        if one.classes == first.classes:
+            words.append((one.words, one.opposite))
+        elif sorted(one.classes + first.classes) == list(range(classes)):
+            words.append((one.opposite, one.words))
+    # A darker photo is on a darker background too.
+    return [pair for pair in dict.fromkeys(words) if not any(f"on a {other[0]} " in pair[0] for other in words)][:2]
+
+
+def _so_many(has: Array) -> str:
+    return f"all {len(has):,}" if has.all() else f"{has.sum():,} of the {len(has):,}"
+
+
+def _unnamed(situation: Situation) -> Cause:
+    title = "Each class was photographed in a style or light of its own, and the new photos mix them."
+    action = _collect("Add photos of each class in the style or light of the others", situation)
+    by_class = rows_by(situation.cv.data.targets)[:MOST_SHOWN]
+    shown = np.concatenate([rows[: MOST_SHOWN // len(by_class)] for rows in by_class])
+    return Cause("shortcut", title, None, "", action, situation.pictures(shown))
+
+
+def _collect(title: str, situation: Situation) -> Action:
+    photos = _COUNTER_EXAMPLES * len(situation.cv.data.classes)
+    return Action("labels", title, None, False, f"{count(photos, 'photo')} to take and label", photos)
+
+
+def _with_counter_examples(cause: Cause, situation: Situation, new: NewPhotos) -> Cause:
+    """They are among the less familiar half. One more a class is picked, since some picks will be none."""
+    among = np.flatnonzero(new.unfamiliarity >= np.median(new.unfamiliarity))
+    picks = new.least_covered((_COUNTER_EXAMPLES + 1) * new.kernels.classes, among)
+    there, here = new.accuracy(situation.experience), situation.accuracy.mean
+    action = Action(
+        "labels",
+        f"Label {len(picks)} of the new photos that break the pattern",
+        situation.gain("shortcut", 1 - there.mean, 1 - there.mean),
+        False,
+        f"{count(len(picks), 'photo')} to label",
+        len(picks),
+        to_label=new.data.paths[picks].tolist(),
+    )
+    evidence = (
+        "Many new photos break that pattern: they look unlike their class, and the network's early layers, which see "
+        "light and texture, take them for another."
+    )
+    pictures = [*cause.pictures, *new.pictures(picks[:MOST_SHOWN])]
+    return replace(
+        cause,
+        points=here - there.mean if there.high < here else None,
+        evidence=evidence,
+        action=action,
+        pictures=pictures,
+    )

@@ -1,0 +1,46 @@
+"""The new photos hold a kind of thing that has no class."""
+
+import numpy as np
+
+from shotgap._utils.messages import count
+from shotgap.advice.actions import Action
+from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
+from shotgap.advice.situation import Situation
+
+SIGN = "unknown class"
+
+_PICKS = 5
+
+
+def is_hidden(found: Found) -> bool:
+    """Photos of known classes in a new light form clusters of their own, until some of them are labelled."""
+    return any(found[kind].cause.action.to_label for kind in ("shift", "shortcut") if kind in found)
+
+
+def measure(situation: Situation, found: Found) -> Finding | None:
+    if (new := situation.new) is None or is_hidden(found):
+        return None
+    rows, log_odds = new.strangest_cluster(situation.experience)
+    if not len(rows):
+        return None
+    share = len(rows) / len(new)
+    hosts = np.bincount(new.predicted[rows])
+    host = situation.cv.data.classes[hosts.argmax()]
+    title = f"About {len(rows):,} of the {len(new):,} new photos show a kind of thing that has no class."
+    evidence = (
+        f"They are like each other, and unlike every labelled photo. The model takes {hosts.max():,} of them for "
+        f"{host}. They may also be a form of a class that its labels lack."
+    )
+    picks = rows[:_PICKS]
+    action = Action(
+        "labels",
+        f"Label {len(picks)} of them, with a new class if they need one",
+        situation.gain("unknown-class", share, share + 1 - situation.accuracy.mean),
+        False,
+        f"{count(len(picks), 'photo')} to label",
+        len(picks),
+        to_label=new.data.paths[picks].tolist(),
+    )
+    of_host = np.flatnonzero(situation.cv.data.labels == host)[:MOST_SHOWN]
+    pictures = new.pictures(rows[:MOST_SHOWN]) + situation.pictures(of_host)
+    return Finding(Cause("unknown-class", title, share, evidence, action, pictures), {SIGN: log_odds})

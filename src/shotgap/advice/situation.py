@@ -1,0 +1,98 @@
+"""All that the causes are measured on."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from shotgap.advice.experience import Experience, shipped_experience
+from shotgap.advice.learning_curve import LearningCurve
+from shotgap.advice.new_photos import NewPhotos
+from shotgap.advice.pilot import Pilot, pilot_of
+from shotgap.data.dataset import Array, rows_by
+from shotgap.data.photo_facts import PhotoFacts, photo_facts
+from shotgap.inference.pictures import Picture
+from shotgap.learners.calibration import inverse_temperature
+from shotgap.metrics.accuracy import effective_sample_size, row_weights
+from shotgap.metrics.intervals import Estimate
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.encoder_trial import EncoderTrial
+
+_MOST_FOR_FACTS, _MOST_OF_A_CLASS, _LEAST_OF_A_CLASS = 600, 40, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    """Some image of the cross-validation must have been scored."""
+
+    cv: CrossValidation
+    new: NewPhotos | None = None
+    trial: EncoderTrial | None = None
+    experience: Experience = field(default_factory=shipped_experience)
+
+    @property
+    def accuracy(self) -> Estimate:
+        assert self.cv.accuracy is not None
+        return self.cv.accuracy
+
+    @cached_property
+    def pilot(self) -> Pilot:
+        return pilot_of(self.cv)
+
+    def curve(self, lasting: float = 0.0) -> LearningCurve:
+        return LearningCurve(self.pilot, self.experience, lasting)
+
+    @cached_property
+    def probabilities(self) -> Tensor:
+        """Of each class for each scored image, while it was held out."""
+        logits = self.cv.held_out_logits
+        return (inverse_temperature(logits, self.cv.targets) * logits).softmax(dim=1)
+
+    @cached_property
+    def is_mistaken(self) -> Array:
+        return np.asarray(self.cv.predicted != self.cv.targets)
+
+    def points_of(self, is_counted: Array) -> float:
+        """How much of the stated error the mistakes on those scored images make."""
+        return float(row_weights(self.cv.scored_data) @ (is_counted & self.is_mistaken))
+
+    @cached_property
+    def facts(self) -> PhotoFacts | None:
+        """Of the labelled photos, or of a sample. None for features."""
+        data, rng = self.cv.data, np.random.default_rng([self.cv.seed, 6])
+        if data.images is None:
+            return None
+        each = int(np.clip(_MOST_FOR_FACTS // len(data.classes), _LEAST_OF_A_CLASS, _MOST_OF_A_CLASS))
+        return photo_facts(
+            data, np.sort(np.concatenate([rng.permutation(own)[:each] for own in rows_by(data.targets)]))
+        )
+
+    def pictures(self, rows: Iterable[int], captions: Sequence[str] | None = None) -> list[Picture]:
+        """Of labelled photos, each with its class unless there are captions."""
+        data = self.cv.data
+        return [
+            Picture.of(data, row, str(data.labels[row]) if captions is None else captions[place])
+            for place, row in enumerate(map(int, rows))
+        ]
+
+    def pictures_of_mistakes(self, places: Array) -> list[Picture]:
+        """`places` count among the scored images."""
+        cv = self.cv
+        captions = [f"{cv.scored_data.labels[one]}, taken for {cv.data.classes[cv.predicted[one]]}" for one in places]
+        return self.pictures(np.flatnonzero(cv.scored)[places], captions)
+
+    def gain(self, kind: str, sign: float, error: float | None = None) -> Estimate:
+        """What acting on a cause gains on new photos, from the points that were measured and the `error` there."""
+        known = self.experience.gains[kind]
+        error = 1 - self.accuracy.mean if error is None else error
+        gain = known.factor * sign
+        scale = gain_scale(gain, error, effective_sample_size(self.cv.scored_data))
+        return Estimate(gain, gain - known.under * scale, min(1.0, gain + known.over * scale), "data sets")
+
+
+def gain_scale(gain: float, error: float, images: float) -> float:
+    """A gain is in doubt by about its own size, and by the luck of the images."""
+    return math.sqrt(gain**2 + (error + 1 / images) / images)
