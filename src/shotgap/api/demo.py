@@ -21,7 +21,7 @@ from shotgap.encoders.pretrained import load_pretrained
 from shotgap.inference.session import require_libraries
 from shotgap.model.export import EXPORT_LIBRARIES
 from shotgap.report.blocks import Block, Command, Lines
-from shotgap.report.diagnose import accuracy_sentence, basis_sentence, label_issue_sentences
+from shotgap.report.diagnose import accuracy_sentence, basis_sentence, cause_sentence
 from shotgap.report.predict import Predictions
 from shotgap.research.glyphs import CHARACTERS, draw_glyphs
 
@@ -33,7 +33,7 @@ _STRANGER = "spring"  # is among the new photos only
 _GLYPHS = 40  # of each character
 
 _OWN_COMMANDS = (
-    "shotgap diagnose photos/ --report report.html --out model/",
+    "shotgap diagnose photos/ --new new_photos/ --report report.html --out model/",
     "shotgap predict model/ new_photos/ --out predictions.csv --report gallery.html",
     "shotgap export model/ --out model.onnx",
 )
@@ -51,8 +51,8 @@ class Demo(Diagnosis):
         found = [
             accuracy_sentence(self.model),
             basis_sentence(self, self.model),
+            *(f"Cause: {cause_sentence(cause)}" for cause in self.causes),
             f"Verdict: {self.verdict.actions[0].title}.",
-            *label_issue_sentences(self),
             f"It labelled {count(self.predictions.images, 'new photo')}, "
             f"and flagged {self.predictions.unfamiliar} as unfamiliar.",
         ]
@@ -109,7 +109,17 @@ def _fit_and_deploy(folder: Path, seed: int, device: Device) -> Demo:
 
     note("2 of 4. Fitting a model, and measuring it.")
     encoder, report = _encoder_at_hand(), folder / "report.html"
-    diagnosis = diagnose(photos, encoder=encoder, report=report, out=model, overwrite=True, seed=seed, device=device)
+    diagnosis = diagnose(
+        photos,
+        new=new_photos,
+        skip_trial=True,
+        encoder=encoder,
+        report=report,
+        out=model,
+        overwrite=True,
+        seed=seed,
+        device=device,
+    )
 
     note("3 of 4. Labelling the new photos.")
     table, gallery = folder / "predictions.csv", folder / "gallery.html"

@@ -6,16 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotgap._utils.messages import collected_warnings, option, require
+from shotgap._utils.messages import InputError, cause_of, collected_warnings, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions, whole_numbers
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import check_output
 from shotgap.advice.diagnose import diagnose_model
 from shotgap.advice.findings import Findings
+from shotgap.advice.new_photos import NewPhotos
 from shotgap.advice.questions import Questions
+from shotgap.advice.situation import Situation
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.diagnosis import Diagnosis, page_of
+from shotgap.api.new_photos import check_table, read_new, write_table
 from shotgap.api.next_step import Invocation
 from shotgap.data.dataset import Dataset
 from shotgap.data.descriptions import Descriptions
@@ -24,10 +27,13 @@ from shotgap.encoders.choose import choose_encoder
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.model.folder import claimed_model_folder, write_model
+from shotgap.model.input_features import cached_features
+from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.encoder_trial import try_other_encoders
 from shotgap.pipeline.fit import build_model, cross_validate
 from shotgap.pipeline.photos import remember_photos
-from shotgap.pipeline.search_space import EncoderChoices, SearchSpace, as_list, check_effort, search_space_for
+from shotgap.pipeline.search_space import EncoderChoices, as_list, check_effort, search_space_for
 from shotgap.report.result import DataSummary
 from shotgap.research.analysis.verdict import LearnerVerdict
 from shotgap.research.diagnose import InEpisodes, decompose, diagnose_learner, with_chance
@@ -38,6 +44,9 @@ from shotgap.research.prepare import Prepared, prepare
 def diagnose(
     data: Any,
     *,
+    new: Any = None,
+    to_label: PathLike | None = None,
+    skip_trial: bool = False,
     effort: str = "normal",
     encoder: EncoderChoices = None,
     names: Descriptions | None = None,
@@ -77,14 +86,18 @@ def diagnose(
     seed: int = 0,
     device: Device = None,
 ) -> Diagnosis:
-    """Measure the model that `fit` would make, and rank what would improve it: labels, features or a check of labels.
+    """Measure the model that `fit` would make, name the causes of its error, and say what would mend each.
 
     With `learner`, `way`, `shot`, the paper's `protocol` or a class split, it diagnoses one learner in episodes.
 
     Args:
         data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
             such as (images, labels) or (features, labels). A list of paths is read as one.
-        effort: As for `fit`. thorough also measures what it gains over normal, and takes minutes.
+        new: Unlabelled photos from where the model will run. It says how they differ, estimates the accuracy there,
+            looks for kinds that have no class, and picks the few to label.
+        to_label: Write the `new` photos that were picked to this CSV file, to fill in and give to `fit`.
+        skip_trial: Do not try the encoders of a thorough fit, which are a download of 0.9 GB the first time.
+        effort: As for `fit`.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             A list of them is used together. Default: facebook/dinov2-small.
         names: As for `fit`.
@@ -95,7 +108,7 @@ def diagnose(
         target: Say how many labels reach this accuracy, such as 0.9.
         suspects: List at most this many likely wrong labels.
         out: Also save the model in this MODEL folder.
-        overwrite: Replace the model that `out` holds, or a `report` that shotgap did not write.
+        overwrite: Replace the model that `out` holds, or a `report` or `to_label` that shotgap did not write.
         thumbnails: As for `fit`.
 
     Example:
@@ -113,6 +126,8 @@ def diagnose(
     if report is not None:
         require(Path(report).suffix.lower() in (".html", ".htm"), f"{option('report', report)} must end in .html.")
         check_output(Path(report), overwrite, "report")
+    if to_label is not None:
+        check_table(Path(to_label), new, overwrite)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
         dataset = load(data, options.reading)
         invocation = Invocation(
@@ -126,11 +141,17 @@ def diagnose(
             findings, in_episodes, next_command = _of_learner(prepared, learners, questions, invocation)
             dataset, summary, leaks, first = prepared.data, prepared.summary, prepared.leaks, prepared.encoders[0]
         else:
+            new_data = None if new is None else read_new(new, dataset, options.reading, seed)
             cv = cross_validate(dataset, search_space_for(dataset, options, effort, encoder, names=names), options)
-            findings, in_episodes, next_command = _of_model(cv, questions, invocation, options)
+            model = None if out is None and new is None else build_model(cv)
+            findings = _of_model(cv, _new_photos(new_data, cv, model, options), questions, options, skip_trial)
+            if new_data is not None and to_label is not None:
+                picks = [path for cause in findings.causes for path in cause.action.to_label]
+                to_label = to_label if write_table(Path(to_label), new_data, picks, options.reading) else None
+            (findings, next_command), in_episodes = invocation.with_commands(findings), decompose(cv, options)
             dataset, summary, leaks, first = cv.data, DataSummary.of(cv.data, split), cv.leaks, cv.space.encoders[0]
-            if out is not None:
-                write_model(remember_photos(build_model(cv), dataset, thumbnails), Path(out))
+            if model is not None and out is not None:
+                write_model(remember_photos(model, dataset, thumbnails), Path(out))
     result = Diagnosis(
         **vars(findings),
         **vars(in_episodes),
@@ -139,6 +160,7 @@ def diagnose(
         path=None if out is None else os.fspath(out),
         next_command=next_command,
         report=None if report is None else os.fspath(report),
+        to_label=None if to_label is None else os.fspath(to_label),
         details=details,
         warnings=warnings,
     )
@@ -148,24 +170,32 @@ def diagnose(
 
 
 def _of_model(
-    cv: CrossValidation, questions: Questions, invocation: Invocation, options: Options
-) -> tuple[Findings, InEpisodes, str | None]:
+    cv: CrossValidation, new: NewPhotos | None, questions: Questions, options: Options, skip_trial: bool
+) -> Findings:
     require(
         cv.scorable.any(),
         "The encoder learned from all these images, so none can be scored fairly. "
         f"Give other images, or use {option('include_learned', True)}.",
     )
-    normal = None
-    if cv.space.effort == "thorough":
-        named = cv.space.encoders[: max(1, len(invocation.encoders))]
-        features = cv.features.of_first_encoders(len(named))
-        normal = CrossValidation(cv.data, features, SearchSpace(named), cv.seed, cv.scorable)
-    findings = diagnose_model(cv, questions, normal)
-    assert findings.verdict is not None
-    actions = [invocation.with_command(action) for action in findings.verdict.actions]
-    causes = [replace(cause, action=invocation.with_command(cause.action)) for cause in findings.causes]
-    findings = replace(findings, verdict=replace(findings.verdict, actions=actions), causes=causes)
-    return findings, decompose(cv, options), actions[0].commands[0]
+    trial, untried = None, None
+    if cv.data.images is None:
+        untried = "it takes the photos"
+    elif skip_trial:
+        untried = f"leave out {option('skip_trial', True)}"
+    elif cv.accuracy is not None and cv.accuracy.mean < 1 and len(cv.scored_data.classes) > 1:
+        try:
+            trial = try_other_encoders(cv, options)
+        except InputError as error:  # as on a machine with no network
+            warn(f"No other encoder was tried: {cause_of(error)}")
+            untried = "the other encoder could not be loaded"
+    findings = diagnose_model(Situation(cv, new, trial), questions)
+    return replace(findings, not_measured=findings.not_measured | ({"features": untried} if untried else {}))
+
+
+def _new_photos(new: Dataset | None, cv: CrossValidation, model: Model | None, options: Options) -> NewPhotos | None:
+    if new is None or model is None or not cv.is_calibrated:
+        return None
+    return NewPhotos(*cached_features(new, model.encoders, options.device), cv, model)
 
 
 def _of_learner(
@@ -183,9 +213,9 @@ def _prepared(data: Dataset, invocation: Invocation, options: Options) -> Prepar
     require(
         len(invocation.encoders) <= 1
         and asked["effort"] == "normal"
-        and asked["names"] is None
-        and asked["out"] is None,
-        f"{option('effort')}, {option('names')}, {option('out')} and several encoders are for a model. With "
+        and all(asked[name] is None for name in ("names", "out", "new")),
+        f"{option('effort')}, {option('names')}, {option('new')}, {option('out')} and several encoders are for a "
+        "model. With "
         f"{option('learner')}, {option('way')}, {option('shot')} or a class split, no model is made.",
     )
     return prepare(data, invocation.encoders or [None], options, for_fit=True)

@@ -16,7 +16,7 @@ from shotgap.research.report.settings import Settings
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Diagnosis(BaseDiagnosis):
-    """What `diagnose` returns: the verdict, the decomposition of the error, and the classes and labels to look at.
+    """What `diagnose` returns: the `causes` of the error, the verdict, and the classes and labels to look at.
 
     `model` is the one that `fit` would ship, and `verdict.actions` the plan for it. In a diagnosis of one learner in
     episodes, `model` is None. `results` are always those of episodes.
@@ -29,28 +29,29 @@ class Diagnosis(BaseDiagnosis):
     def _headlines(self) -> dict[str, object]:
         action = self.verdict.action if self.verdict else None
         if self.model is not None:
-            return {"verdict": action, "accuracy": self.model.accuracy, "floor": self.model.floor}
+            causes = [cause.kind for cause in self.causes]
+            return {"causes": causes, "verdict": action, "accuracy": self.model.accuracy, "floor": self.model.floor}
         first = self.results[0]
         return {"verdict": action, "shot": first.shot, "error": first.error, "floor": first.floor}
 
     def _blocks(self) -> list[Block]:
-        causes: list[Block] = [Lines([cause.title, cause.evidence]) for cause in self.causes]
         if self.model is None:
+            causes: list[Block] = [Lines([cause.title, cause.evidence]) for cause in self.causes]
             return causes + learner_blocks(self, _decomposition(self), self.classes)
-        details = detail_blocks(self, self.model) + _decomposition(self) if self.details else []
-        return causes + plan_blocks(self, self.model) + details
+        # The decomposition is of another classifier, so its floor is not shown beside the model's.
+        return plan_blocks(self, self.model) + (detail_blocks(self, self.model) if self.details else [])
 
 
 def page_of(diagnosis: Diagnosis, data: Dataset, encoder: Encoder) -> str:
     from shotgap.report.diagnosis_page import diagnosis_page, model_page_parts  # Matplotlib takes a second to import
 
-    tables, model = _decomposition(diagnosis), diagnosis.model
-    if model is None:
-        template = "research/report/templates/learner.html"
-        parts = learner_page_parts(diagnosis, tables, diagnosis.results[0])
+    if diagnosis.model is None:
+        template, settings = "research/report/templates/learner.html", plain(diagnosis.settings)
+        parts = learner_page_parts(diagnosis, _decomposition(diagnosis), diagnosis.results[0])
     else:
-        template, parts = "report/templates/model.html", model_page_parts(diagnosis, model, tables)
-    return diagnosis_page(template, parts, diagnosis, data, encoder, plain(diagnosis.settings))
+        template, settings = "report/templates/model.html", {"effort": diagnosis.model.effort}
+        parts = model_page_parts(diagnosis, diagnosis.model)
+    return diagnosis_page(template, parts, diagnosis, data, encoder, settings | {"seed": diagnosis.settings.seed})
 
 
 def _decomposition(diagnosis: Diagnosis) -> list[Block]:

@@ -9,6 +9,9 @@ from typing import Any, cast
 from shotgap._utils.messages import collected_warnings, command, first_few, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
+from shotgap.advice.causes.base import Cause
+from shotgap.advice.diagnose import by_weight, find_causes
+from shotgap.advice.situation import Situation
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import as_paths, is_path, load
@@ -16,9 +19,9 @@ from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.stored import WEIGHTS_FILE
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
-from shotgap.metrics.accuracy import is_chance
 from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
 from shotgap.model.model import Model
+from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
 from shotgap.pipeline.search_space import EncoderChoices, check_effort, search_space_for
 from shotgap.pipeline.update import update_model
@@ -100,13 +103,20 @@ def fit(
             model, cv, update = update_model(old, dataset, learner, names, options, thumbnails)
         if not model.calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
-        if cv.accuracy is not None and is_chance(cv.accuracy, len(model.classes)):
-            warn(f"The accuracy cannot be told from chance. {command('diagnose')} says what to do.")
+        causes = _causes_that_void_the_accuracy(cv)
         for one in model.encoders:
             one.build()  # a model must outlive the files that it came from
         if out is not None:
             write_model(model, Path(out))
-    return Fit.of(model, cv, None if out is None else os.fspath(out), split, update, warnings)
+    return Fit.of(model, cv, None if out is None else os.fspath(out), split, update, causes, warnings)
+
+
+def _causes_that_void_the_accuracy(cv: CrossValidation) -> list[Cause]:
+    causes = [] if cv.accuracy is None else by_weight(find_causes(Situation(cv), ("chance", "shortcut")))
+    for cause in causes:
+        doubt = "The accuracy may come from a shortcut, and not hold for new photos."
+        warn(f"{cause.title if cause.kind == 'chance' else doubt} {command('diagnose')} says what to do.")
+    return causes
 
 
 def _model_to_update(data: Any, options: Options) -> tuple[ModelChoice | None, Any, Options]:

@@ -12,6 +12,7 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.shared import SHARED
 from shotgap.advice.actions import Action
+from shotgap.advice.findings import Findings
 from shotgap.api.command_words import as_word, flag_words
 from shotgap.api.suggest import MOST_SUGGESTIONS
 from shotgap.data.archives import is_archive
@@ -23,7 +24,6 @@ _PLACEHOLDERS = {
     "DATA": "your labelled images, as files",
     "UNLABELLED": "a folder of photos that have no labels yet",
     "UNLABELLED.npz": "the features of photos that have no labels yet",
-    "PHOTOS": "the labelled photos that these features were made from",
 }
 _READING = [field.name for field in fields(ReadOptions) if SHARED[field.name].flag_type is not None]
 _READ_BY_LABEL = ("class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range")
@@ -39,12 +39,21 @@ class Invocation:
     has_images: bool
     has_own_split: bool  # or else any part that was asked for is a RUN's
 
-    def with_command(self, action: Action) -> Action:
-        steps = self._steps(action)
+    def with_commands(self, findings: Findings) -> tuple[Findings, str]:
+        """And the first command of all."""
+        assert findings.verdict is not None
+        causes = [replace(cause, action=self._with_command(cause.action, cause.kind)) for cause in findings.causes]
+        actions = [cause.action for cause in causes] or [self._with_command(one) for one in findings.verdict.actions]
+        verdict = replace(findings.verdict, actions=actions)
+        return replace(findings, causes=causes, verdict=verdict), actions[0].commands[0]
+
+    def _with_command(self, action: Action, cause: str | None = None) -> Action:
+        steps = self._steps(action, cause)
         used = {word: meaning for word, meaning in _PLACEHOLDERS.items() if self._is_placeholder(word, steps)}
         commands = [command_line(["shotgap", *step]) for step in steps]
         action = replace(action, command=" && ".join(commands), commands=commands, placeholders=used)
-        return replace(action, in_browser=self._label()) if action.kind == "labels" else action
+        is_any_photo = action.kind == "labels" and cause in (None, "chance", "few-labels")
+        return replace(action, in_browser=self._label()) if is_any_photo else action
 
     def for_episodes(self, verdict: LearnerVerdict, classes: int, has_adapter: bool) -> str:
         """The next command after a diagnosis of one learner."""
@@ -65,24 +74,46 @@ class Invocation:
             words = [*self._fit("thorough"), "--out", _unused("model")]
         return command_line(["shotgap", *words])
 
-    def _steps(self, action: Action) -> list[list[str]]:
-        saved = self.arguments["out"]
-        model = _unused("model") if saved is None else as_word(saved)
+    def _steps(self, action: Action, cause: str | None) -> list[list[str]]:
+        saved, table = self.arguments["out"], self.arguments["to_label"]
         # Each action has its own name, so that one can follow another.
         out = ["--out", _unused("model-thorough" if action.kind == "features" else "model")]
         fit = [*self._fit(), *out]
-        if action.kind == "labels":
-            suggest = [*self._suggest(action.photos or 1), "--model", model]
+        if action.to_label and table is not None:
+            return [["fit", *self._sources(), as_word(table), *fit[1 + len(self._sources()) :]]]
+        if action.to_label or (cause == "shortcut" and self.arguments["new"] is None):
+            table = _unused(_outside(self._folders(), "to-label"), ".csv")
+            return [[*self._diagnose(self._new() or ["UNLABELLED"]), "--to-label", table]]
+        if action.kind == "labels" and cause != "shortcut":
+            suggest = [*self._suggest(action.photos or 1), "--model", out[1] if saved is None else as_word(saved)]
             return [fit, suggest] if saved is None else [suggest]
-        if action.kind == "check":
+        if action.kind in ("check", "merge") and self.arguments["report"] is None:
             listing = [] if action.photos is None else ["--suspects", str(action.photos)]
-            return [["diagnose", *self._fit()[1:], *listing, "--report", _unused("suspects", ".html")]]
-        if action.kind == "stop" or action.measured:
+            return [[*self._diagnose(self._new()), *listing, "--report", _unused("report", ".html")]]
+        if action.kind != "features":
             return [fit]
-        kept = ("split", "names") if self.has_own_split else ("names",)
-        # The gain is that of the default encoders at their own size, whatever was diagnosed.
-        data = [*self._data(), *self._flags(*kept)] if self.has_images else ["PHOTOS"]
-        return [["fit", *data, "--effort", "thorough", *self._flags("seed", "device"), *out]]
+        # The trial was of the default encoders at their own size, whatever was diagnosed.
+        kept = self._flags("split") if self.has_own_split else []
+        kept += self._flags("resize", "mirror", "names", "seed", "device")
+        return [["fit", *self._data(), "--effort", "thorough", *kept, *out]]
+
+    def _diagnose(self, new: Sequence[str]) -> list[str]:
+        new_words = [word for source in new for word in ("--new", source)]
+        return ["diagnose", *self._fit()[1:], *new_words, *self._flags("skip_trial")]
+
+    def _new(self) -> list[str]:
+        if (new := self.arguments["new"]) is None:
+            return []
+        return [as_word(path) for path in as_paths(new) or ()] or [self._unlabelled()]
+
+    def _pool(self) -> str:
+        return self._new()[0] if len(self._new()) == 1 else self._unlabelled()
+
+    def _unlabelled(self) -> str:
+        return "UNLABELLED" if self.has_images else "UNLABELLED.npz"
+
+    def _folders(self) -> list[Path]:
+        return [path for name in ("data", "new") for path in as_paths(self.arguments[name]) or ()]
 
     def _label(self) -> str | None:
         """None where the page could not take the data as it was given."""
@@ -92,7 +123,7 @@ class Invocation:
             return None
         labelled = [word for source in self._sources() for word in ("--labelled", source)]
         flags = [*self._flags(*_READ_BY_LABEL), *self._encoding(), "--out", _unused(_outside(paths, "labels"), ".csv")]
-        return command_line(["shotgap", "label", "UNLABELLED", *labelled, *flags])
+        return command_line(["shotgap", "label", self._pool(), *labelled, *flags])
 
     def _fit(self, effort: str | None = None) -> list[str]:
         effort = effort or self.arguments["effort"]
@@ -100,8 +131,14 @@ class Invocation:
         return ["fit", *self._data(), *self._encoding(), *([] if effort == "normal" else ["--effort", effort]), *chosen]
 
     def _suggest(self, photos: int) -> list[str]:
-        pool = "UNLABELLED" if self.has_images else "UNLABELLED.npz"
-        return ["suggest", pool, "--count", str(min(photos, MOST_SUGGESTIONS)), "--out", _unused("to-label", ".csv")]
+        return [
+            "suggest",
+            self._pool(),
+            "--count",
+            str(min(photos, MOST_SUGGESTIONS)),
+            "--out",
+            _unused("to-label", ".csv"),
+        ]
 
     def _sources(self) -> list[str]:
         return [as_word(path) for path in as_paths(self.arguments["data"]) or ()] if self._is_on_disk() else ["DATA"]
@@ -128,7 +165,7 @@ class Invocation:
         return flag_words(self.arguments, names)
 
     def _is_placeholder(self, word: str, steps: list[list[str]]) -> bool:
-        is_users_own = self._is_on_disk() and word in self._sources()
+        is_users_own = word in map(as_word, self._folders())
         return any(word in step for step in steps) and not is_users_own
 
 

@@ -121,7 +121,7 @@ def suggest(
         strategy=strategy,
         pool=len(rows),
         paths=picked.paths.tolist(),
-        pictures=[Picture.of(picked, row, Path(path).name) for row, path in enumerate(picked.paths[:MOST_PICTURES])],
+        pictures=[Picture.of(picked, row, f"pick {row + 1}") for row in range(min(len(picked), MOST_PICTURES))],
         warnings=warnings,
     )
 

@@ -73,6 +73,10 @@ def fit(
 @command(MAIN, *_MEASURING)
 def diagnose(
     data: Labelled,
+    new: Annotated[
+        list[str] | None, Option(help="Unlabelled photos from where the model will run. May be repeated.")
+    ] = None,
+    to_label: Annotated[str | None, Option(help="Write the new photos that were picked to this CSV file.")] = None,
     details: Annotated[bool, Option("--details", help="Print the tables too.")] = False,
     report: Annotated[str | None, Option(help="Write one self-contained HTML file.")] = None,
     forecast: Annotated[str | None, Option(help="Labels per class to forecast the error at, such as 50,100.")] = None,
@@ -83,12 +87,15 @@ def diagnose(
     thumbnails: Thumbnails = False,
     effort: Effort = "normal",
     names: Names = None,
+    skip_trial: Annotated[
+        bool, Option("--skip-trial", help="Try no other encoder, which spares a download.", rich_help_panel="Encoder")
+    ] = False,
     encoder: Encoders = None,
     learner: Annotated[
         str | None, Option(help=f"Diagnose these in episodes, and no model. {_LEARNERS}", rich_help_panel=RESEARCH)
     ] = None,
 ) -> None:
-    """Measure the model that `fit` would make, and rank what would improve it."""
+    """Measure the model that `fit` would make, name the causes of its error, and say what would mend each."""
 
 
 @command(MAIN, TransductiveOptions, "path_column", "images", "encoding")

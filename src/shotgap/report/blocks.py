@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from pathlib import PurePath
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -96,11 +97,12 @@ def pictures_as_html(pictures: Sequence[Picture]) -> str:
         f'<figure style="margin:0;font-size:.75rem;line-height:1.2;overflow-wrap:anywhere">'
         f'<img src="data:image/jpeg;base64,{jpeg}" alt="{_as_html_text(one.path)}" title="{_as_html_text(one.path)}" '
         f'style="display:block;width:100%;aspect-ratio:1;object-fit:contain;background:#e9ebee;margin:0 0 .15rem">'
-        f"<figcaption>{_as_html_text(one.caption)}</figcaption></figure>"
+        f'<figcaption>{_as_html_text(one.caption)}<br><span style="opacity:.7">'
+        f"{_as_html_text(PurePath(one.path).name)}</span></figcaption></figure>"
         for one in pictures
         if (jpeg := one.jpeg())
     )
-    grid = "display:grid;grid-template-columns:repeat(auto-fill,minmax(5.5rem,1fr));gap:.5rem;max-width:42rem"
+    grid = "display:grid;grid-template-columns:repeat(auto-fill,minmax(max(5.5rem,15%),1fr));gap:.5rem;max-width:46rem"
     return f'<div class="pictures" style="{grid}">{figures}</div>' if figures else ""
 
 

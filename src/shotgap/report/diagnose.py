@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shotgap._utils.messages import count, first_few, option, percent
+from shotgap._utils.messages import count, first_few, in_a_list, option, percent
 from shotgap.advice.actions import Action
+from shotgap.advice.causes.base import Cause
 from shotgap.advice.findings import Findings, ModelSummary
 from shotgap.advice.label_issues import LabelIssue
 from shotgap.data.leakage import Leakage
@@ -17,8 +18,16 @@ from shotgap.report.result import DataSummary, Result
 SHOWN_IN_DETAIL = 24
 
 _CONFUSIONS_NAMED = 2
-_ISSUES_NAMED = 3
-_NOTICEABLE = 0.03
+_PHOTOS_NAMED = 3
+_FAULTS = {
+    "shortcut": "a shortcut",
+    "shift": "a shift",
+    "unknown-class": "an unknown class",
+    "wrong-labels": "wrong labels",
+    "overlap": "overlapping classes",
+    "features": "a better encoder",
+}
+NOTHING_WRONG = "Nothing was found to be wrong."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,6 +40,7 @@ class BaseDiagnosis(Result, Findings):
     details: bool = field(repr=False)  # whether it prints its tables
     next_command: str | None
     report: str | None
+    to_label: str | None = None  # the table of new photos to label, if one was written
 
 
 def whole_percent(rate: float) -> str:
@@ -50,31 +60,51 @@ def basis_sentence(result: BaseDiagnosis, model: ModelSummary) -> str:
     return f"That is over {count(model.scored_images, 'photo')}{part}, each scored while it was left out.{marks}"
 
 
+def new_photo_sentences(result: BaseDiagnosis) -> list[str]:
+    if (new := result.new) is None:
+        return []
+    return [f"On the {count(new.images, 'new photo')}, expect about {_in_whole_percent(new.accuracy)}."]
+
+
+def cause_sentence(cause: Cause) -> str:
+    return cause.title if cause.points is None else f"{cause.title} That costs {_in_points(cause.points)}."
+
+
 def worth_of(action: Action) -> str:
     if action.gain is None or action.kind == "stop":
         return "" if action.kind == "stop" else f"Cost: {action.cost}."
-    mean, low, high = (round(100 * rate) for rate in (action.gain.mean, action.gain.low, action.gain.high))
-    source = "measured on your photos" if action.measured else "from experience on other data"
-    gain = "under a point" if action.gain.mean < 0.01 else count(mean, "point")
-    return f"Gain: {gain} ({low} to {high}), {source}. Cost: {action.cost}."
+    low, high = (round(100 * rate) for rate in (action.gain.low, action.gain.high))
+    source = "measured on your photos" if action.measured else "forecast"
+    return f"Gain: {_in_points(action.gain.mean)} ({low} to {high}), {source}. Cost: {action.cost}."
 
 
-def placeholder_notes(action: Action) -> list[str]:
-    return [f"{word} stands for {meaning}." for word, meaning in action.placeholders.items()]
+def notes_on(result: BaseDiagnosis, action: Action) -> list[str]:
+    """What the user must do before its commands can run."""
+    notes = [f"{word} stands for {meaning}." for word, meaning in action.placeholders.items()]
+    if action.to_label and result.to_label:
+        return [*notes, f"Fill in the label column of {result.to_label}, and then:"]
+    return [*notes, "Afterwards:"] if action.kind in ("check", "merge") and result.report else notes
+
+
+def split_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
+    if model.accuracy is None or model.floor is None or model.accuracy.mean == 1:
+        return []
+    # From the rounded figures, so that they add up.
+    error, floor = round(100 * (1 - model.accuracy.mean)), round(100 * model.floor.mean)
+    within, left = [], floor
+    for cause in (one for one in result.causes if one.part == "floor"):
+        if points := min(left, round(100 * (cause.points or 0))):
+            within.append(f"{points} from {_FAULTS[cause.kind].replace('a better', 'the')}")
+            left -= points
+    parts = f": {in_a_list(within)}" if within else ""
+    return [
+        f"Of its error of {count(error, 'point')}, labels up to {model.floor_shots:,} a class would remove "
+        f"{error - floor} (the discrepancy), and {floor} would stay (the floor{parts})."
+    ]
 
 
 def forecast_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
     sentences = []
-    if model.accuracy and model.expected_accuracy and abs(model.expected_accuracy - model.accuracy.mean) >= _NOTICEABLE:
-        expected = whole_percent(model.expected_accuracy)
-        sentences.append(
-            f"Gains count from {expected}%, the estimate that allows for near misses and for all your labels."
-        )
-    if model.floor is not None and model.recoverable is not None and model.floor.mean + model.recoverable > 0:
-        sentences.append(
-            f"Of the error, about {whole_percent(model.recoverable)} points are recoverable by labelling. "
-            f"A floor of {whole_percent(model.floor.mean)} would stay at {model.floor_shots:,} labels a class."
-        )
     ahead = [
         f"{point.shot:,} give {_in_whole_percent(point.error.complement())}" for point in result.forecast if point.error
     ]
@@ -92,31 +122,63 @@ def forecast_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
     return sentences
 
 
-def label_issue_sentences(result: BaseDiagnosis) -> list[str]:
-    paths = [issue.path for issue in result.suspects]
-    return [f"Labels to check: {first_few(paths, _ISSUES_NAMED)}."] if paths else []
+def scope_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
+    """What was looked for and not found, and what could not be looked for."""
+    if model.accuracy is None:
+        return []
+    found, by_reason = {cause.kind for cause in result.causes}, dict[str, list[str]]()
+    for kind, reason in result.not_measured.items():
+        by_reason.setdefault(reason, []).extend([_FAULTS[kind]] if kind in _FAULTS else [])
+    absent = [words for kind, words in _FAULTS.items() if kind not in {*found, *result.not_measured, "features"}]
+    return [
+        *([f"No sign of: {', '.join(absent)}."] if absent else []),
+        *(f"Not looked for: {in_a_list(kinds)} ({reason})." for reason, kinds in by_reason.items()),
+    ]
 
 
 def plan_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
+    """The weightiest cause, the accuracy and that cause's action; and then the other causes."""
     assert result.verdict is not None
-    opening = [accuracy_sentence(model), *([basis_sentence(result, model)] if model.accuracy else [])]
-    blocks: list[Block] = [Lines([*opening, f"Verdict: {result.verdict.actions[0].title}."])]
-    for number, action in enumerate(result.verdict.actions, 1):
-        lines = [f"{number}. {action.title}", *(f"   {text}" for text in [worth_of(action)] if text)]
-        commands: list[str] = [Command(f"   {command}") for command in action.commands]
-        if action.in_browser:
-            commands += ["   Or label them in the browser:", Command(f"   {action.in_browser}")]
-        blocks.append(Lines([*lines, *commands, *(f"   {note}" for note in placeholder_notes(action))]))
+    blocks: list[Block] = []
+    if result.causes:
+        first = result.causes[0]
+        blocks.append(Lines([cause_sentence(first), first.evidence, *_photo_sentences(first)], first.pictures))
+    elif model.accuracy:
+        blocks.append(NOTHING_WRONG)
+    basis = [basis_sentence(result, model)] if model.accuracy else []
+    blocks.append(Lines([accuracy_sentence(model), *basis, *new_photo_sentences(result)]))
+    action = result.verdict.actions[0]
+    blocks.append(Lines([f"Verdict: {action.title}.", *_action_lines(result, action)]))
+    for cause in result.causes[1:]:
+        about = [*(_photo_sentences(cause) if cause.kind == "wrong-labels" else []), f"{cause.action.title}."]
+        lines = [
+            f"Also: {cause_sentence(cause)}",
+            *(f"   {text}" for text in about),
+            *_action_lines(result, cause.action),
+        ]
+        blocks.append(Lines(lines, cause.pictures))
 
-    closing = forecast_sentences(result, model)
+    closing = split_sentences(result, model) + forecast_sentences(result, model)
     mistaken = [f"{pair.label} for {pair.predicted} ({pair.images})" for pair in result.confusions[:_CONFUSIONS_NAMED]]
     if mistaken:
         closing.append(f"Most often mistaken: {'; '.join(mistaken)}.")
-    closing += label_issue_sentences(result)
+    closing += scope_sentences(result, model)
     closing += [f"{what}: {path}" for what, path in (("Model", result.path), ("Report", result.report)) if path]
     if not result.details:
         closing.append(f"For the tables, add {option('details', True)}.")
     return [*blocks, Lines(closing)] if closing else blocks
+
+
+def _photo_sentences(cause: Cause) -> list[str]:
+    return [f"See {first_few(cause.examples, _PHOTOS_NAMED)}."] if cause.examples else []
+
+
+def _action_lines(result: BaseDiagnosis, action: Action) -> list[str]:
+    lines = [f"   {text}" for text in [worth_of(action), *notes_on(result, action)] if text]
+    lines += [Command(f"   {command}") for command in action.commands]
+    return lines + (
+        ["   Or label them in the browser:", Command(f"   {action.in_browser}")] if action.in_browser else []
+    )
 
 
 def detail_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
@@ -149,3 +211,7 @@ def label_issue_blocks(suspects: Sequence[LabelIssue]) -> list[Block]:
 
 def _in_whole_percent(rate: Estimate) -> str:
     return f"{whole_percent(rate.mean)}% ({whole_percent(rate.low)} to {whole_percent(rate.high)})"
+
+
+def _in_points(rate: float) -> str:
+    return "under a point" if rate < 0.01 else count(round(100 * rate), "point")

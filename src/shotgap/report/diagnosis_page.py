@@ -2,8 +2,8 @@
 
 import base64
 import io
-import json
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -20,14 +20,19 @@ from shotgap.data.decode import decode_batches
 from shotgap.data.images import ResizeSettings
 from shotgap.encoders.encoder import Encoder
 from shotgap.report import figures
-from shotgap.report.blocks import Block, as_html, naming_part
+from shotgap.report.blocks import Block, as_html, naming_part, pictures_as_html
 from shotgap.report.diagnose import (
+    NOTHING_WRONG,
     BaseDiagnosis,
     accuracy_sentence,
     basis_sentence,
+    cause_sentence,
     forecast_sentences,
     model_blocks,
-    placeholder_notes,
+    new_photo_sentences,
+    notes_on,
+    scope_sentences,
+    split_sentences,
     worth_of,
 )
 from shotgap.report.result import plain
@@ -52,6 +57,7 @@ def diagnosis_page(
         "percent": percent,
         "blocks": lambda blocks: _blocks(naming_part(blocks, diagnosis.data.split)),
         "svg": _inline,
+        "pictures": lambda pictures: Markup(pictures_as_html(pictures)),  # which escapes every caption
     }
     return environment.get_template(template).render(
         **parts,
@@ -61,25 +67,34 @@ def diagnosis_page(
         thumbnails=_thumbnails(diagnosis, data, encoder.resize_settings),
         typical=_typical_paths(diagnosis, data),
         feature_map=_feature_map(diagnosis, data, settings["seed"]),
-        facts={
-            name.replace("_", " "): value if isinstance(value, str) else json.dumps(value)
-            for name, value in facts.items()
-        },
+        facts={name.replace("_", " "): _in_words(value) for name, value in facts.items() if value not in (None, [])},
         colours={"floor": figures.FLOOR_COLOUR, "recoverable": figures.RECOVERABLE_COLOUR},
     )
 
 
-def model_page_parts(diagnosis: BaseDiagnosis, model: ModelSummary, more_tables: list[Block]) -> dict[str, object]:
+def model_page_parts(diagnosis: BaseDiagnosis, model: ModelSummary) -> dict[str, object]:
     """What model.html shows."""
+    accuracy, nothing_found = accuracy_sentence(model), NOTHING_WRONG if model.accuracy else accuracy_sentence(model)
     return {
-        "headline": accuracy_sentence(model),
+        "headline": diagnosis.causes[0].title if diagnosis.causes else nothing_found,
+        "accuracy": [accuracy, *new_photo_sentences(diagnosis)] if model.accuracy else [],
+        "pictured_suspects": sum(len(one.examples) for one in diagnosis.causes if one.kind == "wrong-labels"),
         "basis": basis_sentence(diagnosis, model) if model.accuracy else "",
+        "cause_sentence": cause_sentence,
         "worth_of": worth_of,
-        "placeholder_notes": placeholder_notes,
+        "notes_on": partial(notes_on, diagnosis),
+        "split": split_sentences(diagnosis, model),
+        "scope": scope_sentences(diagnosis, model),
         "forecast": forecast_sentences(diagnosis, model),
-        "tables": model_blocks(diagnosis, model) + more_tables,
+        "tables": model_blocks(diagnosis, model),
         "curve": figures.error_by_shots(diagnosis.curve, diagnosis.forecast, model.floor) if diagnosis.curve else None,
     }
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _blocks(blocks: Sequence[Block]) -> Markup:

@@ -42,7 +42,7 @@ def error_by_shots(curve: Sequence[CurvePoint], forecast: Sequence[CurvePoint], 
         means[bars] - floors,
         bottom=floors,
         color=RECOVERABLE_COLOUR,
-        label="recoverable" if floor else "error",
+        label="discrepancy" if floor else "error",
     )
     axes.vlines(places[bars], lows[bars], highs[bars], color="black", linewidth=1)
     if ahead:

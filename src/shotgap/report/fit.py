@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from shotgap._utils.messages import count, first_few, percent
+from shotgap.advice.causes.base import Cause
 from shotgap.data.class_names import NO_CLASS
 from shotgap.metrics.intervals import Estimate, with_interval
 from shotgap.model.model import Model
@@ -36,6 +37,7 @@ class Fit(Result):
     candidates: list[Tried]
     thumbnails: int = 0  # of labelled photos, that the model holds
     update: Update | None = None  # where it started from a model
+    causes: list[Cause] = field(default_factory=list)  # chance or a shortcut, which put the accuracy in doubt
     model: Model = field(repr=False)
 
     @classmethod
@@ -46,6 +48,7 @@ class Fit(Result):
         path: str | None,
         split: str | None,
         update: Update | None,
+        causes: list[Cause],
         warnings: list[str],
     ) -> Self:
         return cls(
@@ -64,12 +67,15 @@ class Fit(Result):
             candidates=tried_in(cv),
             thumbnails=sum(bool(one.thumbnail) for one in model.exemplars),
             update=update,
+            causes=causes,
+            pictures=[picture for cause in causes for picture in cause.pictures],
             model=model,
             warnings=warnings,
         )
 
     def _headlines(self) -> dict[str, object]:
-        return {"model": self.model, "accuracy": self.accuracy, "path": self.path}
+        doubts = {"causes": [cause.kind for cause in self.causes]} if self.causes else {}
+        return {"model": self.model, "accuracy": self.accuracy, **doubts, "path": self.path}
 
     def _blocks(self) -> list[Block]:
         made = (
@@ -83,7 +89,9 @@ class Fit(Result):
                 f"Cross-validated accuracy: {with_interval(self.accuracy)}%, "
                 f"on {count(self.scored_images, 'image')}.{leakage_marks(self)}"
             )
-        summary = [made, accuracy, f"Confidence is {'calibrated' if self.calibrated else 'uncalibrated'}."]
+        shortcuts = (cause for cause in self.causes if cause.kind == "shortcut")
+        doubts = [line for one in shortcuts for line in (f"It may be a shortcut. {one.title}", f"{one.action.title}.")]
+        summary = [made, accuracy, *doubts, f"Confidence is {'calibrated' if self.calibrated else 'uncalibrated'}."]
         summary += thumbnail_sentences(self.thumbnails) if self.path else []
         return [*step_blocks(self.steps), Lines(summary), *([_update_lines(self.update)] if self.update else [])]
 
