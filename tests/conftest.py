@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 from browsing import chromium
+from huggingface_hub import constants as hub
 from hypothesis import HealthCheck, settings
 from samples import QUICK, write_classes
 from typer.testing import CliRunner
@@ -21,7 +22,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    os.environ["SHOTGAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """With no pretrained model in reach either, or `diagnose` would try the default encoders in every test."""
+    no_models = str(tmp_path_factory.mktemp("models"))
+    os.environ.update(SHOTGAP_CACHE=str(tmp_path_factory.mktemp("cache")), HF_HUB_CACHE=no_models, HF_HUB_OFFLINE="1")
+    hub.HF_HUB_CACHE, hub.HF_HUB_OFFLINE = no_models, True
 
 
 @pytest.fixture

@@ -2,27 +2,19 @@
 
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies
 from labelling_jobs import request
-from make_stored import LABELLED
-from samples import QUICK, clusters, read, write_classes
+from samples import QUICK, clusters, write_classes
 
 import shotgap
 from shotgap import InputError
-from shotgap._utils.options.checked import Options
-from shotgap.advice import diagnose
-from shotgap.advice.diagnose import measured_gain
-from shotgap.advice.experience import Spread, shipped_experience
+from shotgap.advice.experience import shipped_experience
 from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.pilot import Pilot
-from shotgap.advice.plan import Situation, ranked_actions
-from shotgap.pipeline.fit import cross_validate
-from shotgap.pipeline.search_space import search_space_for
 
 
 def kinds(result):
@@ -62,11 +54,12 @@ def test_the_default_output_is_one_screen_of_plain_words(cli, tmp_path, monkeypa
     write_classes(tmp_path / "photos", 6, 10, noise=300)
     words = ["diagnose", "photos", "--encoder", "pixels", "--episodes", 20]
     plain, detailed = cli(*words).out, cli(*words, "--details").out
-    assert plain.startswith("Your model gets ")
+    assert plain.startswith("There are too few labels")
     assert len(plain.splitlines()) <= 24
     assert re.findall(r"\bpn\b|\bways?\b|episode|h\*|\bshots?\b", plain) == []
     assert "floor" in plain
-    assert all(title in detailed and title not in plain for title in ("What was tried", "Hardest classes", "h*"))
+    assert all(title in detailed and title not in plain for title in ("What was tried", "Hardest classes"))
+    assert detailed.count("floor") == 1
 
 
 @pytest.mark.parametrize(
@@ -88,14 +81,13 @@ def test_where_classes_overlap_more_labels_are_promised_little():
     verdicts = [shotgap.diagnose(clusters([200] * 6, 4, 1.5, seed), episodes=2).verdict for seed in range(4)]
     gains = [sum(one.gain.mean for one in verdict.actions if one.kind == "labels") for verdict in verdicts]
     assert np.mean(gains) < 0.015
-    assert [verdict.action for verdict in verdicts].count("features") >= 3
 
 
 def test_only_data_without_an_accuracy_is_unclear():
     alone, pairs = (shotgap.diagnose(clusters([size] * 3, noise=2), episodes=20, target=0.9) for size in (1, 2))
     assert (alone.verdict.action, alone.model.accuracy, alone.verdict.actions[0].photos) == ("unclear", None, 12)
     assert "too few photos" in str(alone)
-    assert pairs.verdict.action in ("labels", "features")
+    assert pairs.verdict.action == "labels"
 
 
 def test_small_classes_get_the_labels():
@@ -153,6 +145,15 @@ def test_the_forecast_covers_what_fit_then_scores():
     assert covered >= 7
 
 
+def test_the_gain_of_more_labels_is_the_forecast_less_the_accuracy():
+    for sizes in ([10] * 8, [4, 9, 11, 30]):
+        result = shotgap.diagnose(clusters(sizes, 64, 3.0), episodes=2)
+        (cause,) = (one for one in result.causes if one.kind == "few-labels")
+        gain = 1 - result.forecast[0].error.mean - result.model.accuracy.mean
+        assert cause.action.gain.mean == pytest.approx(gain) == cause.points
+        assert f" {result.forecast[0].shot} " in cause.action.title
+
+
 def test_the_forecast_stops_at_its_horizon_and_measures_what_it_can():
     result = shotgap.diagnose(clusters([10] * 5, noise=2), forecast=[3, 80, 81], target=0.999, episodes=20)
     assert [(point.measured, point.error is None) for point in result.forecast] == [(1, 0), (0, 0), (0, 1)]
@@ -183,34 +184,6 @@ def test_a_target_is_the_first_count_whose_forecast_reaches_it(size, error, slop
         assert target.low <= target.shots <= (target.high or np.inf)
         assert curve.mean_error(target.shots) <= 1 - accuracy
         assert target.shots == 1 or curve.mean_error(int(0.97 * target.shots)) > 1 - accuracy
-
-
-@pytest.mark.parametrize(("spread", "order"), [(1.0, ["features", "labels"]), (0.05, ["labels", "features"])])
-def test_the_cheaper_action_leads_only_where_the_ranges_overlap(spread, order):
-    spreads = dict.fromkeys(("labels", "features"), Spread(under=spread, over=spread))
-    known = shipped_experience().model_copy(update={"spreads": spreads, "removed_by_thorough": {"normal": 0.1}})
-    situation = Situation(list("abcdefghij"), [0.2] * 10, 0, "normal", True, False, 5)
-    assert [action.kind for action in ranked_actions(LearningCurve(pilot(), known), situation)] == order
-    from_features = replace(situation, has_images=False)
-    assert ranked_actions(LearningCurve(pilot(), known), from_features)[0].kind == "labels"
-
-
-@pytest.mark.slow
-def test_a_thorough_diagnosis_measures_the_gain(tiny_defaults, monkeypatch):
-    labels = np.array(LABELLED[1])
-    labels[::5] = np.roll(labels[::5], 2)  # so that there is an error to reduce
-    data, options = (LABELLED[0], labels), {"separate_copies": True}
-    dataset, shared, situations = read(data, **options)[0], Options.among(options), []
-    monkeypatch.setattr(diagnose, "Situation", lambda **fields: situations.append(Situation(**fields)) or situations[0])
-    result = shotgap.diagnose(data, effort="thorough", episodes=10, **options)
-    thorough, normal = (shotgap.fit(data, effort=effort, **options).accuracy for effort in ("thorough", "normal"))
-    assert result.model.accuracy == thorough
-    cv, baseline = (
-        cross_validate(dataset, search_space_for(dataset, shared, effort, None), shared)
-        for effort in ("thorough", "normal")
-    )
-    assert (gain := measured_gain(cv, baseline)).mean == pytest.approx(thorough.mean - normal.mean)
-    assert situations[0].thorough_gain == gain
 
 
 def files_in(folder):

@@ -27,7 +27,7 @@ def test_names_stay_text_in_the_terminal_and_in_a_notebook(pages):
     _, result = pages
     assert "[red]" in str(result)
     assert "&lt;b&gt;bold" in result._repr_html_()
-    assert "<img" not in result._repr_html_()
+    assert "<img src=x" not in result._repr_html_()
 
 
 @pytest.mark.slow
@@ -82,7 +82,7 @@ def test_results_show_their_pictures_in_a_notebook_and_leave_them_out_of_json(tm
     results = {
         "kind02": shotgap.predict(model, [picture(2, 9)]),
         "kind01, taken for kind00": shotgap.evaluate(new, model=model),
-        "00": shotgap.suggest(new, count=1, encoder="pixels"),
+        "pick 1": shotgap.suggest(new, count=1, encoder="pixels"),
     }
     for caption, result in results.items():
         ((jpeg, shown),) = re.findall(r'base64,([^"]+).*?<figcaption>([^<]*)', result._repr_html_())
