@@ -20,6 +20,7 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "cifar": "CIFAR-FS, with its class lists",
         "grocery": "the Grocery Store Dataset's training part, as class folders",
         "field": "a folder of data sets, each with one folder for each class",
+        "sets": "a folder with field/, inspection/, pacs/, grocery/, cifar100/ and omniglot/",
         "pacs": "PACS, as style/class/ folders",
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
         "data": "a benchmark, with its class split",

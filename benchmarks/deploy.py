@@ -1,4 +1,4 @@
-"""Deploying a model: its speed, which needs an idle machine; int8's cost; the `unfamiliar` flag; and updates."""
+"""Deploying a model: its speed, which needs an idle machine; int8's cost; the `unfamiliar` score; and updates."""
 
 import argparse
 import logging
@@ -12,7 +12,6 @@ PARTS = {
     "speed": deploy_speed.speed,
     "int8": deploy_accuracy.int8,
     "choice": deploy_accuracy.choice,
-    "unfamiliar": deploy_accuracy.unfamiliar,
     "update": deploy_accuracy.update,
 }
 
@@ -20,9 +19,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--field", type=Path, required=True, help="a folder of data sets, as for field.py")
     parser.add_argument("--work", type=Path, required=True, help="a folder for models")
-    parser.add_argument(
-        "--grocery", type=Path, help="for `choice` and `unfamiliar`: the Grocery Store Dataset's training part"
-    )
+    parser.add_argument("--grocery", type=Path, help="for `choice`: the Grocery Store Dataset's training part")
     parser.add_argument("--cifar", type=Path, help="for `choice`: CIFAR-FS, with its class lists")
     parser.add_argument("--omniglot", type=Path, help="for `choice`: Omniglot")
     parser.add_argument("parts", nargs="+", choices=PARTS)

@@ -1,4 +1,4 @@
-"""The parts of deploy.py that need no idle machine: int8's cost, the `unfamiliar` flag, and updating a model."""
+"""The parts of deploy.py that need no idle machine: int8's cost, the choice of the `unfamiliar` score, and updates."""
 
 import argparse
 import tempfile
@@ -13,7 +13,6 @@ import torch
 from common import first_of_each_class
 from field_sets import CPU, POOL, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
-from sklearn.metrics.pairwise import cosine_distances
 
 import shotgap
 from shotgap._utils.messages import percent
@@ -142,59 +141,20 @@ def _sets_to_choose_on(inputs: argparse.Namespace) -> Iterator[tuple[str, Datase
     for name, (places, size) in sets.items():
         pairs = [(str(path), place.name) for place in places for path in sorted(place.iterdir())[:size]]
         yield name, embedded(load(pairs, ReadOptions()))
-    products = _products(inputs)
-    yield "23 products", products.select(_chose_the_score(products))
+    products = embedded(product_photos(inputs.grocery))
+    yield "23 products", products.select(chose_the_score(products))
 
 
-def _chose_the_score(products: Dataset) -> np.ndarray:
+def chose_the_score(products: Dataset) -> np.ndarray:
     return np.array([Path(path).parent.parent.name in SHELVES_TO_CHOOSE_ON for path in products.paths])
 
 
-def unfamiliar(inputs: argparse.Namespace) -> Table:
-    rows = {
-        task.name: np.mean([_flagging(*pair) for pair in rotations(task.data, SHOT, POOL)], axis=0).tolist()
-        for task in field_tasks(inputs)
-    }
-    rows = with_mean(rows, "mean of the field sets")
-    products = _products(inputs)
-    for name, data in (
-        ("grocery, without the 23 products that chose the score", products.select(~_chose_the_score(products))),
-        ("grocery, all 81 products", products),
-    ):
-        turns = rotations(data, SHOT, SHOT, parts=len(data.classes) // HELD_OUT_PRODUCTS)
-        rows[name] = np.mean([_flagging(*pair) for pair in turns], axis=0).tolist()
-    cells = [
-        [
-            name,
-            f"{row[0]:.3f}",
-            f"{row[1]:.3f}",
-            *(f"{percent(a)}, {percent(b)}" for a, b in np.reshape(row[2:], (2, 2))),
-        ]
-        for name, row in rows.items()
-    ]
-    header = ["set", "AUROC: nearest photo", "shotgap", "flagged", "at --false-alarms 0.1"]
-    title = (
-        f"% flagged of unlabelled classes, and of labelled ones; {SHOT} labels a class, and every class unlabelled once"
-    )
-    return Table(title, header, cells)
-
-
-def _flagging(labelled: Dataset, new: Dataset) -> list[float]:
-    model = shotgap.fit(labelled, learner="pn").model  # no learner has a part in the flag
-    is_unknown = ~np.isin(new.labels, model.classes)
-    answers = [shotgap.predict(model, new, false_alarms=rate).predictions for rate in (None, 0.1)]
-    flags = [np.array([row.unfamiliar for row in rows]) for rows in answers]
-    nearest = cosine_distances(new.matrix, labelled.matrix).min(axis=1)
-    aurocs = [roc_auc_score(is_unknown, scores) for scores in (nearest, [row.distance for row in answers[0]])]
-    return aurocs + [own[rows].mean() for own in flags for rows in (is_unknown, ~is_unknown)]
-
-
-def _products(inputs: argparse.Namespace) -> Dataset:
+def product_photos(grocery: Path) -> Dataset:
     """The photos of walkthrough.py."""
-    photos, rng = load(inputs.grocery, ReadOptions()), np.random.default_rng(0)
+    photos, rng = load(grocery, ReadOptions()), np.random.default_rng(0)
     rng.choice(photos.classes, HELD_OUT_PRODUCTS, replace=False)  # its first draw
     rows = np.concatenate([rng.permutation(own)[: SHOT + NEW_OF_A_PRODUCT] for own in rows_by(photos.targets)])
-    return embedded(photos.select(rows))
+    return photos.select(rows)
 
 
 def update(inputs: argparse.Namespace, before: int = 3, after: int = 5) -> Table:

@@ -3,10 +3,13 @@
 import shutil
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from common import arguments, publish
-from field_sets import Task, tasks_in
+from field_sets import POOL, Task, tasks_in
 from scale import peak_gb, start
 
 import shotgap
@@ -14,6 +17,7 @@ from shotgap.data.dataset import rows_by
 from shotgap.report.blocks import Table
 
 SHOTS, PHOTOS = 10, 100
+TIMED = ("blood-cells", "hand-signs", "waste")
 COMMANDS = {
     "start-up alone: fit on two photos": ["fit", "two.csv", "--effort", "quick", "--out", "start"],
     "embed: one pass at full size": ["embed", "all.csv", "--out", "features.npz"],
@@ -46,18 +50,22 @@ def efforts(tasks: list[Task]) -> None:
 
 
 def diagnosis(tasks: list[Task]) -> None:
-    """The call alone, once Python has started and the photos are embedded."""
-    chosen = [task.data for task in tasks if len(task.data.classes) == 10 and len(task.data) >= 500][:2]
-    paths = [Path(path) for data in chosen for rows in rows_by(data.targets) for path in data.paths[rows[-50:]]]
-    photos, rows = (paths, [path.parent.name for path in paths]), []
-    with tempfile.TemporaryDirectory() as folder:
-        file = shotgap.embed(photos, out=Path(folder, "features.npz")).path
-        for name, data in (("a feature file", file), ("photos whose features are cached", photos)):
-            started = time.perf_counter()
-            shotgap.diagnose(data)
-            rows.append([name, f"{time.perf_counter() - started:.1f}"])
-    title = "diagnose on 20 classes of 50 photos, from benchmarks/field_time.py"
-    publish("diagnose-time", Table(title, ["from", "seconds"], rows))
+    """The calls alone, once Python has started and the photos are embedded: the best of three."""
+    rows = []
+    for task, shots in zip((one for one in tasks if one.name in TIMED), (15, 10, 5), strict=True):
+        photos = task.data.select(task.labelled(shots, 0))
+        new = task.data.select(np.concatenate([own[POOL:][:10] for own in rows_by(task.data.targets)]))
+        calls = (
+            partial(shotgap.fit, photos),
+            partial(shotgap.diagnose, photos),
+            partial(shotgap.diagnose, photos, new=new),
+        )
+        fit, *others = (min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
+        rows.append(
+            [f"{task.name}, {shots} labels a class", f"{fit:.1f}", *(f"{one:.1f} ({one / fit:.2f}x)" for one in others)]
+        )
+    header = ["set", "fit", "diagnose", "diagnose with 10 new photos a class"]
+    publish("diagnose-time", Table("Seconds, where the features are cached", header, rows))
 
 
 if __name__ == "__main__":

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 from common import RESULTS, ROOT, arguments, machine
-from PIL import Image
+from PIL import Image, ImageFilter
 
-LABELLED, NEW = 10, 20  # of each class
+LABELLED, NEW, OUT_OF_FOCUS = 10, 20, 10  # of each class
 
 COMMANDS = {
     "diagnose": "shotgap diagnose photos/ --report report.html",
     "fit": "shotgap fit photos/ --out model/",
     "predict": "shotgap predict model/ new_photos/ --out predictions.csv",
+    "shift": "shotgap diagnose photos/ --new out_of_focus/ --to-label picks.csv --report shift.html",
     "labels": "head -4 predictions.csv",
     "evaluate": "shotgap evaluate new_photos/ --model model/",
     "export": "shotgap export model/ --out model.onnx",
@@ -26,7 +27,7 @@ PYTHON = """\
 import shotgap
 
 diagnosis = shotgap.diagnose("photos", report="report.html")
-print(diagnosis.verdict.action)
+print([cause.kind for cause in diagnosis.causes], diagnosis.verdict.action)
 model = shotgap.fit("photos").model
 print(model)
 print(model.predict("new_photos/basophil/{photo}"))
@@ -58,6 +59,11 @@ def main() -> None:
             (folder / place / source.name).mkdir(parents=True)
             for file in share:
                 shutil.copy(file, folder / place / source.name)
+        for file in files[LABELLED + NEW :][:OUT_OF_FOCUS]:
+            (blurred := folder / "out_of_focus").mkdir(exist_ok=True)
+            Image.open(file).filter(ImageFilter.GaussianBlur(3)).save(
+                blurred / f"{len(list(blurred.iterdir())):02}.jpg"
+            )
 
     def printed(words: list[str]) -> str:
         environment = os.environ | {"PATH": f"{sys.prefix}/bin{os.pathsep}{os.environ['PATH']}"}
@@ -68,7 +74,7 @@ def main() -> None:
     script = PYTHON.format(photo=min((folder / "new_photos" / "basophil").iterdir()).name)
     parts["python"] = f"```python\n{script}```\n\n```\n{printed([sys.executable, '-c', script])}```\n"
     (RESULTS / "tutorial.json").write_text(json.dumps({"machine": machine(), "parts": parts}, indent=1) + "\n")
-    picture_report(folder / "report.html")
+    picture_report(folder / "shift.html")
     print(*parts.values(), sep="\n")
 
 

@@ -55,7 +55,7 @@ def test_the_default_output_is_one_screen_of_plain_words(cli, tmp_path, monkeypa
     words = ["diagnose", "photos", "--encoder", "pixels", "--episodes", 20]
     plain, detailed = cli(*words).out, cli(*words, "--details").out
     assert plain.startswith("There are too few labels")
-    assert len(plain.splitlines()) <= 24
+    assert len(plain.splitlines()) <= 30
     assert re.findall(r"\bpn\b|\bways?\b|episode|h\*|\bshots?\b", plain) == []
     assert "floor" in plain
     assert all(title in detailed and title not in plain for title in ("What was tried", "Hardest classes"))

@@ -85,7 +85,7 @@ def test_wrong_labels_cost_their_share_and_are_said_to_inflate_the_floor():
     assert (cause.kind, sorted(map(int, cause.examples))) == ("wrong-labels", changed)
     assert cause.points == pytest.approx(0.05)
     assert "inflates the stated error and its floor" in str(result)
-    assert "5 would stay (the floor: 5 from wrong labels)" in str(result)
+    assert "5 would stay (the floor: 5 from wrong labels)" in " ".join(str(result).split())
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ import torch
 import transformers
 from default_encoders import save_captioned
 from make_stored import LABELLED, NEW, TRAINING, save_source, tiles
+from samples import write_classes
 
 import shotgap
 from shotgap import InputError
@@ -318,7 +319,7 @@ def slow_imports(*words):
     slow = "matplotlib", "pandas", "scipy", "scipy.stats", "sklearn", "timm", "torch._dynamo", "transformers"
     print([name for name in slow if name in sys.modules], file=sys.stderr)
 
-slow_imports("predict", "model", "photos/kind00/0.png")
+slow_imports("predict", "model", "photos/kind00/000.png")
 slow_imports("fit", "photos", "--encoder", "dinov2", "--out", "again")
 slow_imports("diagnose", "photos", "--encoder", "dinov2")
 """
@@ -326,9 +327,7 @@ slow_imports("diagnose", "photos", "--encoder", "dinov2")
 
 def test_the_default_family_starts_without_the_slow_libraries():
     save_source("dinov2")
-    for number, (image, label) in enumerate(zip(*LABELLED, strict=True)):
-        Path("photos", label).mkdir(parents=True, exist_ok=True)
-        image.save(Path("photos", label, f"{number}.png"))
+    write_classes(Path("photos"), 3, 10)
     shotgap.fit("photos", encoder="dinov2", out="model")
     done = subprocess.run([sys.executable, "-c", SLOW_IMPORTS], capture_output=True, text=True, check=False)
     lists = [line for line in done.stderr.splitlines() if line.startswith("[")]

@@ -17,7 +17,7 @@ from shotgap.advice.causes import (
     unknown_class,
     wrong_labels,
 )
-from shotgap.advice.causes.base import Cause, Finding, Found, Measure, lasting_points
+from shotgap.advice.causes.base import Cause, Finding, Found, Measure, curve_under
 from shotgap.advice.differences import differences
 from shotgap.advice.findings import Findings, ModelError, ModelSummary, NewPhotosSummary
 from shotgap.advice.forecast import CurvePoint, Target
@@ -47,7 +47,9 @@ CAUSES: dict[str, Measure] = {
 }
 _BESIDE_CHANCE = ("features",)  # the others read answers that are only guesses
 _NEED_CALIBRATION = ("overlap", "wrong-labels")
-_KEEP = Action("stop", "Keep this model: nothing would gain a point", Estimate(0, 0, 0, "images"), False, "nothing")
+_KEEP = Action(
+    "stop", "Keep this model: twice the labels would gain under a point", Estimate(0, 0, 0, "images"), False, "nothing"
+)
 
 
 def find_causes(situation: Situation, kinds: Sequence[str] = tuple(CAUSES)) -> Found:
@@ -69,6 +71,10 @@ def by_weight(found: Found) -> list[Cause]:
     )
 
 
+def actions_of(causes: Sequence[Cause]) -> list[Action]:
+    return list({cause.action.title: cause.action for cause in causes}.values())
+
+
 def diagnose_model(situation: Situation, questions: Questions) -> Findings:
     cv = situation.cv
     data, scored, accuracy = cv.data, cv.scored_data, cv.accuracy
@@ -80,8 +86,8 @@ def diagnose_model(situation: Situation, questions: Questions) -> Findings:
         return Findings(model=summary, verdict=Verdict("unclear", [action]), target=target)
 
     found = find_causes(situation)
-    causes, curve = by_weight(found), situation.curve(lasting_points(found))
-    actions, predicted = [cause.action for cause in causes] or [_KEEP], np.array(data.classes)[cv.predicted]
+    causes, curve = by_weight(found), curve_under(situation, found)
+    actions, predicted = actions_of(causes) or [_KEEP], np.array(data.classes)[cv.predicted]
     return Findings(
         causes=causes,
         model=replace(_with_floor(summary, curve), classes=_by_class(data, scored, predicted)),
@@ -125,7 +131,7 @@ def _suspects(situation: Situation, found: Found) -> list[LabelIssue]:
     if "wrong-labels" not in found:
         return []
     cv, places = situation.cv, np.array(found["wrong-labels"].explains)
-    return issues_at(places, cv.held_out_logits, cv.scored_data.labels, cv.data.classes, cv.scored_data.paths)
+    return issues_at(places, situation.logits_of_both, cv.scored_data.labels, cv.data.classes, cv.scored_data.paths)
 
 
 def _by_class(data: Dataset, scored: Dataset, predicted: Array) -> list[ModelError]:

@@ -1,21 +1,20 @@
 """In plain words: the facts of photos that line up with their classes, and those by which two sets differ."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import kruskal, mannwhitneyu, norm
+from scipy.special import ndtri
 
 from shotgap.data.dataset import Array, rows_by
 from shotgap.data.photo_facts import PhotoFacts
 
 _LEAST_OF_A_CLASS = 3
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.8
 _LEAST_GAP, _LEAST_SPREAD = 0.1, 0.02  # what an eye can see, and what it cannot
-_LEAST_ODDS = 100  # against a tag's falling on just those photos by luck
+_MOST_LUCK = 0.005  # the chance that a tag falls on the classes so unevenly by itself
 _CERTAIN = 10.0  # the separation of a tag, which has no spread
 
 
@@ -97,15 +96,22 @@ def _by_tag(tags: Array, words: str, by_class: dict[int, Array]) -> Iterator[Lin
         has = np.isin(tags, values)
         shares = {target: has[rows].mean() for target, rows in by_class.items()}
         classes = tuple(target for target, share in shares.items() if share >= _NEARLY_ALL)
-        lacking = [target for target, share in shares.items() if 1 - share >= _NEARLY_ALL]
-        is_luck = math.comb(len(has), int(has.sum())) < _LEAST_ODDS
-        if 0 < len(classes) <= len(lacking) == len(shares) - len(classes) and not is_luck:
+        lacking = [target for target, share in shares.items() if share + _NEARLY_ALL <= 1]
+        inside = [row for target in classes for row in by_class[target]]
+        if 0 < len(classes) <= len(lacking) == len(shares) - len(classes) and _luck(has, inside) <= _MOST_LUCK:
             others = _usual_values(tags[np.concatenate([by_class[target] for target in lacking])])
             said = words.format(" or ".join(values))
             opposite = (
                 words.format(others[0]) if len(others) == 1 and (tags[~has] == others[0]).all() else f"not {said}"
             )
             yield LinedUp(said, opposite, has, classes, _CERTAIN)
+
+
+def _luck(has: Array, inside: list[int]) -> float:
+    """Fisher's exact test."""
+    from scipy.stats import hypergeom
+
+    return float(hypergeom.sf(has[inside].sum() - 1, len(has), has.sum(), len(inside)))
 
 
 def _usual_values(tags: Array) -> tuple[str, ...]:
@@ -122,33 +128,38 @@ def backdrop_lined_up(facts: PhotoFacts, targets: Array) -> LinedUp | None:
     by_class = {target: rows for target, rows in enumerate(rows_by(targets)) if len(rows) >= _LEAST_OF_A_CLASS}
     if len(by_class) < 2 or min(is_backdrop[rows].mean() for rows in by_class.values()) < 0.5:
         return None
-    found = []
-    for look in _BACKGROUND:
-        values = facts.measures[look.measures[0].replace("border", "corner")]
-        if np.ptp(values) < _LEAST_SPREAD:
-            continue
-        score = float(norm.isf(max(kruskal(*(values[rows] for rows in by_class.values())).pvalue, 1e-30)))
-        is_high = values > np.median(values)
-        target = max(by_class, key=lambda one: abs(is_high[by_class[one]].mean() - 0.5))
-        words = (
-            (look.high, look.low, is_high)
-            if is_high[by_class[target]].mean() > 0.5
-            else (look.low, look.high, ~is_high)
-        )
-        found.append(LinedUp(*words, (target,), score))
-    return max(found, key=lambda one: one.separation, default=None)
+    from scipy.stats import combine_pvalues, kruskal  # which takes half a second to import
+
+    by_look = {look: facts.measures[look.measures[0].replace("border", "corner")] for look in _BACKGROUND}
+    luck = {
+        look: max(kruskal(*(values[rows] for rows in by_class.values())).pvalue, 1e-30)
+        for look, values in by_look.items()
+        if np.ptp(values) >= _LEAST_SPREAD
+    }
+    if not luck:
+        return None
+    look = min(luck, key=luck.__getitem__)
+    is_high, score = by_look[look] > np.median(by_look[look]), -ndtri(combine_pvalues(list(luck.values())).pvalue)
+    target = max(by_class, key=lambda one: abs(is_high[by_class[one]].mean() - 0.5))
+    if is_high[by_class[target]].mean() > 0.5:
+        return LinedUp(look.high, look.low, is_high, (target,), float(score))
+    return LinedUp(look.low, look.high, ~is_high, (target,), float(score))
 
 
 def differences(old: PhotoFacts, new: PhotoFacts) -> list[str]:
-    """What the new photos are, beside the old; the clearest first."""
-    found = []
-    for tag, words in _TAGS.items():
-        for value in _usual_values(new.tags[tag]):
-            if (gain := (new.tags[tag] == value).mean() - (old.tags[tag] == value).mean()) > 0.5 and tag != "day":
-                found.append((gain + (tag == "colour") - (tag == "size"), words.format(value)))
-    for look in (*_LIGHT[:3], _FLATNESS, _SHARPNESS):
+    """What the new photos are, beside the old; the plainest first. That they are from another day says nothing."""
+
+    def by_tag(tag: str) -> list[str]:
+        rises = (
+            (value, (new.tags[tag] == value).mean() - (old.tags[tag] == value).mean())
+            for value in _usual_values(new.tags[tag])
+        )
+        return [_TAGS[tag].format(value) for value, rise in rises if rise > 0.5]
+
+    found = by_tag("colour")
+    for look in (*_LIGHT[:3], _SHARPNESS, _FLATNESS):
         before, after = (facts.measures[look.measures[0]] for facts in (old, new))
-        higher = mannwhitneyu(after, before).statistic / (len(after) * len(before))  # the chance that a new one is
+        higher = (np.sign(after[:, None] - before).mean() + 1) / 2  # the chance that a new one is
         if abs(higher - 0.5) > 0.25 and abs(np.median(after) - np.median(before)) >= _LEAST_GAP:
-            found.append((2 * abs(higher - 0.5), look.high if higher > 0.5 else look.low))
-    return [words for _, words in sorted(found, reverse=True)]
+            found.append(look.high if higher > 0.5 else look.low)
+    return found + by_tag("camera") + by_tag("size")

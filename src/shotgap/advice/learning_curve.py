@@ -41,6 +41,7 @@ class LearningCurve:
     pilot: Pilot
     experience: Experience
     lasting: float = 0.0  # of the error: what wrong labels and overlapping classes make, however many labels there are
+    from_encoder: float = 0.0  # what a better encoder would remove, and so no number of labels
 
     @property
     def horizon(self) -> int:
@@ -61,13 +62,16 @@ class LearningCurve:
         sizes = np.array(self.pilot.sizes)
         return labels if labels < sizes.min() else effective_shots(np.maximum(sizes, labels))
 
+    def fall(self, labels: int) -> float:
+        """The share of today's error that so many labels a class would remove, if few labels were its only cause."""
+        return 1 - expected_error(self.pilot, self.experience.curves, self.shots_with(labels)) / self.error_now
+
     def mean_error(self, labels: int) -> float:
-        """More labels are never forecast to do worse than today's measured error."""
-        pilot, shots = self.pilot, self.shots_with(labels)
-        expected = expected_error(pilot, self.experience.curves, shots)
-        if self.lasting:
-            expected = self.lasting + (1 - min(1.0, self.lasting / pilot.error)) * expected
-        return min(expected, pilot.error) if shots >= pilot.shots else expected
+        """It starts from the measured error where that is the lower, so that a gain is a forecast less the accuracy."""
+        measured = self.pilot.error
+        own_share = 1 - min(1.0, self.lasting / measured) if self.lasting else 1.0
+        expected = self.lasting + own_share * min(measured, self.error_now) * (1 - self.fall(labels))
+        return max(expected, min(measured, self.lasting + self.from_encoder))
 
     def error(self, labels: int) -> Estimate:
         mean, spread = self.mean_error(labels), self.experience.forecast

@@ -7,7 +7,7 @@ when they are tried as a class of their own, while no labelled photo joins them.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from shotgap.advice.kernels import Kernels, leave_one_out, weights_for_new
 from shotgap.data.dataset import Array
@@ -89,7 +89,7 @@ class _Departures:
 def _normal_scores(values: Array, others: Array) -> Array:
     """Their ranks among all, as quantiles of a normal distribution."""
     every = np.sort(np.concatenate([values, others]))
-    return np.asarray(norm.ppf((np.searchsorted(every, values) + 0.5) / len(every)))
+    return np.asarray(ndtri((np.searchsorted(every, values) + 0.5) / len(every)))
 
 
 def _without_copies(kernel: Array) -> Array:

@@ -45,14 +45,8 @@ class NewPhotos:
         spaced = np.linspace(0, len(self) - 1, min(len(self), _MOST_FOR_FACTS)).astype(np.int64)
         return None if self.data.images is None else photo_facts(self.data, spaced)
 
-    def strangest_cluster(self, experience: Experience) -> tuple[Array, float]:
-        """The rows that are likeliest to be of a kind with no class, and the log-odds of that."""
-        weights = experience.new_kind_weights
-        judged = ((one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in self._clusters)
-        return max(judged, key=lambda pair: pair[1], default=(np.zeros(0, np.int64), -np.inf))
-
     @cached_property
-    def _clusters(self) -> list[Cluster]:
+    def clusters(self) -> list[Cluster]:
         return clusters_of(self.kernels)
 
     def ridge_scores(self, kernel: Array) -> tuple[Array, Array]:

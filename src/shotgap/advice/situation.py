@@ -42,14 +42,23 @@ class Situation:
     def pilot(self) -> Pilot:
         return pilot_of(self.cv)
 
-    def curve(self, lasting: float = 0.0) -> LearningCurve:
-        return LearningCurve(self.pilot, self.experience, lasting)
+    @property
+    def curve(self) -> LearningCurve:
+        """As if few labels were the only cause."""
+        return LearningCurve(self.pilot, self.experience)
 
     @cached_property
-    def probabilities(self) -> Tensor:
-        """Of each class for each scored image, while it was held out."""
-        logits = self.cv.held_out_logits
-        return (inverse_temperature(logits, self.cv.targets) * logits).softmax(dim=1)
+    def logits(self) -> Tensor:
+        """For each scored image while it was held out, calibrated."""
+        return inverse_temperature(self.cv.held_out_logits, self.cv.targets) * self.cv.held_out_logits
+
+    @cached_property
+    def logits_of_both(self) -> Tensor:
+        """With the trial's as a second opinion, where that saw every image."""
+        trial = self.trial
+        if trial is None or trial.other_logits.shape != self.logits.shape:
+            return self.logits
+        return (self.logits + inverse_temperature(trial.other_logits, trial.targets) * trial.other_logits) / 2
 
     @cached_property
     def is_mistaken(self) -> Array:
@@ -94,5 +103,5 @@ class Situation:
 
 
 def gain_scale(gain: float, error: float, images: float) -> float:
-    """A gain is in doubt by about its own size, and by the luck of the images."""
-    return math.sqrt(gain**2 + (error + 1 / images) / images)
+    """A gain is in doubt by about half its own size, and by the luck of the images."""
+    return math.sqrt((gain / 2) ** 2 + (error + 1 / images) / images)

@@ -12,6 +12,7 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.shared import SHARED
 from shotgap.advice.actions import Action
+from shotgap.advice.diagnose import actions_of
 from shotgap.advice.findings import Findings
 from shotgap.api.command_words import as_word, flag_words
 from shotgap.api.suggest import MOST_SUGGESTIONS
@@ -43,7 +44,7 @@ class Invocation:
         """And the first command of all."""
         assert findings.verdict is not None
         causes = [replace(cause, action=self._with_command(cause.action, cause.kind)) for cause in findings.causes]
-        actions = [cause.action for cause in causes] or [self._with_command(one) for one in findings.verdict.actions]
+        actions = actions_of(causes) or [self._with_command(one) for one in findings.verdict.actions]
         verdict = replace(findings.verdict, actions=actions)
         return replace(findings, causes=causes, verdict=verdict), actions[0].commands[0]
 

@@ -48,7 +48,8 @@ def _measures(pixels: Array) -> dict[str, float]:
     fine = pixels @ _LUMA
     rgb = pixels.reshape(_SIDE // 2, 2, _SIDE // 2, 2, 3).mean(axis=(1, 3))
     grey, logs = rgb @ _LUMA, np.log(rgb + _BLACK)
-    steps = np.abs(np.diff(grey, axis=1))
+    exposure = (grey.mean() + 1) / 128  # detail is measured as if every photo were equally bright
+    steps, grain = np.abs(np.diff(grey, axis=1)) / exposure, np.abs(laplace(fine)).mean() / exposure
     corners = np.stack([logs[down, across].reshape(-1, 3) for down in _ENDS for across in _ENDS])
     colours = {
         "whole": logs.mean(axis=(0, 1)),
@@ -58,8 +59,8 @@ def _measures(pixels: Array) -> dict[str, float]:
     measures = {
         "whole darkest": np.log(np.percentile(grey, 3) + _BLACK),
         "border darkest": np.log(np.percentile(grey[_BORDER], 3) + _BLACK),
-        "flatness": (steps < 1).mean(),
-        "sharpness": np.log((np.abs(laplace(fine)).mean() + 0.5) / (steps.mean() + 0.5)),
+        "flatness": (steps < 0.25).mean(),
+        "sharpness": np.log((grain + 0.5) / (steps.mean() + 0.5)),
         "corner texture": np.median(corners.std(axis=1).mean(axis=1)),
         "corner contrast": np.abs(colours["corner"] - logs[20:44, 20:44].mean(axis=(0, 1))).max(),
     }

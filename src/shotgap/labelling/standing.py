@@ -65,7 +65,7 @@ def standing_of(state: Snapshot, cv: CrossValidation | None, is_embedding: bool 
     judged = _Judged(cv, is_fair)
     curve = LearningCurve(judged.pilot(), shipped_experience())
     shots, classes = round(curve.pilot.shots), len(curve.pilot.sizes)
-    gain = curve.error_now - curve.mean_error(shots + STEP)
+    gain = curve.error_now * curve.fall(shots + STEP)
     ahead = [Point(times * shots * classes, curve.error(times * shots).complement(), False) for times in (2, 4)]
     should_stop, advice = _advice(gain, STEP * classes, judged, needs)
     return Standing(

@@ -89,6 +89,8 @@ def notes_on(result: BaseDiagnosis, action: Action) -> list[str]:
 def split_sentences(result: BaseDiagnosis, model: ModelSummary) -> list[str]:
     if model.accuracy is None or model.floor is None or model.accuracy.mean == 1:
         return []
+    if any(cause.kind == "chance" for cause in result.causes):  # nothing shows yet what labels would do
+        return []
     # From the rounded figures, so that they add up.
     error, floor = round(100 * (1 - model.accuracy.mean)), round(100 * model.floor.mean)
     within, left = [], floor
@@ -150,6 +152,9 @@ def plan_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
     action = result.verdict.actions[0]
     blocks.append(Lines([f"Verdict: {action.title}.", *_action_lines(result, action)]))
     for cause in result.causes[1:]:
+        if cause.action == action:
+            blocks.append(Lines([f"Also: {cause_sentence(cause)}", f"   {cause.evidence}"], cause.pictures))
+            continue
         about = [*(_photo_sentences(cause) if cause.kind == "wrong-labels" else []), f"{cause.action.title}."]
         lines = [
             f"Also: {cause_sentence(cause)}",

@@ -24,6 +24,8 @@ from shotgap.research.episodes.plan import make_plan
 from shotgap.research.prepare import Prepared, settings_of
 from shotgap.research.report.settings import Settings
 
+_EPISODES_BESIDE_A_MODEL = 200  # with so few images, more would narrow no interval
+
 
 @dataclass(frozen=True)
 class InEpisodes:
@@ -58,6 +60,8 @@ def decompose(cv: CrossValidation, options: Options) -> InEpisodes:
     data = cv.data.select(cv.scorable)
     try:
         plan = make_plan(data, options.episodes)
+        if options.episodes.episodes is None and plan.episodes > _EPISODES_BESIDE_A_MODEL:
+            plan = make_plan(data, replace(options.episodes, episodes=_EPISODES_BESIDE_A_MODEL))
     except InputError:
         return InEpisodes([], [], settings_of(None, cv.data, cv.leaks, options))
     contenders = [LearnerAtShot("pn", shot) for shot in plan.shots]

@@ -1,10 +1,11 @@
 """What every cause has: a measurement on the user's data, its cost, the photos that show it, and an action."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from shotgap.advice.actions import Action
+from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.situation import Situation
 from shotgap.inference.pictures import Picture
 
@@ -52,3 +53,9 @@ class Measure(Protocol):
 def lasting_points(found: Found) -> float:
     """Of the error that neither more labels of the same sort nor better features would remove."""
     return sum(one.cause.points or 0.0 for one in found.values() if one.explains)
+
+
+def curve_under(situation: Situation, found: Found) -> LearningCurve:
+    """The learning curve, whose floor holds the causes that were found in it."""
+    from_encoder = found["features"].cause.points if "features" in found else None
+    return replace(situation.curve, lasting=lasting_points(found), from_encoder=from_encoder or 0.0)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shotgap._utils.messages import count
 from shotgap.advice.actions import Action
+from shotgap.advice.causes import features
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.causes.few_labels import label_more
 from shotgap.advice.situation import Situation
@@ -12,13 +13,15 @@ from shotgap.metrics.intervals import Estimate
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    """Its action states no gain, since nothing shows yet that these classes can be learned."""
+    """Its action states no gain, unless another encoder has shown that these classes can be learned."""
     accuracy, classes = situation.accuracy, len(situation.cv.data.classes)
     if not is_chance(accuracy, classes):
         return None
     title = "Check that each label belongs to its photo, and that the class can be seen in the photo"
     action = Action("check", title, None, False, "a look at the report")
-    if 1 - accuracy.high < (1 - 1 / classes) / 2:  # it may be useful, and only too few photos hide that
+    if better_encoder := features.measure(situation, found):
+        action = better_encoder.cause.action
+    elif 1 - accuracy.high < (1 - 1 / classes) / 2:  # it may be useful, and only too few photos hide that
         action = label_more(situation, situation.is_mistaken)
     mistakes = situation.is_mistaken.nonzero()[0]
     pictures = situation.pictures_of_mistakes(mistakes[:: max(1, len(mistakes) // MOST_SHOWN)][:MOST_SHOWN])

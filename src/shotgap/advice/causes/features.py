@@ -36,11 +36,14 @@ def measure(situation: Situation, found: Found) -> Finding | None:
     action = Action("features", "Get better features, by a thorough fit", gain, True, cost)
     mended = np.flatnonzero(is_right & ~was_right)[:MOST_SHOWN]
     pictures = [Picture.of(trial.data, row, f"{trial.data.labels[row]}, right only with it") for row in mended.tolist()]
-    # Better features also need fewer labels, so the action may gain more than this cause's share of the floor.
-    curve = situation.curve(lasting_points(found))
-    points = min(gain.mean, max(0.0, curve.mean_error(curve.horizon) - curve.lasting))
     return Finding(
         Cause(
-            "features", "The encoder misses things that another one sees.", points, evidence, action, pictures, "floor"
+            "features",
+            "The encoder misses things that another one sees.",
+            gain.mean,
+            evidence,
+            action,
+            pictures,
+            "floor",
         )
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from shotgap._utils.messages import count, first_few
 from shotgap.advice.actions import WORTH_ACTING_ON, Action
-from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found, lasting_points
+from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found, curve_under
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Array
 
@@ -15,7 +15,7 @@ _NAMED = 3
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    cv, curve = situation.cv, situation.curve(lasting_points(found))
+    cv, curve = situation.cv, curve_under(situation, found)
     if alone := [name for name, size in zip(cv.data.classes, curve.pilot.sizes, strict=True) if size == 1]:
         title = f"These classes have only one photo, or one group of photos: {first_few(alone, _NAMED)}."
         evidence = "They cannot be scored, so the accuracy says nothing of them."
@@ -42,7 +42,7 @@ def measure(situation: Situation, found: Found) -> Finding | None:
 
 def label_more(situation: Situation, is_mistaken: Array) -> Action:
     """With no gain. It names the classes that need labels most, by those mistakes."""
-    cv, goal = situation.cv, situation.curve().doubled
+    cv, goal = situation.cv, situation.curve.doubled
     sizes, classes = np.array(situation.pilot.sizes), cv.data.classes
     short = [classes[place] for place in np.argsort(sizes, kind="stable") if sizes[place] < goal]
     enough = str(goal) if cv.data.group_ids is None else f"{goal} unrelated photos"

@@ -17,7 +17,7 @@ _ENOUGH = 40  # photos of a pair. More must not make a slight overlap count.
 
 def measure(situation: Situation, found: Found) -> Finding | None:
     cv, classes = situation.cv, situation.cv.data.classes
-    shared = _shared_probability(situation.probabilities, cv.targets)
+    shared = _shared_probability(situation.logits.softmax(dim=1), cv.targets)
     if (trial := situation.trial) is not None:  # what other features tell apart is no overlap
         places, logits = np.searchsorted(classes, trial.classes), trial.other_logits
         by_others = _shared_probability(

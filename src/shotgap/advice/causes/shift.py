@@ -12,7 +12,8 @@ from shotgap.data.dataset import rows_by
 
 SIGN = "shift"
 
-_PICKS_A_CLASS, _LEAST_PICKS = 2, 10
+_PICKS_A_CLASS, _LEAST_PICKS = 3, 10
+_LEAST_PAIRS = 0.2  # of all, that are of two classes. With fewer, the shift may have sent every photo to one.
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
@@ -58,5 +59,7 @@ def _common_departure(new: NewPhotos) -> float:
         lengths = np.sqrt(((weights @ kernel) * weights).sum(axis=1).clip(min=1e-12))
         departures.append(weights / lengths[:, None])
     cosines = departures[0] @ kernel @ departures[1].T
-    # Less the luck of a few photos, which share a departure now and then.
-    return float(cosines[~np.eye(len(new), dtype=bool)].mean()) - 0.5 / len(new)
+    # Photos of one unknown kind depart alike too, but are mostly taken for one class.
+    pairs = new.predicted[:, None] != new.predicted
+    pairs = pairs if pairs.mean() >= _LEAST_PAIRS else ~np.eye(len(new), dtype=bool)
+    return float(cosines[pairs].mean()) - 0.5 / len(new)  # less the luck of a few photos

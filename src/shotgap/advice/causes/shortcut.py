@@ -31,23 +31,21 @@ def measure(situation: Situation, found: Found) -> Finding | None:
             clear += [backdrop] if backdrop.separation >= thresholds[BY_BACKDROP] else []
     cause = _named(situation, clear) if clear else _unnamed(situation)
     if (new := situation.new) is not None and "shift" not in found:  # which confuses the early layers too
-        every_row = np.arange(len(new))
-        # One cluster alone may be a kind that has no class.
-        others = np.setdiff1d(every_row, new.strangest_cluster(situation.experience)[0])
-        signs[BY_NEW_PHOTOS] = _crossed(new, others)
-        if max(signs[BY_NEW_PHOTOS], _crossed(new, every_row)) >= thresholds[BY_NEW_PHOTOS]:
+        signs[BY_NEW_PHOTOS] = _crossed(new)
+        if signs[BY_NEW_PHOTOS] >= thresholds[BY_NEW_PHOTOS]:
             cause = _with_counter_examples(cause, situation, new)
     return Finding(cause, signs) if signs else None
 
 
-def _crossed(new: NewPhotos, rows: Array) -> float:
-    """A class in another's light is unfamiliar, and the early layers, which see light, disagree with the last on it."""
-    if new.kernels.early is None or not len(rows):
+def _crossed(new: NewPhotos) -> float:
+    """A class in another's light is unfamiliar, and the early layers, which see light, do not back the last on it."""
+    if new.kernels.early is None:
         return -1.0
-    by_early, by_last = (new.ridge_scores(kernel) for kernel in (new.kernels.early, new.kernels.last))
-    before, now = (one.argmax(axis=1) != two.argmax(axis=1) for one, two in zip(by_early, by_last, strict=True))
-    luck = 0.3 * np.sqrt(1 / len(before) + 1 / len(rows))  # the standard error of a mean rank
-    return float(min(new.unfamiliarity[rows].mean() - 0.5, now[rows].mean() - before.mean() + 0.1) - luck)
+    (held_out, on_new), by_last = (new.ridge_scores(kernel) for kernel in (new.kernels.early, new.kernels.last))
+    before = held_out[np.arange(len(held_out)), new.kernels.targets].mean()
+    now = on_new[np.arange(len(new)), by_last[1].argmax(axis=1)].mean()
+    luck = 0.3 * np.sqrt(1 / len(held_out) + 1 / len(new))  # the standard error of a mean rank
+    return float(before - now + (new.unfamiliarity.mean() - 0.5) / 2 - luck / 2)
 
 
 def _named(situation: Situation, clear: list[LinedUp]) -> Cause:

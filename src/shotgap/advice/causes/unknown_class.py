@@ -18,11 +18,11 @@ def is_hidden(found: Found) -> bool:
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    if (new := situation.new) is None or is_hidden(found):
+    new, weights = situation.new, situation.experience.new_kind_weights
+    if new is None or is_hidden(found) or not new.clusters:
         return None
-    rows, log_odds = new.strangest_cluster(situation.experience)
-    if not len(rows):
-        return None
+    judged = ((one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in new.clusters)
+    rows, log_odds = max(judged, key=lambda pair: pair[1])
     share = len(rows) / len(new)
     hosts = np.bincount(new.predicted[rows])
     host = situation.cv.data.classes[hosts.argmax()]

@@ -7,22 +7,18 @@ from shotgap.advice.actions import Action
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.label_issues import SIGN, suspect_rows
 from shotgap.advice.situation import Situation
-from shotgap.data.dataset import Array
-
-
-def _suspects(situation: Situation, found: Found) -> tuple[Array, float]:
-    """Places among the scored images, and the evidence. Between overlapping classes, no label can be called wrong."""
-    cv = situation.cv
-    places, evidence = suspect_rows(cv.held_out_logits, cv.targets)
-    pair = np.flatnonzero(np.isin(cv.data.classes, found["overlap"].cause.classes if "overlap" in found else ()))
-    return places[~(np.isin(cv.targets[places], pair) & np.isin(cv.predicted[places], pair))], evidence
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    cv, (places, evidence) = situation.cv, _suspects(situation, found)
+    cv, guesses = situation.cv, situation.logits_of_both.argmax(dim=1).numpy()
+    places, evidence = suspect_rows(situation.logits_of_both, cv.targets)
+    # Between classes that overlap, no label can be called wrong.
+    pair = np.flatnonzero(np.isin(cv.data.classes, found["overlap"].cause.classes if "overlap" in found else ()))
+    places = places[~(np.isin(cv.targets[places], pair) & np.isin(guesses[places], pair))]
     if not len(places):
         return None
-    points, several = situation.points_of(np.isin(np.arange(len(cv.targets)), places)), len(places) > 1
+    counted = np.setdiff1d(places, [place for one in found.values() for place in one.explains])
+    points, several = situation.points_of(np.isin(np.arange(len(cv.targets)), counted)), len(places) > 1
     explanation = (
         f"A model that learned from the other photos is sure that {'these are' if several else 'this is'} something "
         "else. A wrong label counts as a mistake, so it inflates the stated error and its floor. It also misleads "
@@ -37,9 +33,7 @@ def measure(situation: Situation, found: Found) -> Finding | None:
         len(places),
     )
     shown = places[: 2 * MOST_SHOWN]
-    captions = [
-        f"labelled {cv.scored_data.labels[one]}, looks like {cv.data.classes[cv.predicted[one]]}" for one in shown
-    ]
+    captions = [f"labelled {cv.scored_data.labels[one]}, looks like {cv.data.classes[guesses[one]]}" for one in shown]
     pictures = situation.pictures(np.flatnonzero(cv.scored)[shown], captions)
     title = f"{count(len(places), 'label')} {'look' if several else 'looks'} wrong."
     return Finding(
