@@ -164,8 +164,8 @@ class Benchmark:
 def thresholds(seen: list[tuple[str, dict[str, float]]], _: Experience) -> dict:
     fitted = {shortcut.BY_BACKDROP: BACKDROP}
     for sign, (kind, cost) in SIGNS.items():
-        # An unknown class must not pass for a shift or a shortcut, which would hide it.
-        others = (CLEAN, "unknown-class") if kind in ("shift", "shortcut") else (CLEAN,)
+        # An unknown class must not pass for a shortcut, which would hide it.
+        others = (CLEAN, "unknown-class") if kind == "shortcut" else (CLEAN,)
         with_cause = [signs[sign] for own, signs in seen if own == kind and sign in signs]
         without = [signs.get(sign, 0.0) for own, signs in seen if own in others]
         fitted[sign] = constants.fit_threshold(with_cause, without, cost)

@@ -23,9 +23,17 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """With no pretrained model in reach either, or `diagnose` would try the default encoders in every test."""
-    no_models = str(tmp_path_factory.mktemp("models"))
+    no_models, own = str(tmp_path_factory.mktemp("models")), (hub.HF_HUB_CACHE, hub.HF_HUB_OFFLINE)
     os.environ.update(SHOTGAP_CACHE=str(tmp_path_factory.mktemp("cache")), HF_HUB_CACHE=no_models, HF_HUB_OFFLINE="1")
     hub.HF_HUB_CACHE, hub.HF_HUB_OFFLINE = no_models, True
+    return own
+
+
+@pytest.fixture
+def model_hub(_own_cache, monkeypatch):
+    """For the few tests of real pretrained models."""
+    for name, value in zip(("HF_HUB_CACHE", "HF_HUB_OFFLINE"), _own_cache, strict=True):
+        monkeypatch.setattr(hub, name, value)
 
 
 @pytest.fixture

@@ -150,7 +150,8 @@ def test_the_gain_of_more_labels_is_the_forecast_less_the_accuracy():
         result = shotgap.diagnose(clusters(sizes, 64, 3.0), episodes=2)
         (cause,) = (one for one in result.causes if one.kind == "few-labels")
         gain = 1 - result.forecast[0].error.mean - result.model.accuracy.mean
-        assert cause.action.gain.mean == pytest.approx(gain) == cause.points
+        assert cause.action.gain.mean == pytest.approx(gain)
+        assert 0 < cause.points <= cause.action.gain.mean
         assert f" {result.forecast[0].shot} " in cause.action.title
 
 

@@ -36,7 +36,7 @@ def assert_same_features(ours, theirs):
 
 @pytest.mark.slow
 @torch.no_grad()
-def test_dinov2_equals_its_documented_path():
+def test_dinov2_equals_its_documented_path(model_hub):
     name = "facebook/dinov2-small"
     model, processor = downloaded(
         lambda: (transformers.AutoModel.from_pretrained(name), transformers.AutoImageProcessor.from_pretrained(name))
@@ -48,7 +48,7 @@ def test_dinov2_equals_its_documented_path():
 
 
 @torch.no_grad()
-def test_timm_resnet18_equals_its_documented_path():
+def test_timm_resnet18_equals_its_documented_path(model_hub):
     model = downloaded(lambda: timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0)).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     ours = shotgap.embed(PHOTOS, encoder="timm/resnet18.a1_in1k", resize="crop").features

@@ -67,7 +67,10 @@ def new_photo_sentences(result: BaseDiagnosis) -> list[str]:
 
 
 def cause_sentence(cause: Cause) -> str:
-    return cause.title if cause.points is None else f"{cause.title} That costs {_in_points(cause.points)}."
+    if cause.points is None:
+        return cause.title
+    at_least = "at least " if cause.part == "discrepancy" else ""  # it counts only the first doubling
+    return f"{cause.title} That costs {at_least}{_in_points(cause.points)}."
 
 
 def worth_of(action: Action) -> str:

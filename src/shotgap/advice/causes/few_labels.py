@@ -27,7 +27,7 @@ def measure(situation: Situation, found: Found) -> Finding | None:
     is_mistaken, goal = situation.is_mistaken.copy(), curve.doubled
     is_mistaken[[place for one in found.values() for place in one.explains]] = False
     action = label_more(situation, is_mistaken)
-    if (points := curve.pilot.error - curve.mean_error(goal)) < WORTH_ACTING_ON:
+    if (gain := curve.pilot.error - curve.mean_error(goal)) < WORTH_ACTING_ON:
         return None
     title = (
         f"There are too few labels{f', above all of {first_few(action.classes, _NAMED)}' if action.classes else ''}."
@@ -35,7 +35,9 @@ def measure(situation: Situation, found: Found) -> Finding | None:
     evidence = f"With {goal:,} a class, the forecast is {1 - curve.mean_error(goal):.0%}."
     mistakes = is_mistaken.nonzero()[0]
     mistakes = mistakes[np.argsort(~np.isin(cv.scored_data.labels[mistakes], action.classes), kind="stable")]
-    action = replace(action, gain=situation.gain("few-labels", points))
+    action = replace(action, gain=situation.gain("few-labels", gain))
+    # The stated accuracy is a fold's, which lacks some labels. That part of the gain is no cost of the shipped model.
+    points = min(gain, max(WORTH_ACTING_ON, (curve.error_now - curve.lasting) * curve.fall(goal)))
     pictures = situation.pictures_of_mistakes(mistakes[:MOST_SHOWN])
     return Finding(Cause("few-labels", title, points, evidence, action, pictures, "discrepancy", action.classes))
 
