@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.special import expit
+from scipy.special import expit, ndtri
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -19,15 +19,16 @@ from shotgap.data.dataset import Dataset, rows_by
 from shotgap.encoders.feature_set import FeatureSet
 
 TAIL = 0.04  # of the misses, on each side of a range
-CLUSTER_DRAWS = 36  # of each set
+FORECAST_TAIL = 0.025  # a domain's forecasts miss together, so the misses are fewer than they seem
+CLUSTER_DRAWS = 60  # of each set
 
 Signs = dict[str, float]
 
 
-def spread_of(misses: Sequence[float]) -> dict[str, float]:
+def spread_of(misses: Sequence[float], tail: float = TAIL) -> dict[str, float]:
     """The wider of the misses' own quantiles and a normal distribution's, since a few misses show no tails."""
-    low, high = np.quantile(misses, [TAIL, 1 - TAIL])
-    mean, reach = np.mean(misses), 1.75 * np.std(misses, ddof=1)
+    low, high = np.quantile(misses, [tail, 1 - tail])
+    mean, reach = np.mean(misses), -ndtri(tail) * np.std(misses, ddof=1)
     return {"under": round(max(-low, reach - mean, 0), 3), "over": round(max(high, reach + mean, 0), 3)}
 
 
@@ -44,7 +45,7 @@ def fit_forecast(ahead: Sequence[tuple[Pilot, int, float]], known: Experience) -
 
     values = least_squares(misses, [0.4, 0.5, 0.9], bounds=([-1, 0, 0.5], [2, 2, 0.99])).x.round(3)
     scales = [forecast_scale(one, labels) for one, labels, _ in ahead]
-    return {"curves": curves_of(values), "forecast": Spread(**spread_of(misses(values) / scales))}
+    return {"curves": curves_of(values), "forecast": Spread(**spread_of(misses(values) / scales, FORECAST_TAIL))}
 
 
 def fit_threshold(with_cause: Sequence[float], without: Sequence[float], cost: float) -> float:
@@ -64,7 +65,7 @@ def drawn_clusters(data: Dataset, features: FeatureSet) -> Iterator[tuple[Signs,
             [rng.permutation(one) for one in rows_by(data.targets)],
         )
         unknown, *known = rng.permutation(len(own))[: len(own) if draw % 3 else max(3, len(own) // 2)]
-        each, met = rng.choice([10, 15, 35]), known if draw % 8 else known[: (len(known) + 1) // 2]
+        each, met = rng.choice([10, 15, 35]), known[: {0: 1, 1: 1, 4: 2, 6: (len(known) + 1) // 2}.get(draw % 10)]
         labelled = np.concatenate([own[target][:shots] for target in known])
         strangers = own[unknown][: draw % 2 * (each if draw % 4 == 1 else max(6, each // 2))]
         new = np.concatenate([strangers, *(own[target][shots:][:each] for target in met)])
@@ -94,7 +95,7 @@ def fit_new_error(seen: Sequence[tuple[Signs, int, float]]) -> dict:
     ).x.round(3)
     stated = (signs @ weights).clip(0, 1)
     scales = [
-        new_error_scale(error, one["flagged"], photos) for error, (one, photos, _) in zip(stated, seen, strict=True)
+        new_error_scale(error, one["strangeness"], photos) for error, (one, photos, _) in zip(stated, seen, strict=True)
     ]
     by_name = dict(zip(names, weights.tolist(), strict=True))
     return {"new_error_weights": by_name, "new_error": Spread(**spread_of((errors - stated) / scales))}

@@ -15,7 +15,7 @@ from field_sets import CPU
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.read import ReadOptions
 from shotgap.advice.causes.base import Finding
-from shotgap.advice.new_photos import NewPhotos
+from shotgap.advice.new_photos import LEAST_NEW, NewPhotos
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
@@ -49,7 +49,7 @@ class Runs:
 
     def situation(self, task: Task) -> Situation:
         cv, new = self.cross_validation(task), None
-        if task.new:
+        if len(task.new) >= LEAST_NEW:
             photos = load([path for path, _ in task.new], ReadOptions(), "ignored")
             model = build_model(cv)
             new = NewPhotos(*cached_features(photos, model.encoders, CPU), cv, model)

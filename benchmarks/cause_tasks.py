@@ -9,6 +9,8 @@ import numpy as np
 from cause_sets import Photos, PhotoSet
 from PIL import Image, ImageFilter
 
+from shotgap.advice.new_photos import LEAST_NEW
+
 CLEAN = "clean"
 SHOTS = (5, 10, 15)
 AT_CHANCE, WITH_SHORTCUT = "deeppcb", "coffee-leaf"  # as they are
@@ -91,7 +93,10 @@ def _as_it_is(photos: PhotoSet) -> Iterator[Task]:
             some = _some_classes(photos, (len(photos.pool) + 1) // 2, shots)
             yield replace(task, new=_only(task.new, some)) if draw else task
     if kind == CLEAN:
-        yield _of_classes(_plain(photos, 10), _some_classes(photos, 2, 0))
+        yield _of_classes(task := _plain(photos, 10), _some_classes(photos, 2, 0))
+        one = _some_classes(photos, 1, 7)
+        if len(new := _only(task.new, one)) >= LEAST_NEW:
+            yield replace(task, how=f"new photos of one class, {task.how}", new=new)
 
 
 def _with_noise(task: Task, kind: str, share: float, to_any_class: bool) -> Task:

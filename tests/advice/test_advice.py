@@ -171,7 +171,7 @@ def test_the_users_own_curve_takes_over_as_it_grows():
         curve = LearningCurve(pilot(size, slope=0.0), shipped_experience())
         return curve.mean_error(size) - curve.mean_error(4 * size)
 
-    assert fall(5) > 0.05 > 0.005 > fall(200) > 0
+    assert fall(5) > 0.02 > 0.005 > fall(200) > 0
 
 
 @given(

@@ -37,7 +37,7 @@ def test_the_ridge_regression_is_scikit_learns():
     np.testing.assert_allclose(weights_for_new(kernel, 8, 0.1) @ targets[:8], expected)
 
 
-@pytest.mark.parametrize("kept", [slice(None), slice(60), slice(30), slice(2), slice(1)])
+@pytest.mark.parametrize("kept", [slice(None), slice(60), slice(30), slice(10)])
 def test_photos_like_the_labelled_raise_no_alarm_whichever_classes_they_are_of(kept):
     data, new, _ = labelled_and_new()
     assert faults(shotgap.diagnose(data, new=new[kept], episodes=2)) == []
@@ -116,6 +116,8 @@ def test_the_commands_lead_from_a_shift_to_a_model_that_has_the_picks(darker, cl
         ({"new": []}, "new`: "),
         ({"to_label": "picks.csv"}, "Give them as `new`"),
         ({"new": "new", "to_label": "picks.txt"}, r"must end in \.csv"),
+        ({"new": [picture(0, 99)], "to_label": "picks.csv"}, "For photos in memory"),
+        ({"new": "list.csv", "to_label": "list.csv", "overwrite": True}, "is also an input"),
         ({"new": "new", "way": 2, "effort": "normal"}, "are for a model"),
     ],
 )
@@ -132,3 +134,22 @@ def test_too_few_labels_leave_the_new_photos_unjudged_and_say_so():
     features, labels = clusters([30] * 3, noise=0.2)
     result = shotgap.diagnose((features[::10], labels[::10]), new=features, episodes=2)
     assert (result.new, result.not_measured["shift"]) == (None, "there are too few labels")
+    assert (result.model.accuracy.mean, result.verdict.action) == (1, "labels")
+
+
+def test_a_few_new_photos_are_not_judged():
+    data, new, _ = labelled_and_new()
+    result = shotgap.diagnose(data, new=new[:9] + 5, episodes=2)
+    assert (result.new, result.warnings) == (None, ["Nothing can be said of 9 new photos. Give 10 or more."])
+    assert "shift" in result.not_measured
+
+
+def test_the_picks_of_a_feature_file_go_back_into_fit(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    (features, labels), new, truth = labelled_and_new()
+    np.savez("old", features=features, labels=labels, paths=[f"old{row}" for row in range(len(labels))])
+    np.savez("new", features=new + 2, paths=[f"new{row}" for row in range(len(new))])
+    result = shotgap.diagnose("old.npz", new="new.npz", to_label="picks.csv", episodes=2)
+    picks = result.causes[0].action.to_label
+    Path("picks.csv").write_text("path,label\n" + "".join(f"{path},{truth[int(path[3:])]}\n" for path in picks))
+    assert cli(*shlex.split(result.next_command)[1:], "--json").json["data"]["images"] == 50 + 15

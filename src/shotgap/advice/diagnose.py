@@ -23,6 +23,7 @@ from shotgap.advice.findings import Findings, ModelError, ModelSummary, NewPhoto
 from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import LabelIssue, issues_at
 from shotgap.advice.learning_curve import HORIZON, LEARNER, LearningCurve
+from shotgap.advice.new_photos import LEAST_NEW
 from shotgap.advice.pilot import error_with_fewer
 from shotgap.advice.questions import Questions
 from shotgap.advice.situation import Situation
@@ -66,9 +67,10 @@ def find_causes(situation: Situation, kinds: Sequence[str] = tuple(CAUSES)) -> F
 
 def by_weight(found: Found) -> list[Cause]:
     """A cause whose cost cannot be measured leads: while it stands, every other figure is in doubt."""
-    return sorted(
-        (one.cause for one in found.values()), key=lambda cause: -np.inf if cause.points is None else -cause.points
-    )
+    causes = sorted(
+        (one.cause for one in found.values()), key=lambda cause: cause.kind == "shift"
+    )  # may be a shortcut's
+    return sorted(causes, key=lambda cause: -np.inf if cause.points is None else -cause.points)
 
 
 def actions_of(causes: Sequence[Cause]) -> list[Action]:
@@ -114,13 +116,14 @@ def _of_new_photos(situation: Situation, found: Found) -> NewPhotosSummary | Non
 
 def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
     if "chance" in found:
-        return {kind: "the answers are only guesses" for kind in CAUSES if kind not in ("chance", *_BESIDE_CHANCE)}
+        return {kind: "the accuracy may be chance" for kind in CAUSES if kind not in ("chance", *_BESIDE_CHANCE)}
     why = {}
     if not situation.cv.is_calibrated:
         why = dict.fromkeys(("shift", "unknown-class", *_NEED_CALIBRATION), "there are too few labels")
     elif situation.new is None:
         why = dict.fromkeys(
-            ("shift", "unknown-class"), f"give unlabelled photos from where it will run as {option('new')}"
+            ("shift", "unknown-class"),
+            f"give {LEAST_NEW} or more unlabelled photos from where it will run as {option('new')}",
         )
     elif unknown_class.is_hidden(found):
         why["unknown-class"] = "label the new photos that were picked, and diagnose again"

@@ -29,14 +29,14 @@ class Look(NamedTuple):
 _LIGHT = (
     Look("darker", "brighter", ("whole lightness", "border lightness")),
     Look("bluer", "yellower", ("whole warmth", "border warmth")),
-    Look("pinker", "greener", ("whole green", "border green")),
     Look("clearer", "hazier", ("whole darkest", "border darkest")),
 )
 _BACKGROUND = (
     Look("on a darker background", "on a lighter background", ("border lightness",)),
     Look("on a bluer background", "on a yellower background", ("border warmth",)),
-    Look("on a pinker background", "on a greener background", ("border green",)),
 )
+# Plants and produce fill a frame with these, so they count only on a plain backdrop.
+_GREEN = Look("on a pinker background", "on a greener background", ("border green",))
 _FLATNESS = Look("full of detail", "flat like drawings", ("flatness",))
 _SHARPNESS = Look("more blurred", "sharper or grainier", ("sharpness",))
 _TAGS = {"colour": "{}", "camera": "from the camera {}", "day": "from {}", "size": "{} pixels"}
@@ -130,7 +130,7 @@ def backdrop_lined_up(facts: PhotoFacts, targets: Array) -> LinedUp | None:
         return None
     from scipy.stats import combine_pvalues, kruskal  # which takes half a second to import
 
-    by_look = {look: facts.measures[look.measures[0].replace("border", "corner")] for look in _BACKGROUND}
+    by_look = {look: facts.measures[look.measures[0].replace("border", "corner")] for look in (*_BACKGROUND, _GREEN)}
     luck = {
         look: max(kruskal(*(values[rows] for rows in by_class.values())).pvalue, 1e-30)
         for look, values in by_look.items()
@@ -157,7 +157,7 @@ def differences(old: PhotoFacts, new: PhotoFacts) -> list[str]:
         return [_TAGS[tag].format(value) for value, rise in rises if rise > 0.5]
 
     found = by_tag("colour")
-    for look in (*_LIGHT[:3], _SHARPNESS, _FLATNESS):
+    for look in (*_LIGHT[: 1 if found else 2], _SHARPNESS, _FLATNESS):  # grey has no tint
         before, after = (facts.measures[look.measures[0]] for facts in (old, new))
         higher = (np.sign(after[:, None] - before).mean() + 1) / 2  # the chance that a new one is
         if abs(higher - 0.5) > 0.25 and abs(np.median(after) - np.median(before)) >= _LEAST_GAP:

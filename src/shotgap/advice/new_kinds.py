@@ -56,6 +56,7 @@ def clusters_of(kernels: Kernels) -> list[Cluster]:
             "pull on labelled photos": np.sort(scores[:labelled])[-2],
             "size": np.log(len(rows)),
             "new photos": np.log(len(distinct)),
+            "share taken for the host": (new.guesses == host).mean(),
             "left in the host": np.log(((guesses == host).sum() + 1) * classes / len(distinct)),
             "labels of the host": np.log((kernels.targets == host).sum()),
         }

@@ -10,7 +10,7 @@ from shotgap.advice.active_learning import most_informative
 from shotgap.advice.experience import Experience
 from shotgap.advice.kernels import Kernels, leave_one_out, weights_for_new
 from shotgap.advice.new_kinds import Cluster, clusters_of
-from shotgap.data.dataset import Array, Dataset
+from shotgap.data.dataset import Array, Dataset, rows_by
 from shotgap.data.photo_facts import PhotoFacts, photo_facts
 from shotgap.encoders.feature_set import FeatureSet, stacked
 from shotgap.inference.pictures import Picture
@@ -18,7 +18,10 @@ from shotgap.metrics.intervals import Estimate
 from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
 
+LEAST_NEW = 10  # photos, for anything to be said of them
+
 _RIDGE = 0.1
+_LEAST_PAIRS = 0.2  # of all, that are of two classes. With fewer, the shift may have sent every photo to one.
 _MOST_FOR_FACTS = 100
 
 
@@ -45,8 +48,14 @@ class NewPhotos:
         spaced = np.linspace(0, len(self) - 1, min(len(self), _MOST_FOR_FACTS)).astype(np.int64)
         return None if self.data.images is None else photo_facts(self.data, spaced)
 
+    def strangest_cluster(self, experience: Experience) -> tuple[Array, float]:
+        """The rows that are likeliest to be of a kind with no class, and the log-odds of that."""
+        weights = experience.new_kind_weights
+        judged = ((one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in self._clusters)
+        return max(judged, key=lambda pair: pair[1], default=(np.zeros(0, np.int64), -np.inf))
+
     @cached_property
-    def clusters(self) -> list[Cluster]:
+    def _clusters(self) -> list[Cluster]:
         return clusters_of(self.kernels)
 
     def ridge_scores(self, kernel: Array) -> tuple[Array, Array]:
@@ -54,6 +63,28 @@ class NewPhotos:
         labelled, one_hot = len(self.kernels.rows), np.eye(self.kernels.classes)[self.kernels.targets]
         held_out = leave_one_out(kernel[:labelled, :labelled], _RIDGE) @ one_hot
         return held_out, weights_for_new(kernel, labelled, _RIDGE) @ one_hot
+
+    @cached_property
+    def common_departure(self) -> float:
+        """The mean cosine between two new photos' departures from the middle of their predicted classes.
+
+        Each is measured from another half of the labelled photos, or the luck of those would be common to all.
+        """
+        kernel, targets = self.kernels.every, self.kernels.targets
+        departures = []
+        for half in (0, 1):
+            means = np.zeros((self.kernels.classes, len(targets)))
+            for target, rows in enumerate(rows_by(targets)):
+                own = rows[half::2] if len(rows) > 1 else rows
+                means[target, own] = 1 / len(own)
+            weights = np.hstack([-means[self.predicted], np.eye(len(self))])
+            lengths = np.sqrt(((weights @ kernel) * weights).sum(axis=1).clip(min=1e-12))
+            departures.append(weights / lengths[:, None])
+        cosines = departures[0] @ kernel @ departures[1].T
+        # Photos of one unknown kind depart alike too, but are mostly taken for one class.
+        pairs = self.predicted[:, None] != self.predicted
+        pairs = pairs if pairs.mean() >= _LEAST_PAIRS else ~np.eye(len(self), dtype=bool)
+        return float(cosines[pairs].mean()) - 0.5 / len(self)  # less the luck of a few photos
 
     @cached_property
     def signs_of_error(self) -> dict[str, float]:
@@ -64,11 +95,12 @@ class NewPhotos:
         by_neighbours = (from_others @ np.eye(classes)[self.predicted]).argmax(axis=1)
         held_out, new = (scores.max(axis=1).mean() - 1 / classes for scores in self.ridge_scores(self.kernels.last))
         shares = np.bincount(self.predicted, minlength=classes) / len(self)
+        strangeness = max(self.is_flagged.mean(), min(1.0, 2 * self.common_departure))
         return {
-            "flagged": float(self.is_flagged.mean()),
+            "strangeness": float(strangeness),
             "doubt": float(1 - self.confidences.mean()),
             "unlike their neighbours' answers": float((by_neighbours != self.predicted).mean()),
-            "crowding into few classes": float(self.is_flagged.mean() * np.abs(shares - 1 / classes).sum() / 2),
+            "crowding into few classes": float(strangeness * np.abs(shares - 1 / classes).sum() / 2),
             "weaker scores": float(np.clip(1 - new / max(held_out, 1e-9), -1, 1)),
         }
 
@@ -95,12 +127,12 @@ class NewPhotos:
 
 def estimated_accuracy(signs: Mapping[str, float], photos: int, experience: Experience) -> Estimate:
     error = float(np.clip(sum(weight * signs[name] for name, weight in experience.new_error_weights.items()), 0, 1))
-    scale, spread = new_error_scale(error, signs["flagged"], photos), experience.new_error
+    scale, spread = new_error_scale(error, signs["strangeness"], photos), experience.new_error
     return Estimate(
         1 - error, max(0.0, 1 - error - spread.over * scale), min(1.0, 1 - error + spread.under * scale), "data sets"
     )
 
 
-def new_error_scale(error: float, flagged: float, photos: int) -> float:
-    """Of the estimate's miss. It grows with the error, the luck of few photos, and the share that is unfamiliar."""
-    return float(np.sqrt((error + 0.05) * (0.01 + 1 / photos) + (0.1 * flagged) ** 2))
+def new_error_scale(error: float, strangeness: float, photos: int) -> float:
+    """Of the estimate's miss. It grows with the error, the luck of few photos, and how strange they are."""
+    return float(np.sqrt((error + 0.05) * (0.01 + 1 / photos) + (0.1 * strangeness) ** 2))

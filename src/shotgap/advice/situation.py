@@ -87,6 +87,10 @@ class Situation:
             for place, row in enumerate(map(int, rows))
         ]
 
+    def pictures_of_each_class(self, most: int) -> list[Picture]:
+        by_class = rows_by(self.cv.data.targets)[:most]
+        return self.pictures(np.concatenate([rows[: most // len(by_class)] for rows in by_class]))
+
     def pictures_of_mistakes(self, places: Array) -> list[Picture]:
         """`places` count among the scored images."""
         cv = self.cv

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotgap._utils.messages import InputError, cause_of, collected_warnings, option, require, warn
+from shotgap._utils.messages import InputError, cause_of, collected_warnings, count, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions, whole_numbers
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import check_output
 from shotgap.advice.diagnose import diagnose_model
 from shotgap.advice.findings import Findings
-from shotgap.advice.new_photos import NewPhotos
+from shotgap.advice.new_photos import LEAST_NEW, NewPhotos
 from shotgap.advice.questions import Questions
 from shotgap.advice.situation import Situation
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
@@ -127,7 +127,7 @@ def diagnose(
         require(Path(report).suffix.lower() in (".html", ".htm"), f"{option('report', report)} must end in .html.")
         check_output(Path(report), overwrite, "report")
     if to_label is not None:
-        check_table(Path(to_label), new, overwrite)
+        check_table(Path(to_label), data, new, overwrite)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
         dataset = load(data, options.reading)
         invocation = Invocation(
@@ -194,6 +194,9 @@ def _of_model(
 
 def _new_photos(new: Dataset | None, cv: CrossValidation, model: Model | None, options: Options) -> NewPhotos | None:
     if new is None or model is None or not cv.is_calibrated:
+        return None
+    if len(new) < LEAST_NEW:
+        warn(f"Nothing can be said of {count(len(new), 'new photo')}. Give {LEAST_NEW} or more.")
         return None
     return NewPhotos(*cached_features(new, model.encoders, options.device), cv, model)
 

@@ -20,12 +20,18 @@ from shotgap.data.text import writing_csv
 MOST_NEW = 500  # a random sample of more shows the same, and only it is embedded
 
 
-def check_table(table: Path, new: Any, overwrite: bool) -> None:
+def check_table(table: Path, data: Any, new: Any, overwrite: bool) -> None:
     require(new is not None, f"{option('to_label')} lists some of the new photos. Give them as {option('new')}.")
     require(table.suffix.lower() == ".csv", f"{option('to_label', table)} must end in .csv.")
+    require(
+        as_paths(new) is not None,
+        f"{option('to_label')} lists files. For photos in memory, each action's `to_label` has their row numbers.",
+    )
+    inputs = [path.resolve() for source in (data, new) for path in as_paths(source) or ()]
+    require(table.resolve() not in inputs, f"{option('to_label', table)} is also an input. Choose another name.")
     in_archive = any(map(is_archive, as_paths(new) or ()))
     require(not in_archive, "A label table cannot point into an archive. Unpack it, and give the folder.")
-    check_output(table, overwrite)
+    check_output(table, overwrite, "to_label")
 
 
 def read_new(source: Any, labelled: Dataset, reading: ReadOptions, seed: int) -> Dataset:

@@ -81,10 +81,14 @@ class Invocation:
         out = ["--out", _unused("model-thorough" if action.kind == "features" else "model")]
         fit = [*self._fit(), *out]
         if action.to_label and table is not None:
-            return [["fit", *self._sources(), as_word(table), *fit[1 + len(self._sources()) :]]]
+            rows = [] if self.has_images else self._new()  # a table names the rows of a feature file
+            return [["fit", *self._sources(), *rows, as_word(table), *fit[1 + len(self._sources()) :]]]
         if action.to_label or (cause == "shortcut" and self.arguments["new"] is None):
             table = _unused(_outside(self._folders(), "to-label"), ".csv")
-            return [[*self._diagnose(self._new() or ["UNLABELLED"]), "--to-label", table]]
+            is_packed = any(map(is_archive, as_paths(self.arguments["new"]) or ()))  # no table can point into that
+            return [
+                [*self._diagnose(["UNLABELLED"] if is_packed else self._new() or ["UNLABELLED"]), "--to-label", table]
+            ]
         if action.kind == "labels" and cause != "shortcut":
             suggest = [*self._suggest(action.photos or 1), "--model", out[1] if saved is None else as_word(saved)]
             return [fit, suggest] if saved is None else [suggest]
@@ -108,7 +112,7 @@ class Invocation:
         return [as_word(path) for path in as_paths(new) or ()] or [self._unlabelled()]
 
     def _pool(self) -> str:
-        return self._new()[0] if len(self._new()) == 1 else self._unlabelled()
+        return self._new()[0] if len(self._new()) == 1 and not is_archive(Path(self._new()[0])) else self._unlabelled()
 
     def _unlabelled(self) -> str:
         return "UNLABELLED" if self.has_images else "UNLABELLED.npz"

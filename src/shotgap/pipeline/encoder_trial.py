@@ -8,8 +8,10 @@ from torch import Tensor
 from shotgap._utils.messages import note, option, silenced
 from shotgap._utils.options.checked import Options
 from shotgap.data.dataset import Array, Dataset, rows_by
+from shotgap.encoders import choose
 from shotgap.encoders.extract import extract_features
 from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.pipeline import search_space
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.search_space import SearchSpace, search_space_for
 from shotgap.pipeline.zero_shot import useful_zero_shot
@@ -34,10 +36,11 @@ def try_other_encoders(cv: CrossValidation, options: Options) -> EncoderTrial | 
     """None where the model has them all. Raises an InputError where one cannot be had."""
     rows = _sample(cv)
     data, options = cv.data.select(rows), replace(options, images=replace(options.images, image_size=None))
-    note(
-        f"Trying the encoders of {option('effort', 'thorough')} on {len(data)} photos. Their first use downloads "
-        f"0.9 GB; {option('skip_trial', True)} leaves this out."
-    )
+    if not {choose.DEFAULT_ENCODER, search_space.SECOND_ENCODER} <= {one.name for one in cv.space.encoders}:
+        note(
+            f"Trying the encoders of {option('effort', 'thorough')} on {len(data)} photos. Their first use downloads "
+            f"0.9 GB; {option('skip_trial', True)} leaves this out."
+        )
     encoders = search_space_for(data, options, "thorough", None).encoders
     own = {(one.name, one.resize_settings) for one in cv.space.encoders}
     lacking = [one.name for one in encoders if (one.name, one.resize_settings) not in own]

@@ -24,6 +24,10 @@ def measure(situation: Situation, found: Found) -> Finding | None:
             Cause("few-labels", title, None, evidence, first_labels(alone, [1] * len(alone)), pictures, classes=alone)
         )
 
+    if not cv.is_calibrated:
+        title, evidence = "There are too few labels to judge the model.", "Even a high accuracy on so few may be luck."
+        return Finding(Cause("few-labels", title, None, evidence, first_labels(cv.data.classes, curve.pilot.sizes)))
+
     is_mistaken, goal = situation.is_mistaken.copy(), curve.doubled
     is_mistaken[[place for one in found.values() for place in one.explains]] = False
     action = label_more(situation, is_mistaken)

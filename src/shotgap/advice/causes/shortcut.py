@@ -10,12 +10,13 @@ from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.differences import LinedUp, backdrop_lined_up, lined_up
 from shotgap.advice.new_photos import NewPhotos
 from shotgap.advice.situation import Situation
-from shotgap.data.dataset import Array, rows_by
+from shotgap.data.dataset import Array
 
 BY_FACT, BY_BACKDROP, BY_NEW_PHOTOS = "shortcut: a fact", "shortcut: the backdrop", "shortcut: new photos"
 
 _COUNTER_EXAMPLES = 2  # of each class
 _NAMED = 3
+_OF_ONE_CLUSTER = 0.14  # the most of the sign that one cluster may give
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
@@ -30,22 +31,25 @@ def measure(situation: Situation, found: Found) -> Finding | None:
             signs[BY_BACKDROP] = backdrop.separation
             clear += [backdrop] if backdrop.separation >= thresholds[BY_BACKDROP] else []
     cause = _named(situation, clear) if clear else _unnamed(situation)
-    if (new := situation.new) is not None and "shift" not in found:  # which confuses the early layers too
-        signs[BY_NEW_PHOTOS] = _crossed(new)
+    if (new := situation.new) is not None and (clear or "shift" not in found):  # a shift confuses early layers too
+        signs[BY_NEW_PHOTOS] = _crossed(new, np.arange(len(new)))
+        if not clear:  # one cluster alone may be a kind that has no class, so some of it must show without that
+            others = np.setdiff1d(np.arange(len(new)), new.strangest_cluster(situation.experience)[0])
+            signs[BY_NEW_PHOTOS] = min(signs[BY_NEW_PHOTOS], _crossed(new, others) + _OF_ONE_CLUSTER)
         if signs[BY_NEW_PHOTOS] >= thresholds[BY_NEW_PHOTOS]:
             cause = _with_counter_examples(cause, situation, new)
     return Finding(cause, signs) if signs else None
 
 
-def _crossed(new: NewPhotos) -> float:
+def _crossed(new: NewPhotos, rows: Array) -> float:
     """A class in another's light is unfamiliar, and the early layers, which see light, do not back the last on it."""
-    if new.kernels.early is None:
+    if new.kernels.early is None or not len(rows):
         return -1.0
     (held_out, on_new), by_last = (new.ridge_scores(kernel) for kernel in (new.kernels.early, new.kernels.last))
     before = held_out[np.arange(len(held_out)), new.kernels.targets].mean()
-    now = on_new[np.arange(len(new)), by_last[1].argmax(axis=1)].mean()
-    luck = 0.3 * np.sqrt(1 / len(held_out) + 1 / len(new))  # the standard error of a mean rank
-    return float(before - now + (new.unfamiliarity.mean() - 0.5) / 2 - luck / 2)
+    now = on_new[rows, by_last[1][rows].argmax(axis=1)].mean()
+    luck = 0.3 * np.sqrt(1 / len(held_out) + 1 / len(rows))  # the standard error of a mean rank
+    return float(before - now + (new.unfamiliarity[rows].mean() - 0.5) / 2 - luck / 2)
 
 
 def _named(situation: Situation, clear: list[LinedUp]) -> Cause:
@@ -85,6 +89,8 @@ def _alike(clear: list[LinedUp], classes: int) -> list[tuple[str, str]]:
             words.append((one.words, one.opposite))
         elif sorted(one.classes + first.classes) == list(range(classes)):
             words.append((one.opposite, one.words))
+    if words[0] in (("grey", "in colour"), ("in colour", "grey")):
+        words = [pair for pair in words if "bluer" not in " ".join(pair)]
     # A darker photo is on a darker background too.
     return [pair for pair in dict.fromkeys(words) if not any(f"on a {other[0]} " in pair[0] for other in words)][:2]
 
@@ -94,11 +100,9 @@ def _so_many(has: Array) -> str:
 
 
 def _unnamed(situation: Situation) -> Cause:
-    title = "Each class was photographed in a style or light of its own, and the new photos mix them."
+    title = "Each class seems to be photographed in a style or light of its own, and the new photos mix them."
     action = _collect("Add photos of each class in the style or light of the others", situation)
-    by_class = rows_by(situation.cv.data.targets)[:MOST_SHOWN]
-    shown = np.concatenate([rows[: MOST_SHOWN // len(by_class)] for rows in by_class])
-    return Cause("shortcut", title, None, "", action, situation.pictures(shown))
+    return Cause("shortcut", title, None, "", action, situation.pictures_of_each_class(MOST_SHOWN))
 
 
 def _collect(title: str, situation: Situation) -> Action:

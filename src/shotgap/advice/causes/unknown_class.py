@@ -18,15 +18,15 @@ def is_hidden(found: Found) -> bool:
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    new, weights = situation.new, situation.experience.new_kind_weights
-    if new is None or is_hidden(found) or not new.clusters:
+    if (new := situation.new) is None or is_hidden(found):
         return None
-    judged = ((one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in new.clusters)
-    rows, log_odds = max(judged, key=lambda pair: pair[1])
+    rows, log_odds = new.strangest_cluster(situation.experience)
+    if not len(rows):
+        return None
     share = len(rows) / len(new)
     hosts = np.bincount(new.predicted[rows])
     host = situation.cv.data.classes[hosts.argmax()]
-    title = f"About {len(rows):,} of the {len(new):,} new photos show a kind of thing that has no class."
+    title = f"About {len(rows):,} of the {len(new):,} new photos seem to show a kind of thing that has no class."
     evidence = (
         f"They are like each other, and unlike every labelled photo. The model takes {hosts.max():,} of them for "
         f"{host}. They may also be a form of a class that its labels lack."
