@@ -104,25 +104,33 @@ def test_the_diagnosis_opens_with_it_and_asks_for_counter_examples(tmp_path):
     assert opening.count("<img") == len(cause.examples) == 12 <= result._repr_html_().count("<img")
 
 
-@pytest.mark.parametrize(("crossed", "expected"), [(True, ["shortcut"]), (False, [])])
-def test_new_photos_show_a_style_that_no_fact_names_and_give_its_counter_examples(crossed, expected):
+def layered(subject, style, seed):
     """The early layers read the style, and the last one mostly the subject."""
-    rng = np.random.default_rng(0)
-    subjects, styles = rng.normal(size=(2, 2, 64))
+    (subjects, styles), rng = np.random.default_rng(0).normal(size=(2, 3, 64)), np.random.default_rng(seed)
 
-    def photos(subject, style):
-        def layer(of_subject, of_style):
-            return (
-                of_subject * subjects[subject] + of_style * styles[style] + rng.normal(size=(len(subject), 64))
-            ).astype("f")
+    def layer(of_subject, of_style):
+        noise = rng.normal(size=(len(subject), 64))
+        return (of_subject * subjects[subject] + of_style * styles[style] + noise).astype("f")
 
-        data = Dataset.of(layer(1, 0.6), "features", subject)
-        return replace(data, pooled={"mean@3": layer(0.1, 1), "mean@12": layer(1, 0.6)})
+    data = Dataset.of(layer(1, 0.6), "features", subject)
+    return replace(data, pooled={"mean@3": layer(0.1, 1), "mean@12": layer(1, 0.6)})
 
-    labelled, met = np.repeat([0, 1], 10), np.repeat([0, 1], 20)
-    style = np.tile([0, 1], 20) if crossed else met
-    result = shotgap.diagnose(photos(labelled, labelled), new=photos(met, style), episodes=2)
-    assert [cause.kind for cause in result.causes] == expected
-    picks = np.array([int(path) for cause in result.causes for path in cause.action.to_label], dtype=int)
+
+def causes_with(met, style):
+    labelled = np.repeat([0, 1], 10)
+    return shotgap.diagnose(layered(labelled, labelled, 1), new=layered(met, style, 2), episodes=2).causes
+
+
+def test_new_photos_show_a_style_that_no_fact_names_and_give_its_counter_examples():
+    met, style = np.repeat([0, 1], 20), np.tile([0, 1], 20)
+    (cause,) = causes_with(met, style)
+    picks = list(map(int, cause.action.to_label))
+    assert cause.kind == "shortcut"
     assert (met[picks] != style[picks]).all()
-    assert (np.bincount(met[picks], minlength=2) >= 2 * crossed).all()
+    assert np.bincount(met[picks], minlength=2).min() >= 2
+
+
+@pytest.mark.parametrize(("classes", "expected"), [(2, []), (3, ["unknown-class"])])
+def test_new_photos_that_keep_to_their_styles_show_none_even_beside_a_large_unknown_class(classes, expected):
+    met = np.repeat(range(classes), 20)
+    assert [cause.kind for cause in causes_with(met, met)] == expected

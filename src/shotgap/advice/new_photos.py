@@ -22,7 +22,7 @@ LEAST_NEW = 10  # photos, for anything to be said of them
 
 _RIDGE = 0.1
 _LEAST_PAIRS = 0.2  # of all, that are of two classes. With fewer, the shift may have sent every photo to one.
-_MOST_FOR_FACTS = 100
+_MOST_FOR_FACTS = 40
 
 
 class NewPhotos:
@@ -48,11 +48,11 @@ class NewPhotos:
         spaced = np.linspace(0, len(self) - 1, min(len(self), _MOST_FOR_FACTS)).astype(np.int64)
         return None if self.data.images is None else photo_facts(self.data, spaced)
 
-    def strangest_cluster(self, experience: Experience) -> tuple[Array, float]:
-        """The rows that are likeliest to be of a kind with no class, and the log-odds of that."""
+    def strange_clusters(self, experience: Experience) -> list[tuple[Array, float]]:
+        """The rows of each, and the log-odds that it is a kind with no class; the likeliest first."""
         weights = experience.new_kind_weights
-        judged = ((one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in self._clusters)
-        return max(judged, key=lambda pair: pair[1], default=(np.zeros(0, np.int64), -np.inf))
+        judged = [(one.rows, sum(weights[name] * one.signs[name] for name in weights)) for one in self._clusters]
+        return sorted(judged, key=lambda pair: -pair[1])
 
     @cached_property
     def _clusters(self) -> list[Cluster]:

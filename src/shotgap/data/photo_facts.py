@@ -46,7 +46,7 @@ def photo_facts(data: Dataset, rows: Array) -> PhotoFacts:
 
 def _measures(pixels: Array) -> dict[str, float]:
     fine = pixels @ _LUMA
-    rgb = pixels.reshape(_SIDE // 2, 2, _SIDE // 2, 2, 3).mean(axis=(1, 3))
+    rgb = (pixels[::2, ::2] + pixels[::2, 1::2] + pixels[1::2, ::2] + pixels[1::2, 1::2]) / 4
     grey, logs = rgb @ _LUMA, np.log(rgb + _BLACK)
     exposure = (grey.mean() + 1) / 128  # detail is measured as if every photo were equally bright
     steps, grain = np.abs(np.diff(grey, axis=1)) / exposure, np.abs(laplace(fine)).mean() / exposure
@@ -73,7 +73,8 @@ def _measures(pixels: Array) -> dict[str, float]:
 
 def _colour(pixels: Array) -> str:
     """A camera trap stamps a coloured logo on its grey night photos."""
-    return "grey" if (np.ptp(pixels[::2, ::2], axis=2) > _GREY).mean() < 0.03 else "in colour"
+    channels = np.moveaxis(pixels[::2, ::2], 2, 0).copy()  # NumPy is slow along an axis of three
+    return "grey" if (np.ptp(channels, axis=0) > _GREY).mean() < 0.03 else "in colour"
 
 
 def _header(file: Path | None) -> Header:

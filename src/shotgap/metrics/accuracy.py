@@ -25,7 +25,7 @@ def sample_weights(data: Dataset) -> Array:
 
 def balanced_accuracy(is_right: Array, data: Dataset) -> Estimate:
     """The mean recall on images that the model never saw."""
-    mean = min(1.0, float(row_weights(data) @ is_right))
+    mean = 1.0 if np.all(is_right) else float(row_weights(data) @ is_right)  # the weights may not sum to just 1
     return Estimate(mean, *wilson(mean, effective_sample_size(data)), "images")
 
 

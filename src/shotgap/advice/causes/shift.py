@@ -1,6 +1,5 @@
 """The new photos differ from the labelled ones, whatever their class."""
 
-
 from shotgap._utils.messages import count, in_a_list
 from shotgap.advice.actions import Action
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found

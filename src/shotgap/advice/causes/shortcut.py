@@ -6,6 +6,7 @@ import numpy as np
 
 from shotgap._utils.messages import count, first_few, in_a_list
 from shotgap.advice.actions import Action
+from shotgap.advice.causes import unknown_class
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.differences import LinedUp, backdrop_lined_up, lined_up
 from shotgap.advice.new_photos import NewPhotos
@@ -16,7 +17,7 @@ BY_FACT, BY_BACKDROP, BY_NEW_PHOTOS = "shortcut: a fact", "shortcut: the backdro
 
 _COUNTER_EXAMPLES = 2  # of each class
 _NAMED = 3
-_OF_ONE_CLUSTER = 0.14  # the most of the sign that one cluster may give
+_LONE_LEAD = 4.5  # in log-odds, over every other cluster
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
@@ -32,24 +33,30 @@ def measure(situation: Situation, found: Found) -> Finding | None:
             clear += [backdrop] if backdrop.separation >= thresholds[BY_BACKDROP] else []
     cause = _named(situation, clear) if clear else _unnamed(situation)
     if (new := situation.new) is not None and (clear or "shift" not in found):  # a shift confuses early layers too
-        signs[BY_NEW_PHOTOS] = _crossed(new, np.arange(len(new)))
-        if not clear:  # one cluster alone may be a kind that has no class, so some of it must show without that
-            others = np.setdiff1d(np.arange(len(new)), new.strangest_cluster(situation.experience)[0])
-            signs[BY_NEW_PHOTOS] = min(signs[BY_NEW_PHOTOS], _crossed(new, others) + _OF_ONE_CLUSTER)
+        signs[BY_NEW_PHOTOS] = _crossed(new) if clear or not _has_lone_cluster(new, situation) else 0.0
         if signs[BY_NEW_PHOTOS] >= thresholds[BY_NEW_PHOTOS]:
             cause = _with_counter_examples(cause, situation, new)
     return Finding(cause, signs) if signs else None
 
 
-def _crossed(new: NewPhotos, rows: Array) -> float:
+def _has_lone_cluster(new: NewPhotos, situation: Situation) -> bool:
+    """That is a kind with no class. Two classes in each other's light make two."""
+    clusters = new.strange_clusters(situation.experience)
+    if not clusters or clusters[0][1] < situation.experience.thresholds[unknown_class.SIGN]:
+        return False
+    (rows, log_odds), *others = clusters
+    return all(log_odds - own > _LONE_LEAD for other, own in others if np.isin(other, rows).mean() < 1 / 3)
+
+
+def _crossed(new: NewPhotos) -> float:
     """A class in another's light is unfamiliar, and the early layers, which see light, do not back the last on it."""
-    if new.kernels.early is None or not len(rows):
+    if new.kernels.early is None:
         return -1.0
     (held_out, on_new), by_last = (new.ridge_scores(kernel) for kernel in (new.kernels.early, new.kernels.last))
     before = held_out[np.arange(len(held_out)), new.kernels.targets].mean()
-    now = on_new[rows, by_last[1][rows].argmax(axis=1)].mean()
-    luck = 0.3 * np.sqrt(1 / len(held_out) + 1 / len(rows))  # the standard error of a mean rank
-    return float(before - now + (new.unfamiliarity[rows].mean() - 0.5) / 2 - luck / 2)
+    now = on_new[np.arange(len(new)), by_last[1].argmax(axis=1)].mean()
+    luck = 0.3 * np.sqrt(1 / len(held_out) + 1 / len(new))  # the standard error of a mean rank
+    return float(before - now + (new.unfamiliarity.mean() - 0.5) / 2 - luck / 2)
 
 
 def _named(situation: Situation, clear: list[LinedUp]) -> Cause:

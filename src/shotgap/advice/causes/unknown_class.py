@@ -10,6 +10,7 @@ from shotgap.advice.situation import Situation
 SIGN = "unknown class"
 
 _PICKS = 5
+_LEAST_UNFAMILIARITY = 2 / 3  # a cluster that the model itself finds ordinary is a corner of a known class
 
 
 def is_hidden(found: Found) -> bool:
@@ -20,9 +21,10 @@ def is_hidden(found: Found) -> bool:
 def measure(situation: Situation, found: Found) -> Finding | None:
     if (new := situation.new) is None or is_hidden(found):
         return None
-    rows, log_odds = new.strangest_cluster(situation.experience)
-    if not len(rows):
+    clusters = new.strange_clusters(situation.experience)
+    if not clusters or new.unfamiliarity[clusters[0][0]].mean() < _LEAST_UNFAMILIARITY:
         return None
+    rows, log_odds = clusters[0]
     share = len(rows) / len(new)
     hosts = np.bincount(new.predicted[rows])
     host = situation.cv.data.classes[hosts.argmax()]
