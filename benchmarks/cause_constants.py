@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from shotgap.advice.experience import Curves, Experience, Gain, Spread
 from shotgap.advice.kernels import Kernels
-from shotgap.advice.learning_curve import LearningCurve, forecast_scale
+from shotgap.advice.learning_curve import LearningCurve, expected_error, forecast_scale
 from shotgap.advice.new_kinds import clusters_of
 from shotgap.advice.new_photos import new_error_scale
 from shotgap.advice.pilot import Pilot
@@ -32,20 +32,23 @@ def spread_of(misses: Sequence[float], tail: float = TAIL) -> dict[str, float]:
     return {"under": round(max(-low, reach - mean, 0), 3), "over": round(max(high, reach + mean, 0), 3)}
 
 
-def fit_forecast(ahead: Sequence[tuple[Pilot, int, float]], known: Experience) -> dict:
-    """From pilots, and the true error at so many labels a class."""
+def fit_forecast(seen: Sequence[tuple[Pilot, int, float]], known: Experience) -> dict:
+    """From pilots, and the true error at so many labels a class. With their own number too, or the slope is lost."""
 
     def curves_of(values: np.ndarray) -> Curves:
         return Curves(**dict(zip(Curves.model_fields, values, strict=True)))
 
-    def misses(values: np.ndarray) -> np.ndarray:
-        trial = known.model_copy(update={"curves": curves_of(values)})
-        stated = [LearningCurve(pilot, trial).mean_error(labels) for pilot, labels, _ in ahead]
-        return np.sqrt([error for *_, error in ahead]) - np.sqrt(stated)
+    def misses(values: np.ndarray) -> list[float]:
+        return [error**0.5 - expected_error(pilot, curves_of(values), labels) ** 0.5 for pilot, labels, error in seen]
 
-    values = least_squares(misses, [0.4, 0.5, 0.9], bounds=([-1, 0, 0.5], [2, 2, 0.99])).x.round(3)
-    scales = [forecast_scale(one, labels) for one, labels, _ in ahead]
-    return {"curves": curves_of(values), "forecast": Spread(**spread_of(misses(values) / scales, FORECAST_TAIL))}
+    curves = curves_of(least_squares(misses, [0.4, 0.5, 0.9], bounds=([-1, 0, 0.5], [2, 2, 0.99])).x.round(3))
+    fitted = known.model_copy(update={"curves": curves})
+    scaled = [
+        (error**0.5 - LearningCurve(pilot, fitted).mean_error(labels) ** 0.5) / forecast_scale(pilot, labels)
+        for pilot, labels, error in seen
+        if labels > round(pilot.shots)
+    ]
+    return {"curves": curves, "forecast": Spread(**spread_of(scaled, FORECAST_TAIL))}
 
 
 def fit_threshold(with_cause: Sequence[float], without: Sequence[float], cost: float) -> float:

@@ -129,11 +129,12 @@ class Benchmark:
         ]
 
     def fit_all(self) -> None:
-        as_they_are = [one for one in self.cases if one.is_unchanged]
-        ahead = [
-            (one.domain, (one.situation.pilot, *pair)) for one in as_they_are for pair in self.errors_ahead(one).items()
-        ]
-        self.fit(ahead, constants.fit_forecast)
+        seen = []
+        for case in (one for one in self.cases if one.is_unchanged):
+            pilot, now = case.situation.pilot, 1 - self.runs.accuracy(case.task, case.task.labelled)
+            errors = {round(pilot.shots): now} | self.errors_ahead(case)
+            seen += [(case.domain, (pilot, labels, error)) for labels, error in errors.items()]
+        self.fit(seen, constants.fit_forecast)
 
         sets = {one.task.photos.name: one.task.photos for one in self.cases}.values()
         photos = ((one.domain, self.runs.features(rows_of(one.pool) + rows_of(one.scored))) for one in sets)
