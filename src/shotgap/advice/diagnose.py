@@ -18,7 +18,6 @@ from shotgap.advice.causes import (
     wrong_labels,
 )
 from shotgap.advice.causes.base import Cause, Finding, Found, Measure, curve_under
-from shotgap.advice.differences import differences
 from shotgap.advice.findings import Findings, ModelError, ModelSummary, NewPhotosSummary
 from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import LabelIssue, issues_at
@@ -67,9 +66,8 @@ def find_causes(situation: Situation, kinds: Sequence[str] = tuple(CAUSES)) -> F
 
 def by_weight(found: Found) -> list[Cause]:
     """A cause whose cost cannot be measured leads: while it stands, every other figure is in doubt."""
-    causes = sorted(
-        (one.cause for one in found.values()), key=lambda cause: cause.kind == "shift"
-    )  # may be a shortcut's
+    # Among those a shift comes last, since a shortcut can be what makes the new photos differ.
+    causes = sorted((one.cause for one in found.values()), key=lambda cause: cause.kind == "shift")
     return sorted(causes, key=lambda cause: -np.inf if cause.points is None else -cause.points)
 
 
@@ -108,10 +106,8 @@ def _of_new_photos(situation: Situation, found: Found) -> NewPhotosSummary | Non
     if (new := situation.new) is None:
         return None
     unknown = found["unknown-class"].cause.points if "unknown-class" in found else None
-    how = differences(situation.facts, new.facts) if situation.facts and new.facts else []
-    return NewPhotosSummary(
-        len(new), new.accuracy(situation.experience, unknown or 0.0), float(new.is_flagged.mean()), how
-    )
+    accuracy = new.accuracy(situation.experience, unknown or 0.0)
+    return NewPhotosSummary(len(new), accuracy, float(new.is_flagged.mean()), situation.differences)
 
 
 def _not_measured(situation: Situation, found: Found) -> dict[str, str]:

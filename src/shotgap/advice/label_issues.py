@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shotgap.advice.experience import shipped_experience
 from shotgap.data.dataset import Array
-from shotgap.learners.calibration import inverse_temperature, label_margins
+from shotgap.learners.calibration import label_margins, temperature_scaled
 
 SIGN = "wrong labels"
 LEAST_CHANCE = 0.4  # that a listed label is wrong: a look costs less than a wrong label that stays
@@ -33,7 +33,7 @@ def find_label_issues(logits: Tensor, labels: Array, classes: list[str], paths: 
 
 
 def issues_at(rows: Array, logits: Tensor, labels: Array, classes: list[str], paths: Array) -> list[LabelIssue]:
-    calibrated = inverse_temperature(logits, np.searchsorted(np.array(classes), labels)) * logits
+    calibrated = temperature_scaled(logits, np.searchsorted(np.array(classes), labels))
     confidences, predicted = calibrated.softmax(dim=1).max(dim=1)
     return [
         LabelIssue(str(paths[row]), str(labels[row]), classes[predicted[row]], float(confidences[row])) for row in rows
@@ -42,7 +42,7 @@ def issues_at(rows: Array, logits: Tensor, labels: Array, classes: list[str], pa
 
 def suspect_rows(logits: Tensor, targets: Array) -> tuple[Array, float]:
     """The surest first; and the nats by which wrong labels explain the answers better than an unsure model does."""
-    calibrated = inverse_temperature(logits, targets) * logits
+    calibrated = temperature_scaled(logits, targets)
     margins = label_margins(calibrated, targets)
     (chances, evidence), is_far_out = _chances_of_noise(calibrated, targets), _is_far_out(margins)
     rows = margins.argsort(stable=True)

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from shotgap._utils.messages import count
+from shotgap.advice.actions import Action
 from shotgap.advice.active_learning import most_informative
 from shotgap.advice.experience import Experience
 from shotgap.advice.kernels import Kernels, leave_one_out, weights_for_new
@@ -108,15 +110,20 @@ class NewPhotos:
         """The share of right answers, where the share `unknown` has no class."""
         return estimated_accuracy(self.signs_of_error | {"unknown": unknown}, len(self), experience)
 
-    def most_typical(self, count: int) -> Array:
+    def most_typical(self, most: int) -> Array:
         """Rows to label: those that cover the new photos best."""
-        return most_informative(self.features, len(self), min(count, len(self)), None)
+        return most_informative(self.features, len(self), min(most, len(self)), None)
 
-    def least_covered(self, count: int, among: Array) -> Array:
+    def least_covered(self, most: int, among: Array) -> Array:
         """Rows to label: those that add most to the labelled photos."""
         features = stacked([self.features.select(among), self._labelled.select(self.kernels.rows)])
-        places = most_informative(features, len(among), min(count, len(among)), self._model.logits(features))
+        places = most_informative(features, len(among), min(most, len(among)), self._model.logits(features))
         return np.asarray(among[places])
+
+    def to_label(self, picks: Array, which: str, gain: Estimate) -> Action:
+        """`which` ends "Label 5 of ..."."""
+        title, cost = f"Label {len(picks)} of {which}", f"{count(len(picks), 'photo')} to label"
+        return Action("labels", title, gain, False, cost, len(picks), to_label=self.data.paths[picks].tolist())
 
     def pictures(self, rows: Iterable[int]) -> list[Picture]:
         return [Picture.of(self.data, int(row), f"new, taken for {self.guess(row)}") for row in rows]

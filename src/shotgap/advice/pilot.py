@@ -9,7 +9,7 @@ from scipy.special import logit
 from torch import Tensor
 
 from shotgap.data.dataset import Array, Dataset
-from shotgap.learners.calibration import inverse_temperature, label_margins
+from shotgap.learners.calibration import label_margins, temperature_scaled
 from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.metrics.folds import effective_shots, groups_per_class
 from shotgap.metrics.intervals import Estimate
@@ -87,7 +87,7 @@ def heaviest_logits(cv: CrossValidation, shots: int | None) -> list[Tensor]:
 
 def soft_error(logits: Tensor, targets: Array, data: Dataset) -> float:
     """Far steadier than a count of mistakes, of which a small pilot has only a handful."""
-    margins = label_margins(inverse_temperature(logits, targets) * logits, targets)
+    margins = label_margins(temperature_scaled(logits, targets), targets)
     # Where the classifier only guesses, every margin is about zero, and a half would hide that.
     weights = row_weights(data)
     return float(max((-margins).sigmoid().numpy() @ weights, (margins <= 0).numpy() @ weights))

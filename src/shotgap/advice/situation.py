@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from shotgap.advice.differences import differences
 from shotgap.advice.experience import Experience, shipped_experience
 from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.new_photos import NewPhotos
@@ -15,7 +16,7 @@ from shotgap.advice.pilot import Pilot, pilot_of
 from shotgap.data.dataset import Array, rows_by
 from shotgap.data.photo_facts import PhotoFacts, photo_facts
 from shotgap.inference.pictures import Picture
-from shotgap.learners.calibration import inverse_temperature
+from shotgap.learners.calibration import temperature_scaled
 from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.cross_validation import CrossValidation
@@ -50,7 +51,7 @@ class Situation:
     @cached_property
     def logits(self) -> Tensor:
         """For each scored image while it was held out, calibrated."""
-        return inverse_temperature(self.cv.held_out_logits, self.cv.targets) * self.cv.held_out_logits
+        return temperature_scaled(self.cv.held_out_logits, self.cv.targets)
 
     @cached_property
     def logits_of_both(self) -> Tensor:
@@ -58,7 +59,7 @@ class Situation:
         trial = self.trial
         if trial is None or trial.other_logits.shape != self.logits.shape:
             return self.logits
-        return (self.logits + inverse_temperature(trial.other_logits, trial.targets) * trial.other_logits) / 2
+        return (self.logits + temperature_scaled(trial.other_logits, trial.targets)) / 2
 
     @cached_property
     def is_mistaken(self) -> Array:
@@ -78,6 +79,11 @@ class Situation:
         return photo_facts(
             data, np.sort(np.concatenate([rng.permutation(own)[:each] for own in rows_by(data.targets)]))
         )
+
+    @cached_property
+    def differences(self) -> list[str]:
+        """What the new photos are, beside the labelled ones."""
+        return differences(self.facts, self.new.facts) if self.new and self.facts and self.new.facts else []
 
     def pictures(self, rows: Iterable[int], captions: Sequence[str] | None = None) -> list[Picture]:
         """Of labelled photos, each with its class unless there are captions."""
@@ -104,6 +110,12 @@ class Situation:
         gain = known.factor * sign
         scale = gain_scale(gain, error, effective_sample_size(self.cv.scored_data))
         return Estimate(gain, gain - known.under * scale, min(1.0, gain + known.over * scale), "data sets")
+
+    def at_stake_on_new(self, kind: str) -> tuple[float | None, Estimate]:
+        """The points lost on the new photos, where the estimate can tell them from none; and what labelling gains."""
+        assert self.new is not None
+        there, here = self.new.accuracy(self.experience), self.accuracy.mean
+        return here - there.mean if there.high < here else None, self.gain(kind, 1 - there.mean, 1 - there.mean)
 
 
 def gain_scale(gain: float, error: float, images: float) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from shotgap._utils.messages import InputError, count, note, option, require, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.outputs import check_output, keep_receipt
-from shotgap.data.archives import is_archive
+from shotgap.data.archives import refuse_for_table
 from shotgap.data.dataset import Dataset
 from shotgap.data.decode import find_unreadable, report_unreadable
 from shotgap.data.load import as_paths, load
@@ -29,8 +29,7 @@ def check_table(table: Path, data: Any, new: Any, overwrite: bool) -> None:
     )
     inputs = [path.resolve() for source in (data, new) for path in as_paths(source) or ()]
     require(table.resolve() not in inputs, f"{option('to_label', table)} is also an input. Choose another name.")
-    in_archive = any(map(is_archive, as_paths(new) or ()))
-    require(not in_archive, "A label table cannot point into an archive. Unpack it, and give the folder.")
+    refuse_for_table(as_paths(new) or ())
     check_output(table, overwrite, "to_label")
 
 

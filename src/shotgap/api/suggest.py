@@ -91,8 +91,7 @@ def suggest(
     )
     if out is not None:
         check_output(Path(out), overwrite)
-        in_archive = any(archives.is_archive(path) for path in as_paths(unlabelled) or ())
-        require(not in_archive, "A label table cannot point into an archive. Unpack it, and give the folder.")
+        archives.refuse_for_table(as_paths(unlabelled) or ())
     loaded = None if model is None else as_model(model)
     with collected_warnings() as warnings:
         pool = load(unlabelled, options.reading, "ignored")

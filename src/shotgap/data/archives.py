@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
@@ -183,3 +183,9 @@ def _decoded(names: Sequence[bytes], encoding: str, archive: Path) -> list[str]:
         raise EncodingError(
             f"The names in {archive} are not in {encoding}. Try another {option('encoding')}."
         ) from error
+
+
+def refuse_for_table(paths: Iterable[Path]) -> None:
+    """For photos that a label table is about to list."""
+    is_packed = any(map(is_archive, paths))
+    require(not is_packed, "A label table cannot point into an archive. Unpack it, and give the folder.")

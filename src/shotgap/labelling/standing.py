@@ -11,7 +11,7 @@ from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.pilot import Pilot, heaviest_logits
 from shotgap.data.dataset import Array
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.learners.calibration import inverse_temperature, label_margins
+from shotgap.learners.calibration import label_margins, temperature_scaled
 from shotgap.metrics.accuracy import sampled_accuracy
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
@@ -107,7 +107,7 @@ class _Judged:
         """Further labels go where they are needed, so the classes count as equally large."""
         shots, logits, targets = self.sizes.mean(), self.cv.held_out_logits, self.cv.targets
         pilot = Pilot([round(shots)] * len(self.sizes), self.fitted_share * shots, self.draws, 1 - self.accuracy().mean)
-        margins = label_margins(inverse_temperature(logits, targets) * logits, targets)[self.rows]
+        margins = label_margins(temperature_scaled(logits, targets), targets)[self.rows]
         return replace(pilot, soft_error=max(float((-margins).sigmoid().mean()), pilot.error))
 
 

@@ -36,6 +36,10 @@ def inverse_temperature(logits: Tensor, targets: Array, smoothing: float | None 
     return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded", options={"xatol": 1e-2}).x) / typical)
 
 
+def temperature_scaled(logits: Tensor, targets: Array) -> Tensor:
+    return inverse_temperature(logits, targets) * logits
+
+
 def confidence_inverse_temperature(logits: Tensor, targets: Array) -> float:
     """The factor that makes the top probability the chance of being right.
 

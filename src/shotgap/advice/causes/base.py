@@ -50,6 +50,10 @@ class Measure(Protocol):
         """None where nothing points to this cause. `found` has those that were looked for before it, and found."""
 
 
+def explained(found: Found) -> list[int]:
+    return [place for one in found.values() for place in one.explains]
+
+
 def lasting_points(found: Found) -> float:
     """Of the error that neither more labels of the same sort nor better features would remove."""
     return sum(one.cause.points or 0.0 for one in found.values() if one.explains)

@@ -31,7 +31,6 @@ def measure(situation: Situation, found: Found) -> Finding | None:
 def chance(accuracy: Estimate, classes: int, action: Action) -> Cause:
     evidence = (
         f"Among {count(classes, 'class')}, guessing or always naming the largest gets {1 / classes:.0%} of a class "
-        "on average, "
-        f"and the accuracy's confidence interval is {accuracy.low:.0%} to {accuracy.high:.0%}."
+        f"on average, and the accuracy's confidence interval is {accuracy.low:.0%} to {accuracy.high:.0%}."
     )
     return Cause("chance", "The accuracy cannot be told from chance.", None, evidence, action)

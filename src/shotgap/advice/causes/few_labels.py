@@ -6,7 +6,7 @@ import numpy as np
 
 from shotgap._utils.messages import count, first_few
 from shotgap.advice.actions import WORTH_ACTING_ON, Action
-from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found, curve_under
+from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found, curve_under, explained
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Array
 
@@ -29,7 +29,7 @@ def measure(situation: Situation, found: Found) -> Finding | None:
         return Finding(Cause("few-labels", title, None, evidence, first_labels(cv.data.classes, curve.pilot.sizes)))
 
     is_mistaken, goal = situation.is_mistaken.copy(), curve.doubled
-    is_mistaken[[place for one in found.values() for place in one.explains]] = False
+    is_mistaken[explained(found)] = False
     action = label_more(situation, is_mistaken)
     if (gain := curve.pilot.error - curve.mean_error(goal)) < WORTH_ACTING_ON:
         return None

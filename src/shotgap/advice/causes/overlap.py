@@ -7,7 +7,7 @@ from shotgap.advice.actions import Action
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Array
-from shotgap.learners.calibration import inverse_temperature
+from shotgap.learners.calibration import temperature_scaled
 
 SIGN = "overlap"
 
@@ -17,12 +17,10 @@ _ENOUGH = 40  # photos of a pair. More must not make a slight overlap count.
 
 def measure(situation: Situation, found: Found) -> Finding | None:
     cv, classes = situation.cv, situation.cv.data.classes
-    shared = _shared_probability(situation.logits.softmax(dim=1), cv.targets)
+    shared = _shared_probability(situation.logits, cv.targets)
     if (trial := situation.trial) is not None:  # what other features tell apart is no overlap
-        places, logits = np.searchsorted(classes, trial.classes), trial.other_logits
-        by_others = _shared_probability(
-            (inverse_temperature(logits, trial.targets) * logits).softmax(dim=1), trial.targets
-        )
+        places = np.searchsorted(classes, trial.classes)
+        by_others = _shared_probability(temperature_scaled(trial.other_logits, trial.targets), trial.targets)
         shared[np.ix_(places, places)] = (shared[np.ix_(places, places)] + by_others) / 2
     sizes = np.bincount(cv.targets, minlength=len(classes))
     strengths = shared - 0.5 / np.sqrt((sizes[:, None] + sizes).clip(1, _ENOUGH))  # less the luck of a few photos
@@ -50,9 +48,9 @@ def measure(situation: Situation, found: Found) -> Finding | None:
     return Finding(cause, {SIGN: float(strengths[pair])}, np.flatnonzero(is_mixed_up).tolist())
 
 
-def _shared_probability(probabilities: Tensor, targets: Array) -> Array:
+def _shared_probability(logits: Tensor, targets: Array) -> Array:
     """For each two classes, the mean probability that a photo of one gives to the other. A half is a toss of a coin."""
-    sums = np.zeros((probabilities.shape[1],) * 2)
-    np.add.at(sums, targets, probabilities.numpy())
+    sums = np.zeros((logits.shape[1],) * 2)
+    np.add.at(sums, targets, logits.softmax(dim=1).numpy())
     means = sums / np.bincount(targets, minlength=len(sums)).clip(min=1)[:, None]
     return np.asarray((means + means.T) / 2)

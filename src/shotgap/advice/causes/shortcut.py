@@ -121,25 +121,11 @@ def _with_counter_examples(cause: Cause, situation: Situation, new: NewPhotos) -
     """They are among the less familiar half. One more a class is picked, since some picks will be none."""
     among = np.flatnonzero(new.unfamiliarity >= np.median(new.unfamiliarity))
     picks = new.least_covered((_COUNTER_EXAMPLES + 1) * new.kernels.classes, among)
-    there, here = new.accuracy(situation.experience), situation.accuracy.mean
-    action = Action(
-        "labels",
-        f"Label {len(picks)} of the new photos that break the pattern",
-        situation.gain("shortcut", 1 - there.mean, 1 - there.mean),
-        False,
-        f"{count(len(picks), 'photo')} to label",
-        len(picks),
-        to_label=new.data.paths[picks].tolist(),
-    )
+    points, gain = situation.at_stake_on_new("shortcut")
+    action = new.to_label(picks, "the new photos that break the pattern", gain)
     evidence = (
         "Many new photos break that pattern: they look unlike their class, and the network's early layers, which see "
         "light and texture, take them for another."
     )
     pictures = [*cause.pictures, *new.pictures(picks[:MOST_SHOWN])]
-    return replace(
-        cause,
-        points=here - there.mean if there.high < here else None,
-        evidence=evidence,
-        action=action,
-        pictures=pictures,
-    )
+    return replace(cause, points=points, evidence=evidence, action=action, pictures=pictures)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from shotgap._utils.messages import count
-from shotgap.advice.actions import Action
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.situation import Situation
 
@@ -33,16 +31,8 @@ def measure(situation: Situation, found: Found) -> Finding | None:
         f"They are like each other, and unlike every labelled photo. The model takes {hosts.max():,} of them for "
         f"{host}. They may also be a form of a class that its labels lack."
     )
-    picks = rows[:_PICKS]
-    action = Action(
-        "labels",
-        f"Label {len(picks)} of them, with a new class if they need one",
-        situation.gain("unknown-class", share, share + 1 - situation.accuracy.mean),
-        False,
-        f"{count(len(picks), 'photo')} to label",
-        len(picks),
-        to_label=new.data.paths[picks].tolist(),
-    )
+    gain = situation.gain("unknown-class", share, share + 1 - situation.accuracy.mean)
+    action = new.to_label(rows[:_PICKS], "them, with a new class if they need one", gain)
     of_host = np.flatnonzero(situation.cv.data.labels == host)[:MOST_SHOWN]
     pictures = new.pictures(rows[:MOST_SHOWN]) + situation.pictures(of_host)
     return Finding(Cause("unknown-class", title, share, evidence, action, pictures), {SIGN: log_odds})

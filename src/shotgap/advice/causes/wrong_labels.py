@@ -4,7 +4,7 @@ import numpy as np
 
 from shotgap._utils.messages import count
 from shotgap.advice.actions import Action
-from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
+from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found, explained
 from shotgap.advice.label_issues import SIGN, suspect_rows
 from shotgap.advice.situation import Situation
 
@@ -17,7 +17,7 @@ def measure(situation: Situation, found: Found) -> Finding | None:
     places = places[~(np.isin(cv.targets[places], pair) & np.isin(guesses[places], pair))]
     if not len(places):
         return None
-    counted = np.setdiff1d(places, [place for one in found.values() for place in one.explains])
+    counted = np.setdiff1d(places, explained(found))
     points, several = situation.points_of(np.isin(np.arange(len(cv.targets)), counted)), len(places) > 1
     explanation = (
         f"A model that learned from the other photos is sure that {'these are' if several else 'this is'} something "
