@@ -15,7 +15,8 @@ from PIL import Image, ImageCms, ImageOps
 
 def read(path, rule):
     """Upright, with eight bits, opaque, and in sRGB."""
-    image, least = Image.open(path), max(rule["size"], rule.get("crop_from") or 0) * 3 // 2
+    image, least = Image.open(path), max(*(rule.get("canvas") or [rule["size"]]), rule.get("crop_from") or 0) * 3 // 2
+    least = max(image.size) if rule.get("region") else least  # which counts the photo's own pixels
     is_deep_colour = image.mode.startswith("RGB") and ";16" in str(image.tile)
     if is_deep_colour or (image.format == "TIFF" and (image.has_transparency_data or image.tag_v2.get(254, 0) & 1)):
         raise ValueError(f"{path} has 16-bit colour, a fourth band or a preview. Save it as an 8-bit PNG.")
@@ -47,10 +48,14 @@ def read(path, rule):
 
 
 def resized(image, rule):
-    """Squashed, padded or cropped to a square."""
+    """Its region, if there is one: squashed, padded or cropped."""
     size, resample = rule["size"], Image.Resampling[rule["interpolation"].upper()]
+    left, top, width, height = rule.get("region") or (0, 0, *image.size)
+    if left + width > image.width or top + height > image.height:
+        raise ValueError(f"The region {rule['region']} reaches outside the photo.")
+    image = image.crop((left, top, left + width, top + height))
     if rule["resize"] == "squash":
-        return image.resize((size, size), resample)
+        return image.resize(rule.get("canvas") or (size, size), resample)
     if rule["resize"] == "pad":
         image = image.resize([max(1, round(side * size / max(image.size))) for side in image.size], resample)
         square = Image.new("RGB", (size, size), tuple(rule["pad_colour"]))

@@ -9,15 +9,16 @@ import numpy as np
 
 from shotgap._utils.messages import InputError, collected_warnings, count, first_few, option, require, warn
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.images import DECODING, Decoding, ResizeSettings, UnreadableImageError
+from shotgap.data.images import DECODING, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import open_for
 
 
 @dataclass(frozen=True)
 class Decoded:
     rows: Array  # those that could be read
-    pixels: Array  # (rows, size, size, 3), uint8
+    pixels: Array  # (rows, height, width, 3), uint8
     failures: dict[int, str]  # row to cause
 
 
@@ -47,13 +48,16 @@ def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, 
             pixels = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)], dtype=np.uint8)
             yield Decoded(
                 batch[~np.isin(batch, list(failures))],
-                pixels.reshape(-1, resize_settings.size, resize_settings.size, 3),
+                pixels.reshape(-1, *resize_settings.shape),
                 failures,
             )
 
 
-def find_unreadable(data: Dataset, rows: Array, decoding: Decoding = DECODING) -> dict[int, str]:
-    batches = decode_batches(data, rows, ResizeSettings(8, value_range=data.value_range, decoding=decoding), 256)
+def find_unreadable(data: Dataset, rows: Array, like: ResizeSettings | None = None) -> dict[int, str]:
+    """`like` are the settings that they will be read with."""
+    decoding, region = (like.decoding, like.region) if like else (DECODING, None)
+    small = ResizeSettings(8, value_range=data.value_range, decoding=decoding, region=region)
+    batches = decode_batches(data, rows, small, 256)
     return {row: cause for batch in batches for row, cause in batch.failures.items()}
 
 
@@ -68,8 +72,8 @@ def report_unreadable(data: Dataset, failures: dict[int, str], skip_bad: bool) -
     warn(f"Skipped {count(len(named), 'unreadable image')}: {first_few(named)}.")
 
 
-def without_unreadable(data: Dataset, decoding: Decoding = DECODING) -> Dataset:
+def without_unreadable(data: Dataset, like: ResizeSettings | None = None) -> Dataset:
     rows = np.arange(len(data))
-    failures = find_unreadable(data, rows, decoding)
+    failures = find_unreadable(data, rows, like)
     report_unreadable(data, failures, skip_bad=True)
     return data.select(~np.isin(rows, list(failures)))

@@ -1,20 +1,17 @@
-"""Any ordinary image file to upright 8-bit sRGB, and from there to the square that an encoder takes."""
+"""Any ordinary image file to upright 8-bit sRGB."""
 
 import re
 import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from shotgap._utils.messages import InputError
-from shotgap._utils.options.images import ImageOptions
 from shotgap.data import raw, tiff
 from shotgap.data.bands import has_extra_band, without_measured_band
 from shotgap.data.colour import in_srgb, transform_of
@@ -23,7 +20,6 @@ from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
 
 SUFFIXES = {f".{name}" for name in ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff")}
 SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}
-PAD_COLOUR = (128, 128, 128)
 
 # An encoder keeps the decoding that it was made with. 1 takes a file's first image and its values as they are.
 # 2 makes corrections: it looks behind a preview, leaves out a band that is no transparency, converts to sRGB, lays a
@@ -31,7 +27,6 @@ PAD_COLOUR = (128, 128, 128)
 Decoding = Literal[1, 2]
 DECODING: Decoding = 2
 
-_JUST_BEFORE_THE_CENTRE = (0.4999, 0.4999)  # an odd margin then always has its extra pixel last
 _DEEP_COLOUR = {1: re.compile(r"RGBA?;16[BLN]"), 2: re.compile(r"RGB[AX]?;16[BLN]")}  # by decoding; X is a spare band
 _DEEP_MODES = ("I;16", "I;16B", "I;16L", "I;16N", "I", "F")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, OverflowError, struct.error)
@@ -71,6 +66,14 @@ def header_of(file: Path) -> Header:
         return Header(
             size, str(exif.get(ExifTags.Base.Model, "")).strip(" \0"), taken[:10].replace(":", "-").strip(" -")
         )
+
+
+def upright_size(file: Path | bytes) -> tuple[int, int]:
+    """The width and height that `decode` gives. Of a JPEG, only the header is read."""
+    with _opened(_full_image(file)) as image:
+        if image.format in ("JPEG", "MPO"):
+            return _upright(Image.new("1", image.size), _orientation(image)).size
+    return decode(file, value_range=(0, 1)).size
 
 
 def looks_like_image(file: Path) -> bool:
@@ -276,42 +279,3 @@ def _deep_colours(image: Image.Image, file: Path | bytes) -> NDArray[np.uint16]:
             for tile in again.tile
         ]
         return np.asarray(np.asarray(image, dtype=np.uint16) << 8 | np.asarray(again))[..., :3]
-
-
-@dataclass(frozen=True)
-class ResizeSettings:
-    """How an image of any shape becomes a square of `size` pixels."""
-
-    size: int
-    resize: str = "squash"
-    interpolation: str = "bicubic"
-    crop_from: int | None = None  # under "crop", the shorter side before the centre is cut out
-    crop_rounds_down: bool = False  # transformers floors an odd margin, and torchvision rounds it
-    value_range: ValueRange | None = None  # of images of more than eight bits; without it, each is scaled alone
-    decoding: Decoding = 1  # as in every stored file that names none; a new encoder gets DECODING
-
-    def __post_init__(self) -> None:
-        ImageOptions(self.size, self.resize)  # refuses bad values
-        if self.interpolation.upper() not in Image.Resampling.__members__:
-            raise InputError(f"Pillow has no interpolation named {self.interpolation}.")
-
-    @property
-    def decode_size(self) -> int:
-        """Decoding at one and a half times the target leaves the resampling filter something to average."""
-        return max(self.size, self.crop_from or 0) * 3 // 2
-
-    def apply(self, image: Image.Image) -> NDArray[np.uint8]:
-        square, resample = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
-        if self.resize == "squash":
-            return np.asarray(image.resize(square, resample))
-        if self.resize == "pad":
-            # ImageOps.pad alone would round some sizes the other way, and stored models must keep their pixels.
-            width, height = (max(1, round(side * self.size / max(image.size))) for side in image.size)
-            fitted = image.resize((width, height), resample)
-            return np.asarray(ImageOps.pad(fitted, square, color=PAD_COLOUR, centering=_JUST_BEFORE_THE_CENTRE))
-        width, height = (side * (self.crop_from or self.size) // min(image.size) for side in image.size)
-        left, top = (
-            (side - self.size) // 2 if self.crop_rounds_down else round((side - self.size) / 2)
-            for side in (width, height)
-        )
-        return np.asarray(image.resize((width, height), resample).crop((left, top, left + self.size, top + self.size)))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -39,13 +39,21 @@ def as_paths(data: Any) -> list[Path] | None:
     return None
 
 
-def load(data: Any, reading: ReadOptions, labels: Labels = "required", keeps_outsiders: bool = False) -> Dataset:
-    """Outsiders are the images that are labelled as of no class."""
+def load(
+    data: Any,
+    reading: ReadOptions,
+    labels: Labels = "required",
+    keeps_outsiders: bool = False,
+    name_all: Callable[[Dataset], str] | None = None,
+) -> Dataset:
+    """Outsiders are the images that are labelled as of no class. `name_all` gives a class to images with no label."""
     paths = as_paths(data)
     # Once, here: a generator cannot be read twice.
     reading = replace(reading, labels=as_labels(reading.labels), groups=as_names(reading.groups, "groups"))
     dataset = from_memory(data, reading) if paths is None else read_paths(paths, reading, labels)
     dataset = with_numbers_joined(_as_told(dataset, reading))
+    if name_all and dataset.images is not None and not dataset.classes:
+        dataset = replace(dataset, labels=text_array([name_all(dataset)] * len(dataset)))
     if labels != "ignored":
         dataset = with_case_matched(with_outsiders_marked(dataset))
         if not keeps_outsiders:

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import laplace
 
+from shotgap._utils.options.images import Region
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
-from shotgap.data.images import DECODING, Header, ResizeSettings, UnreadableImageError, header_of
+from shotgap.data.images import DECODING, Header, UnreadableImageError, header_of
 from shotgap.data.photo_files import file_of
+from shotgap.data.resizing import ResizeSettings
 
 _SIDE = 128
 _BLACK = 16  # added before each logarithm, so that the noise in dark pixels does not count
@@ -29,9 +31,11 @@ class PhotoFacts:
     tags: dict[str, Array]  # text, which is empty where a file does not say
 
 
-def photo_facts(data: Dataset, rows: Array) -> PhotoFacts:
+def photo_facts(data: Dataset, rows: Array, region: Region | None = None) -> PhotoFacts:
     """Of those rows that can be read."""
-    settings = ResizeSettings(_SIDE, interpolation="bilinear", value_range=data.value_range, decoding=DECODING)
+    settings = ResizeSettings(
+        _SIDE, "squash", "bilinear", value_range=data.value_range, decoding=DECODING, region=region
+    )
     read, measures, tags = [], [], []
     for batch in decode_batches(data, rows, settings, 64):
         for row, pixels in zip(batch.rows.tolist(), batch.pixels.astype(np.float32), strict=True):

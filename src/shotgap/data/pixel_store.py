@@ -12,7 +12,7 @@ from shotgap._utils.messages import option, progress, require
 from shotgap._utils.storage.cache import Entry
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches, report_unreadable, without_unreadable
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import MappedArray, corrections_of, digest
 
 _BATCH_BYTES = 2**26  # of decoded pixels
@@ -22,7 +22,7 @@ def pixel_store(data: Dataset, resize_settings: ResizeSettings, skip_bad: bool) 
     """The rows that can be read, and their pixels in the same order."""
     with Entry("pixels", pixels_key(data, resize_settings)) as entry:
         if skip_bad and not entry.is_whole():  # a store has no holes, so first find out what goes into it
-            return pixel_store(without_unreadable(data, resize_settings.decoding), resize_settings, skip_bad=False)
+            return pixel_store(without_unreadable(data, resize_settings), resize_settings, skip_bad=False)
         pixels = MappedArray(entry.ensure(partial(_write_store, data, resize_settings)))
         if data.images is not None and data.images.has_changed():
             entry.distrust()

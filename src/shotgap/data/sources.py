@@ -23,7 +23,6 @@ from shotgap.data.depth import ValueRange, is_eight_bit, overshoots, to_eight_bi
 from shotgap.data.images import (
     DECODING,
     Decoding,
-    ResizeSettings,
     UnreadableImageError,
     decode,
     deep_values_in,
@@ -33,7 +32,9 @@ from shotgap.data.images import (
     needs_correcting,
     range_for,
     to_rgb,
+    upright_size,
 )
+from shotgap.data.resizing import ResizeSettings
 
 _FEW_LEVELS = 16
 
@@ -263,6 +264,12 @@ def open_for(resize_settings: ResizeSettings, source: ImageSource, row: int) -> 
     if isinstance(source, EncodedImages | DecodedImages):
         return source.open(row, resize_settings.decode_size, resize_settings.value_range, resize_settings.decoding)
     return source.open(row, resize_settings.decode_size, resize_settings.value_range)
+
+
+def size_of(source: ImageSource, row: int) -> tuple[int, int]:
+    """Its upright width and height."""
+    source, row = _origin(source, row)
+    return upright_size(source.files[row]) if isinstance(source, EncodedImages) else source.open(row, None, (0, 1)).size
 
 
 def corrections_of(source: ImageSource) -> dict[int, int]:

@@ -17,9 +17,10 @@ from shotgap._utils.storage.cache import cache_root, private_folder, trim_cache
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
 from shotgap.data.depth import ValueRange, shared_range
-from shotgap.data.images import DECODING, ResizeSettings, UnreadableImageError
+from shotgap.data.images import DECODING, UnreadableImageError
 from shotgap.data.pixel_store import pixels_key
-from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource
+from shotgap.data.resizing import ResizeSettings
+from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource, size_of
 
 MAX_SURVEYED = 10_000
 THUMBNAIL_SIZE = 96
@@ -48,6 +49,16 @@ def value_range_of(data: Dataset, reading: ReadOptions) -> ValueRange | None:
     if _are_files(data.images) and next(_deep_values(data), None) is None:
         warn(f"{option('value_range')} acts on images of more than eight bits, and these have eight.")
     return reading.black_and_white()
+
+
+def sizes_of(data: Dataset, most: int) -> list[tuple[int, int]]:
+    """The upright width and height of so many images, chosen by content, less any that cannot be read."""
+    assert data.images is not None
+    sizes = []
+    for row in data.source_rows[np.argsort(data.digests, kind="stable")[:most]]:
+        with suppress(UnreadableImageError):  # embedding reports it
+            sizes.append(size_of(data.images, int(row)))
+    return sizes
 
 
 def thumbnails_of(data: Dataset) -> Thumbnails:

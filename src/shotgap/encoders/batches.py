@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from shotgap._utils.hardware import affordable, free_memory
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import MappedArray
 from shotgap.encoders.arithmetic import embedding_arithmetic
 from shotgap.encoders.augmentation import Augmentation
@@ -47,7 +47,7 @@ class DecodedInputs:
 
     def __init__(self, data: Dataset, resize_settings: ResizeSettings, device: torch.device) -> None:
         self.data, self.resize_settings, self.device = data, resize_settings, device
-        self.image_size: int | None = resize_settings.size
+        self.image_size: int | None = math.isqrt(math.prod(resize_settings.shape[:2]))
 
     def batches(self, rows: Array, size: int) -> Iterator[tuple[Array, Tensor, dict[int, str]]]:
         for batch in decode_batches(self.data, rows, self.resize_settings, size):

@@ -12,12 +12,14 @@ import numpy as np
 from torch import nn
 
 from shotgap._utils.hardware import seeded
-from shotgap._utils.messages import command, note, option, require, warn
+from shotgap._utils.messages import InputError, command, note, option, require, warn
 from shotgap._utils.options.images import ImageOptions
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
-from shotgap.data.images import DECODING, ResizeSettings, UnreadableImageError
+from shotgap.data.images import DECODING, UnreadableImageError
 from shotgap.data.leakage import History
+from shotgap.data.resizing import ResizeSettings
+from shotgap.data.survey import sizes_of
 from shotgap.encoders.backbones import built_in, built_in_names, built_in_network
 from shotgap.encoders.checkpoints.backbone import load_checkpoint
 from shotgap.encoders.checkpoints.choice import checkpoint_named
@@ -28,6 +30,8 @@ from shotgap.encoders.run_folder import RUN_FILE, load_run
 from shotgap.encoders.trials import require_size
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
+
+_FEW_IMAGES = 3
 
 EncoderChoice = str | os.PathLike[str] | nn.Module | None
 
@@ -52,9 +56,24 @@ def choose_encoder(choice: EncoderChoice, data: Dataset, image_options: ImageOpt
     )
     if backbone and data.value_range:
         backbone.preprocessing = _with_value_range(encoder, backbone.preprocessing, data.value_range, image_options)
+    if backbone and image_options.region is not None:
+        backbone.preprocessing = backbone.preprocessing.resizing_with(region=image_options.checked_region())
+        _check_region(backbone.preprocessing.resize_settings, data)
     if backbone and image_options.mirror is not None:
         backbone.preprocessing = replace(backbone.preprocessing, mirror=image_options.mirror)
     return encoder
+
+
+def _check_region(resize_settings: ResizeSettings, data: Dataset) -> None:
+    """Now, where it suits none of a few images. Decoding names any other that is too small."""
+    causes = []
+    for size in (sizes := sizes_of(data, _FEW_IMAGES)):
+        try:
+            resize_settings.box_in(size)
+        except UnreadableImageError as error:
+            causes.append(error)
+    if sizes and len(causes) == len(sizes):
+        raise InputError(f"{option('region')} does not fit the images: in the first, {causes[0]}. It is X,Y,W,H.")
 
 
 def _with_value_range(
@@ -70,7 +89,7 @@ def _with_value_range(
             )
         return preprocessing
     note(f"Pixel values are scaled from black to white with {as_option}.")
-    return replace(preprocessing, resize_settings=replace(preprocessing.resize_settings, value_range=value_range))
+    return preprocessing.resizing_with(value_range=value_range)
 
 
 def _stored(choice: EncoderChoice) -> Encoder | None:
@@ -89,8 +108,7 @@ def _stored(choice: EncoderChoice) -> Encoder | None:
 def _for_features(choice: EncoderChoice, data: Dataset, image_options: ImageOptions) -> Encoder:
     require(
         image_options == ImageOptions(),
-        f"{option('image_size')}, {option('resize')}, {option('mirror')} and {option('value_range')} act on images, "
-        f"and these are features. Give them to {command('embed')}.",
+        f"{ImageOptions.listed()} act on images, and these are features. Give them to {command('embed')}.",
     )
     if (stored := _stored(choice)) is not None:
         return stored
@@ -115,7 +133,7 @@ def _for_images(
         return stored
     encoder = _new(choice, data, image_options, seed)
     assert encoder.backbone is not None
-    encoder.backbone.preprocessing = encoder.backbone.preprocessing.with_decoding(DECODING)
+    encoder.backbone.preprocessing = encoder.backbone.preprocessing.resizing_with(decoding=DECODING)
     return encoder
 
 
@@ -152,7 +170,7 @@ def _reframed(preprocessing: Preprocessing, image_options: ImageOptions) -> Prep
     old = preprocessing.resize_settings
     size, resize = image_options.image_size or old.size, image_options.resize or old.resize
     crop_from = old.crop_from * size // old.size if old.crop_from and resize == "crop" else None
-    return replace(preprocessing, resize_settings=replace(old, size=size, resize=resize, crop_from=crop_from))
+    return preprocessing.resizing_with(size=size, resize=resize, crop_from=crop_from)
 
 
 def _natural_size(data: Dataset, most: int) -> int:

@@ -111,7 +111,7 @@ def _fill(
                 matrices = {name: vectors.cpu().numpy() for name, vectors in batch.features.items()}
                 cache.write(data.digests[batch.rows], matrices, lasting=not data.images.has_changed())
             if failures and not skip_bad:  # this will be refused, so only look for the others
-                failures |= find_unreadable(data, rows[rows > max(failures)])
+                failures |= find_unreadable(data, rows[rows > max(failures)], resize_settings)
                 break
             advance(len(batch.rows) + len(batch.failures))
     return {int(data.digests[row]): cause for row, cause in failures.items()}

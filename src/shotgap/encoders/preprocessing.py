@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from shotgap.data.images import Decoding, ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,17 @@ class Preprocessing:
         """Fingerprints are made of this, so a setting that came later appears only where it is used."""
         described = asdict(self)
         described = {"framing": described.pop("resize_settings"), **described}
-        if self.resize_settings.value_range is None:
-            del described["framing"]["value_range"]
+        for name in ("value_range", "region", "canvas"):
+            if described["framing"][name] is None:
+                del described["framing"][name]
         if not self.bgr:
             del described["bgr"]
         if self.resize_settings.decoding == 1:
             del described["framing"]["decoding"]
         return described
 
-    def with_decoding(self, decoding: Decoding) -> "Preprocessing":
-        return replace(self, resize_settings=replace(self.resize_settings, decoding=decoding))
+    def resizing_with(self, **changes: Any) -> "Preprocessing":
+        return replace(self, resize_settings=replace(self.resize_settings, **changes))
 
 
 def resized_as_asked(native: ResizeSettings, image_size: int | None, resize: str) -> ResizeSettings:

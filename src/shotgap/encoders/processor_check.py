@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from shotgap.data.dataset import Array
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.preprocessing import Preprocessing
 
 Processor = Callable[[Image.Image], Array]  # to (3, height, width)

@@ -8,7 +8,7 @@ from torch import nn
 
 from shotgap._utils.messages import option, require
 from shotgap._utils.storage.documents import Json
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.model_files import WORKS_OFFLINE, ModelFiles, on_disk, split_revision
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.processor_check import Processor

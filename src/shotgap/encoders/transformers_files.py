@@ -14,7 +14,7 @@ from torch import nn
 from shotgap._utils.messages import first_few, require
 from shotgap._utils.storage.documents import Json
 from shotgap.data.dataset import Array
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.dinov2 import Dinov2, is_plain_dinov2
 from shotgap.encoders.model_files import SAFETENSORS, ModelFiles
 from shotgap.encoders.preprocessing import Preprocessing

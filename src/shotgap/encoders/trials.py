@@ -1,5 +1,7 @@
 """Trying a backbone on one image, before the user's own go through it."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -13,8 +15,8 @@ class WrongSizeError(InputError):
 
 
 def trial_image(backbone: Backbone) -> Tensor:
-    size = backbone.preprocessing.resize_settings.size
-    return (torch.arange(size * size * 3, device=backbone.mean.device) % 251).view(1, size, size, 3)
+    shape = backbone.preprocessing.resize_settings.shape
+    return (torch.arange(math.prod(shape), device=backbone.mean.device) % 251).view(1, *shape)
 
 
 @torch.no_grad()
@@ -30,7 +32,7 @@ def require_repeatable(backbone: Backbone, name: str) -> None:
 
 def require_size(backbone: Backbone, name: str, own_size: int | None = None) -> None:
     """`own_size` is one that the network is known to take."""
-    size = backbone.preprocessing.resize_settings.size
+    size = backbone.size
     if size == own_size:
         return
     if cause := backbone.probes.answer(["fails at", size], lambda: _failure(backbone)):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from shotgap._utils.options.episodes import EpisodeOptions
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.inspection import InspectionOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.selection import SelectionOptions
 
@@ -22,6 +23,7 @@ class Options:
     images: ImageOptions
     selection: SelectionOptions
     episodes: EpisodeOptions
+    inspection: InspectionOptions
     seed: int
     device: "torch.device"
 
@@ -36,6 +38,7 @@ class Options:
             ImageOptions.among(arguments),
             SelectionOptions.among(arguments),
             EpisodeOptions.among(arguments),
+            InspectionOptions.among(arguments),
             general.seed,
             choose_device(general.device),
         )

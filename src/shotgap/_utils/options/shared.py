@@ -6,6 +6,7 @@ from typing import Any
 from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.inspection import InspectionOptions
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.selection import SelectionOptions
 
@@ -27,7 +28,15 @@ class SharedOption:
 
 SHARED = {
     declared.name: SharedOption.of(declared, group.title)
-    for group in (ImageOptions, SelectionOptions, EpisodeOptions, TransductiveOptions, ReadOptions, GeneralOptions)
+    for group in (
+        InspectionOptions,
+        ImageOptions,
+        SelectionOptions,
+        EpisodeOptions,
+        TransductiveOptions,
+        ReadOptions,
+        GeneralOptions,
+    )
     for declared in fields(group)
     if declared.metadata
 }

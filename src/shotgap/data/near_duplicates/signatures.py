@@ -13,8 +13,9 @@ import numpy as np
 
 from shotgap._utils.messages import progress
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.images import ResizeSettings, UnreadableImageError
+from shotgap.data.images import UnreadableImageError
 from shotgap.data.near_duplicates.spots import SIZE, Spots, turns_of
+from shotgap.data.resizing import ResizeSettings
 
 _COSINES = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(SIZE) + 0.5) / SIZE)
 _HASH_BITS = len(_COSINES) ** 2

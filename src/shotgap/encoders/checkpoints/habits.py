@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.checkpoints.layouts import FEAT, METAOPTNET, RFS
 from shotgap.encoders.preprocessing import Preprocessing
 
