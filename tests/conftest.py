@@ -51,6 +51,13 @@ def tiny_defaults(tmp_path, monkeypatch, empty_cache):
 
 
 @pytest.fixture(scope="session")
+def patch_encoder(tmp_path_factory):
+    from plates import save_encoder  # transformers takes seconds to import
+
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
 def photos(tmp_path_factory):
     """20 classes of 12 images. Tests must not change it."""
     return write_classes(tmp_path_factory.mktemp("photos"), 20, 12)

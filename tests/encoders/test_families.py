@@ -14,7 +14,7 @@ from samples import picture
 import shotgap
 from shotgap import InputError
 from shotgap._utils.messages import collected_warnings
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders import pretrained, transformers_files
 from shotgap.encoders.dinov2 import Dinov2
 from shotgap.encoders.encoder import Backbone

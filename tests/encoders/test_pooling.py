@@ -17,11 +17,8 @@ from shotgap import InputError
 from shotgap.encoders import pooling
 from shotgap.encoders.embed import embed
 from shotgap.encoders.encoder import Backbone, Encoder
-from shotgap.encoders.extract import extract_features
-from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.pooling import POOLINGS, Layer, Pooling
 from shotgap.encoders.pretrained import load_pretrained
-from shotgap.encoders.probe import use_intermediate_layers
 
 CPU = torch.device("cpu")
 
@@ -113,21 +110,6 @@ def test_a_model_with_several_encoders_and_pooled_features(tmp_path):
     features = shotgap.embed(NEW, encoder="dinov2", out="features.npz").features
     expected = model.heads[1].linear.logits(torch.tensor(normalize(features))[None])[0].softmax(dim=1)
     np.testing.assert_allclose(model.predict_proba("features.npz"), expected, atol=1e-4)
-
-
-def test_patches_are_what_the_poolings_get():
-    save_source("vit")
-    data = read(LABELLED)[0]
-    encoder = use_intermediate_layers(Encoder("vit", load_pretrained("vit", None, "squash")), data)
-    features, rows = extract_features(data, [encoder], CPU)[1].select(np.arange(10, 20)), np.array([7, 2])
-    patches = features.patches(encoder=0, layer=1, rows=rows)
-    assert patches.shape == (2, 2, 2, 8)
-    means = normalize(patches.mean(dim=(1, 2)))
-    np.testing.assert_allclose(means, features.pooled[FeatureKey(0, "mean@1")][rows], atol=1e-5)
-    with pytest.raises(shotgap.InputError, match="shows 2 layers, and no layer 3"):
-        features.patches(0, 3, rows)
-    with pytest.raises(shotgap.InputError, match="these are features"):
-        FeatureSet(features.pooled).patches(0, 1, rows)
 
 
 def test_a_new_pooling_is_one_entry(monkeypatch, tmp_path):

@@ -141,8 +141,14 @@ def open_cache(fingerprint: str | None, pooled_names: Sequence[str] = ()) -> Ite
     if fingerprint is None:
         yield FeatureCache(None, pooled_names)
         return
-    with Entry("features", f"{fingerprint}-{_DECODING}") as entry, closing(FeatureFile(entry.content)) as file:
+    with open_file(fingerprint) as file:
         yield FeatureCache(file, pooled_names)
+
+
+@contextmanager
+def open_file(fingerprint: str) -> Iterator[FeatureFile]:
+    with Entry("features", f"{fingerprint}-{_DECODING}") as entry, closing(FeatureFile(entry.content)) as file:
+        yield file
     if file.has_grown:
         trim_cache()
 

@@ -63,10 +63,14 @@ class Dinov2(nn.Module):
         return self._feature(last(tokens, wanted=1))  # nothing reads the last layer's patches
 
     def with_hidden_states(self, images: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        states = self.hidden_states(images)
+        return self._feature(states[-1]), states
+
+    def hidden_states(self, images: Tensor, depth: int | None = None) -> Sequence[Tensor]:
         states = [self.model.embeddings(images)]
-        for block in self.model.encoder.layer:
+        for block in list(self.model.encoder.layer)[:depth]:
             states.append(block(states[-1]))
-        return self._feature(states[-1]), states[1:]
+        return states[1:]
 
     def _feature(self, tokens: Tensor) -> Tensor:
         feature: Tensor = self.model.layernorm(tokens[:, 0])

@@ -10,12 +10,12 @@ from shotgap._utils.hardware import image_layout
 from shotgap._utils.messages import require
 from shotgap._utils.storage.documents import Json
 from shotgap.data.features import fingerprints_in
-from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.backbones import trainable_names
 from shotgap.encoders.fingerprints import are_same_tensors, fingerprint, layout_free_fingerprint
 from shotgap.encoders.lazy_network import LazyNetwork, Network
-from shotgap.encoders.pooling import OUTPUT, pool, with_layers
+from shotgap.encoders.pooling import HEAT, OUTPUT, pool, with_layers
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.probe_cache import ProbeCache
 from shotgap.encoders.transformers_layouts import in_both_orders
@@ -52,8 +52,8 @@ class Backbone(LazyNetwork):
         images = self.normalised(pixels)
         vectors = self._extract_once(images, pooled_names)
         if self.preprocessing.mirror and not self.training:
-            mirrored = self._extract_once(images.flip(3), pooled_names)
-            return {name: (vector + mirrored[name]) / 2 for name, vector in vectors.items()}
+            mirrored = self._extract_once(images.flip(3), tuple(name for name in pooled_names if name != HEAT))
+            return vectors | {name: (vectors[name] + vector) / 2 for name, vector in mirrored.items()}
         return vectors
 
     def normalised(self, pixels: Tensor) -> Tensor:
@@ -68,7 +68,20 @@ class Backbone(LazyNetwork):
             "The encoder must return one tensor, of shape (images, width).",
         )
         pooled = output.mean(dim=(2, 3)) if output.ndim == 4 else output.flatten(1)
-        return {OUTPUT: pooled.float()} | pool(layers, pooled_names)
+        vectors = {OUTPUT: pooled.float()} | pool(layers, [name for name in pooled_names if name != HEAT])
+        if HEAT in pooled_names and self.mapped_layer:
+            vectors[HEAT] = layers[self.mapped_layer - 1].normalised().patches.float()
+        return vectors
+
+    @property
+    def mapped_layer(self) -> int | None:
+        """The one whose mean a heat map takes apart again: the last but one, whose patches say where a thing is."""
+        layers = [int(name.removeprefix("mean@")) for name in self.pooled_names if name.startswith("mean@")]
+        return layers[-2:][0] if layers else None
+
+    @property
+    def size(self) -> int:
+        return self.preprocessing.resize_settings.size
 
     @property
     def is_users_own(self) -> bool:
@@ -119,7 +132,7 @@ class Backbone(LazyNetwork):
 
     def _description(self) -> list[object]:
         """Without the decoding, which changes what a few files show, and not what a feature means."""
-        return [self.architecture.get("identity"), self.preprocessing.with_decoding(1).describe()]
+        return [self.architecture.get("identity"), self.preprocessing.resizing_with(decoding=1).describe()]
 
 
 class Adapter(nn.Module):
@@ -164,9 +177,10 @@ class Encoder(nn.Module):
         adapted: Tensor = features if self.adapter is None else self.adapter(features)
         return adapted
 
-    def extract(self, inputs: Tensor) -> dict[str, Tensor]:
+    def extract(self, inputs: Tensor, with_heat: bool = False) -> dict[str, Tensor]:
         """Every feature by name, the output first. Only the output goes through the adapter."""
-        vectors = {OUTPUT: inputs} if self.backbone is None else self.backbone.extract(inputs)
+        names = (*self.pooled_names, HEAT) if with_heat and self.pooled_names else None
+        vectors = {OUTPUT: inputs} if self.backbone is None else self.backbone.extract(inputs, names)
         return vectors if self.adapter is None else vectors | {OUTPUT: self.adapter(vectors[OUTPUT])}
 
     def place_on(self, device: torch.device) -> None:

@@ -7,12 +7,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from shotgap._utils.messages import InputError
 from shotgap.data.dataset import Array
 from shotgap.encoders.augmentation import AugmentationPlan
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.patches import PatchSource
-from shotgap.encoders.pooling import OUTPUT
+from shotgap.encoders.pooling import OUTPUT, SCORE
 from shotgap.learners.base import unit_length
 
 
@@ -33,13 +31,24 @@ def keys_of(encoders: Sequence[Encoder]) -> tuple[FeatureKey, ...]:
     return tuple(FeatureKey(place, name) for place, one in enumerate(encoders) for name in (OUTPUT, *one.pooled_names))
 
 
+def score_key(keys: Iterable[FeatureKey]) -> FeatureKey | None:
+    """That of the anomaly score, where one of the encoders looks patch by patch. It is the last of them."""
+    return next((key for key in keys if key.name == SCORE), None)
+
+
+def whole_frame_keys(keys: Sequence[FeatureKey]) -> list[FeatureKey]:
+    score = score_key(keys)
+    return [key for key in keys if score is None or key.encoder != score.encoder]
+
+
 @dataclass(frozen=True, eq=False)
 class FeatureSet:
     pooled: Mapping[FeatureKey, Tensor]  # each (images, width), of unit length
     plan: AugmentationPlan = field(default_factory=AugmentationPlan)
     # The first encoder's features of the plan's copies: each (augmentations, rows, width).
     augmented: Mapping[FeatureKey, Tensor] = field(default_factory=dict)
-    patch_source: PatchSource | None = None  # None where the images are not at hand
+    # Features that are learned from labels, as they are without the photos of those folds.
+    without_folds: Mapping[frozenset[int], Mapping[FeatureKey, Tensor]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, vectors: Mapping[FeatureKey, Tensor]) -> Self:
@@ -69,16 +78,10 @@ class FeatureSet:
             return torch.cat([self.pooled[key], *self.augmented[key]])
         return torch.cat([self.pooled[key], *[self.pooled[key][self.plan.rows]] * len(self.plan.augmentations)])
 
-    def patches(self, encoder: int, layer: int, rows: Array) -> Tensor:
-        """One layer before any pooling: (rows, height, width, channels). The first layer is 1."""
-        if self.patch_source is None:
-            raise InputError("Patches come from images, and these are features. Give the images.")
-        return self.patch_source.patches(encoder, layer, rows)
-
     def select(self, rows: Array) -> "FeatureSet":
         """Those rows, without augmented copies."""
         pooled = {key: vectors.index_select(0, torch.from_numpy(rows)) for key, vectors in self.pooled.items()}
-        return FeatureSet(pooled, patch_source=self.patch_source and self.patch_source.select(rows))
+        return FeatureSet(pooled)
 
     def only(self, keys: Iterable[FeatureKey]) -> Self:
         return replace(self, pooled={key: self.pooled[key] for key in keys})
@@ -89,6 +92,11 @@ class FeatureSet:
     def to(self, target: torch.device | torch.dtype) -> Self:
         pooled, augmented = ({key: own[key].to(target) for key in own} for own in (self.pooled, self.augmented))
         return replace(self, pooled=pooled, augmented=augmented)
+
+    def without(self, folds: frozenset[int]) -> Self:
+        """As a classifier has them that must learn nothing from those folds."""
+        own = {key: rows.to(self.output) for key, rows in self.without_folds.get(folds, {}).items()}
+        return replace(self, pooled={**self.pooled, **own})
 
 
 def stacked(parts: Sequence[FeatureSet]) -> FeatureSet:

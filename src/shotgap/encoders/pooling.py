@@ -17,6 +17,8 @@ from torch import Tensor
 from shotgap._utils.messages import InputError
 
 OUTPUT = "output"
+SCORE = "anomaly score"  # a feature that only a `PatchBackbone` has
+HEAT = "heat map"  # no feature: what a backbone gives on request, to make a heat map from
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,13 @@ def with_layers(network: Any, images: Tensor) -> tuple[Tensor, list[Layer]]:
         for stage in stages
     ]
     return network.forward_head(last), layers
+
+
+def layers_up_to(network: Any, images: Tensor, depth: int | None = None) -> list[Layer]:
+    """A network that can stop there does."""
+    if hasattr(network, "hidden_states"):
+        return [Layer.of(hidden) for hidden in network.hidden_states(images, depth)]
+    return with_layers(network, images)[1][:depth]
 
 
 def default_pooled_names(layers: Sequence[Layer]) -> tuple[str, ...]:

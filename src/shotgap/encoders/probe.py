@@ -24,7 +24,7 @@ def use_intermediate_layers(encoder: Encoder, data: Dataset) -> Encoder:
     if backbone is None:
         encoder.expects = encoder.expects | {"read_outs": list(data.pooled)}
     elif not backbone.is_users_own:
-        question = ["pooled features", list(map(versioned, POOLINGS)), backbone.preprocessing.resize_settings.size]
+        question = ["pooled features", list(map(versioned, POOLINGS)), backbone.size]
         names = tuple(backbone.probes.answer(question, lambda: _working_pooled_names(backbone)))
         if not names and backbone.is_pretrained:
             note(f"{encoder.name} shows no layers that can be pooled, so only its output is used.")
@@ -40,10 +40,7 @@ def at_half_size(encoder: Encoder, choice: EncoderChoice, data: Dataset, options
     backbone = encoder.backbone
     if backbone is None or not backbone.is_pretrained or options.image_size or len(encoder.history.learned):
         return encoder
-    size = max(
-        backbone.preprocessing.resize_settings.size // 2,
-        min(backbone.preprocessing.resize_settings.size, _LEAST_HALVED),
-    )
+    size = max(backbone.size // 2, min(backbone.size, _LEAST_HALVED))
     try:
         return choose_encoder(choice, data, replace(options, image_size=size))
     except WrongSizeError:

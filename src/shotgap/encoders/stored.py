@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PositiveInt
 from torch import Tensor, nn
 
 from shotgap._utils.hardware import seeded
@@ -19,9 +19,12 @@ from shotgap.data.leakage import History
 from shotgap.encoders.backbones import built_in_network
 from shotgap.encoders.checkpoints.network import build_checkpoint_network
 from shotgap.encoders.encoder import Adapter, Backbone, Encoder
+from shotgap.encoders.patch_backbone import PatchBackbone, patch_backbone_of
+from shotgap.encoders.patch_gaussian import PatchGaussian
 from shotgap.encoders.pooling import checked_name
 from shotgap.encoders.preprocessing import Preprocessing
 from shotgap.encoders.probe_cache import ProbeCache
+from shotgap.encoders.tiles import Tiling
 from shotgap.encoders.timm_models import rebuild_timm
 from shotgap.encoders.transformers_models import Checkpointed, rebuild_transformers
 
@@ -32,6 +35,15 @@ Weights = dict[str, Tensor]
 _NETWORK = "backbone.network"  # where it sits among an encoder's weights
 
 
+class StoredPatches(Stored):
+    """Of a `PatchBackbone`."""
+
+    layers: Annotated[list[PositiveInt], Field(min_length=1)]
+    side: PositiveInt
+    rows: PositiveInt
+    columns: PositiveInt
+
+
 class StoredEncoder(Stored):
     name: str
     architecture: Json | None  # None where it takes features
@@ -40,6 +52,7 @@ class StoredEncoder(Stored):
     read_outs: list[Annotated[str, AfterValidator(checked_name)]] = Field(default_factory=list)
     expects: Json
     class_split: dict[str, list[str]] | None
+    patches: StoredPatches | None = None
 
 
 def to_stored(module: nn.Module, weights: Mapping[str, Tensor]) -> Weights:
@@ -68,19 +81,23 @@ def _replaced(weights: Mapping[str, Tensor], prefix: str, new: Mapping[str, Tens
     return others | with_prefix(prefix, new)
 
 
-def pack(encoder: Encoder) -> tuple[StoredEncoder, Weights]:
-    backbone, history = encoder.backbone, encoder.history
+def pack(encoder: Encoder, is_first: bool = True) -> tuple[StoredEncoder, Weights]:
+    """Patches that are not a model's first encoder have that one's network, and store none."""
+    backbone, history, patched = encoder.backbone, encoder.history, patch_backbone_of(encoder)
     document = StoredEncoder(
         name=encoder.name,
         architecture=backbone.architecture if backbone else None,
         preprocessing=backbone.preprocessing if backbone else None,
-        read_outs=list(backbone.pooled_names) if backbone else [],
+        read_outs=list(backbone.pooled_names) if backbone and not patched else [],
         expects=encoder.expects,
         class_split=history.class_split,
+        patches=StoredPatches(layers=list(patched.layers), **vars(patched.tiling)) if patched else None,
     )
     digests = {"learned": history.learned, "chosen_on": history.chosen_on}
     digests |= {f"held_out.{part}": values for part, values in history.held_out.items()}
-    weights = with_prefix("encoder", to_stored(encoder, encoder.state_dict()))
+    weights = with_prefix("encoder", to_stored(encoder, encoder.state_dict())) if is_first or not patched else {}
+    if patched:
+        weights["gaussian.moments"], digests["gaussian.learned"] = patched.gaussian.moments, patched.gaussian.learned
     return document, weights | {name: torch.tensor(values) for name, values in digests.items()}
 
 
@@ -90,6 +107,7 @@ def unpack(
     origin: Path,
     module: nn.Module | None = None,
     checksum: str | None = None,
+    first: Encoder | None = None,
 ) -> Encoder:
     """`module` stands in for the user's own network, whose code is not stored.
 
@@ -97,7 +115,14 @@ def unpack(
     """
     weights = under_prefix("encoder", tensors)
     with _fitting(origin):
-        backbone = _backbone(document, under_prefix(_NETWORK, weights), origin, module, checksum)
+        if document.patches and first:
+            backbone = first.backbone
+        else:
+            backbone = _backbone(document, under_prefix(_NETWORK, weights), origin, module, checksum)
+        if (patches := document.patches) and backbone:
+            gaussian = PatchGaussian(tensors["gaussian.moments"], tensors["gaussian.learned"].numpy())
+            tiling = Tiling(backbone.size, patches.side, patches.rows, patches.columns)
+            backbone = PatchBackbone(backbone, tuple(patches.layers), tiling, gaussian)
         adapter = None
         if own := under_prefix("adapter", weights):
             adapter = Adapter(len(own["centre"]))
