@@ -1,12 +1,15 @@
 """What any kind of model says of a batch of images, before a threshold is chosen."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from shotgap._utils.messages import command, count, option, require, warn
 from shotgap.data.dataset import Array, Dataset
+from shotgap.inference.heat_maps import HeatMap
+from shotgap.inference.normal_class import NormalClass, unfamiliar_among
 
 DEFAULT_FALSE_POSITIVE_RATE = 0.025
 NEIGHBOURS = 3  # labelled images to name for each answer
@@ -65,8 +68,21 @@ class AnswerBatch:
     distances: Array | None = None
     nearest: Array | None = None  # (rows, neighbours): places in the model's `exemplars`
     threshold: OodThreshold | None = None
+    normal: NormalClass | None = None
+    is_called_normal: Array | None = None
+    anomaly_scores: Array | None = None  # where there is a normal class, and the rows have what it is scored by
+    heat_maps: Sequence[HeatMap] | None = None  # where they were asked for, and the network gives them
 
     def unfamiliar(self, false_alarms: float | None) -> Array | None:
         if self.distances is None or self.threshold is None:
             return None
-        return np.asarray(self.distances > self.threshold.distance_for(false_alarms))
+        require(
+            false_alarms is None or not (self.normal and self.normal.is_alone),
+            f"A detector's threshold is part of it. Give {option('false_alarms')} to {command('fit')}.",
+        )
+        is_far = np.asarray(self.distances > self.threshold.distance_for(false_alarms))
+        limit = None if self.normal is None or self.normal.is_alone else self.normal.threshold_for(false_alarms)
+        if limit is None or self.anomaly_scores is None:
+            return is_far
+        assert self.is_called_normal is not None
+        return unfamiliar_among(self.is_called_normal, self.anomaly_scores > limit, is_far)

@@ -6,7 +6,7 @@ from typing import Any
 from shotgap._utils.messages import option, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import chained
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import ChainedImages, DecodedImages, ImageSource
 from shotgap.inference.inputs import read_inputs
 

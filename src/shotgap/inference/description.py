@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from shotgap._utils.messages import InputError, command, require
 from shotgap._utils.storage.documents import FORMAT, Json, Stored, check_format
 from shotgap.data.dataset import Array
-from shotgap.data.images import PAD_COLOUR, ResizeSettings
 from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES
+from shotgap.data.resizing import PAD_COLOUR, ResizeSettings
 from shotgap.inference.exemplars import Exemplar
+from shotgap.inference.normal_class import NormalClass
 
 PROBABILITIES = "probabilities"
-FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits")
+FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits", "anomaly_score", "heat_map")
 
 _BULKY = {"held_out_distances", "album", "album_digests", "learned", "chosen_on", "signatures"}
 
@@ -40,6 +41,8 @@ class Description(Stored):
     int8: bool = False
     unfamiliar_distance: float | None = None
     held_out_distances: Annotated[list[float], Field(min_length=1)] | None = None
+    normal: NormalClass | None = None
+    heat_map_input: NonNegativeInt = 0  # the place of the input that the output `heat_map` lies over
     album: list[Exemplar] = Field(default_factory=list)
     album_digests: str = ""  # of those images, in base64
     learned: str = ""  # digests of images, in base64

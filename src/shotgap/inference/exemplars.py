@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import UnreadableImageError
+from shotgap.data.sources import size_of
+from shotgap.inference.heat_maps import HeatMap
 
 _QUALITY = 80
 
@@ -20,7 +22,9 @@ class Exemplar:
     thumbnail: str = ""  # a JPEG, in base64
 
 
-def thumbnail_of(data: Dataset, row: int, side: int, value_range: ValueRange | None) -> str:
+def thumbnail_of(
+    data: Dataset, row: int, side: int, value_range: ValueRange | None, heat_map: HeatMap | None = None
+) -> str:
     """A JPEG in base64, with none of the file's metadata. Empty for features, and for an image that cannot be read."""
     if data.images is None:
         return ""
@@ -29,6 +33,8 @@ def thumbnail_of(data: Dataset, row: int, side: int, value_range: ValueRange | N
     except UnreadableImageError:
         return ""
     image.thumbnail((side, side))
+    if heat_map is not None:
+        image = heat_map.drawn_on(image, size_of(data.images, int(data.source_rows[row])))
     image.info, buffer = {}, io.BytesIO()
     image.save(buffer, "JPEG", quality=_QUALITY, optimize=True)
     return base64.b64encode(buffer.getvalue()).decode()

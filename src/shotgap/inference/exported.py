@@ -12,8 +12,8 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
 from shotgap.data.features import fingerprints_in
-from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
+from shotgap.data.resizing import ResizeSettings
 from shotgap.inference.answers import AnswerBatch, OodThreshold
 from shotgap.inference.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
 from shotgap.inference.exemplars import Exemplar
@@ -39,14 +39,15 @@ class ExportedModel(Predictor):
         runtime = self._session.runtime
         self.description = described = Description.from_metadata(self._session.metadata, path)
         self.classes, self.learner, self.calibrated = described.classes, described.learner, described.calibrated
+        self.normal = described.normal
         self._outputs = {output.name: output.shape[1:] for output in runtime.get_outputs()}
         self._inputs = shapes = {one.name: one.shape[1:] for one in runtime.get_inputs()}
-        pixels = {
-            numbered("pixels", place): [one.size, one.size, 3] for place, one in enumerate(described.resize_by_input)
-        }
+        pixels = {numbered("pixels", place): list(one.shape) for place, one in enumerate(described.resize_by_input)}
         require(
             (shapes == pixels if pixels else list(shapes) == ["features"])
             and self._outputs.get(PROBABILITIES) == [len(self.classes)]
+            and (self.normal is None or self.normal.name in self.classes)
+            and described.heat_map_input < max(1, len(pixels))
             and len(self.exemplar_digests) in (0, len(self.exemplars)),
             f"The graph in {path} does not fit its metadata. Export it again.",
         )
@@ -88,7 +89,9 @@ class ExportedModel(Predictor):
         learned, chosen_on = digests_in(described.learned), digests_in(described.chosen_on)
         return [History(learned, chosen_on, signatures=signatures_in(described.signatures))]
 
-    def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]:
+    def answers(
+        self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
+    ) -> Iterator[AnswerBatch]:
         require(
             device is None or str(device) in ("cpu", "auto"),
             f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
@@ -96,14 +99,14 @@ class ExportedModel(Predictor):
         for data in read_inputs(inputs, self.resize_settings, self.width, reading):
             if data.images is None:
                 self._check_features(data)
-            for rows in batch_rows(data):
-                yield self._answer(data.select(rows))
+            for rows in batch_rows(data, self.description.resize_by_input):
+                yield self._answer(data.select(rows), with_heat)
 
     def run(self, feed: dict[str, Array]) -> dict[str, Array]:
         """Every output by name, for one row or more of each input."""
         first, names, runtime = next(iter(feed.values())), list(self._outputs), self._session.runtime
         # A transformer in int8 finds its scales anew in each run, so an image would depend on the others in it.
-        length = 1 if self.description.int8 else max(1, _VALUES_A_RUN // first[0].size)
+        length = 1 if self.description.int8 else max(1, _VALUES_A_RUN // max(own[0].size for own in feed.values()))
 
         def run_from(start: int) -> Any:
             return runtime.run(names, {name: values[start : start + length] for name, values in feed.items()})
@@ -112,7 +115,7 @@ class ExportedModel(Predictor):
             parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
         return dict(zip(names, map(np.concatenate, parts), strict=True))
 
-    def _answer(self, data: Dataset) -> AnswerBatch:
+    def _answer(self, data: Dataset, with_heat: bool) -> AnswerBatch:
         feed, failures = feed_of(data, self.description.resize_by_input)
         if len(failures) == len(data):
             return AnswerBatch(data, failures, np.zeros((0, len(self.classes)), np.float32))
@@ -121,9 +124,9 @@ class ExportedModel(Predictor):
             not any(np.isnan(values).any() for values in given.values()),
             f"{self.path} is damaged: its answers are not numbers. Copy or export it again.",
         )
-        return AnswerBatch(
-            data, failures, given[PROBABILITIES], given.get("distance"), given.get("nearest"), self.threshold
-        )
+        described = self.description
+        mapped = described.resize_by_input[described.heat_map_input] if with_heat and "heat_map" in given else None
+        return self.batch_of(data, failures, given, self.threshold, mapped)
 
     def _check_features(self, data: Dataset) -> None:
         require(

@@ -1,7 +1,7 @@
 """From whatever a model is asked about to datasets of images or features, a little at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ from shotgap._utils.messages import command, count, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.arrays import as_array, is_torch, unnested
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.stream import stream
 
 # How many are answered at a time.
 _FEATURE_ROWS = 1024
 _IMAGES = 128
+_PIXEL_BYTES = 2**26
 
 _LONGEST_FRAME = 3  # times its shorter side
 
@@ -39,8 +40,9 @@ def check_takes(data: Dataset, resize_settings: ResizeSettings | None) -> Datase
     return data
 
 
-def batch_rows(data: Dataset) -> list[Array]:
-    length = _FEATURE_ROWS if data.images is None else _IMAGES
+def batch_rows(data: Dataset, decoded_at_once: Sequence[ResizeSettings] = ()) -> list[Array]:
+    each = sum(math.prod(one.shape) for one in decoded_at_once)
+    length = _FEATURE_ROWS if data.images is None else int(np.clip(_PIXEL_BYTES // max(1, each), 1, _IMAGES))
     return np.split(np.arange(len(data)), range(length, len(data), length))
 
 

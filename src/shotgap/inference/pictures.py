@@ -11,6 +11,7 @@ from shotgap.data.depth import ValueRange
 from shotgap.data.photo_files import lasting_file_of
 from shotgap.data.sources import EncodedImages
 from shotgap.inference.exemplars import thumbnail_of
+from shotgap.inference.heat_maps import HeatMap
 from shotgap.metrics.confusions import Confusion
 
 MOST_PICTURES = 12  # of one result, or of one cause
@@ -28,9 +29,9 @@ class Picture:
     value_range: ValueRange | None = None
 
     @classmethod
-    def of(cls, data: Dataset, row: int, caption: str) -> "Picture":
-        file, path = lasting_file_of(data, row), str(data.paths[row])
-        source = thumbnail_of(data, row, _SIDE, data.value_range) if file is None else file.absolute()
+    def of(cls, data: Dataset, row: int, caption: str, heat_map: HeatMap | None = None) -> "Picture":
+        file, path = None if heat_map else lasting_file_of(data, row), str(data.paths[row])
+        source = thumbnail_of(data, row, _SIDE, data.value_range, heat_map) if file is None else file.absolute()
         return cls(path, caption, source, data.value_range)
 
     def jpeg(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shotgap.inference.answers import AnswerBatch
+from shotgap.inference.heat_maps import HeatMap
 
 USUALLY_SURE = 0.8  # the confidence below which an image is doubtful, where the user names none
 
@@ -27,6 +28,8 @@ class Prediction:
     distance: float | None = None  # from the labelled images: the score behind `unfamiliar`
     runners_up: list[Guess] = field(default_factory=list)
     error: str | None = None
+    anomaly_score: float | None = None  # where the model has a normal class
+    heat_map: str | None = None  # the picture's file, where those were asked for
 
 
 @dataclass(frozen=True)
@@ -53,34 +56,47 @@ class PredictedImage:
     is_doubtful: bool = False  # by its confidence alone
     nearest: Sequence[int] = ()  # places in the model's exemplars
     runners_up: Sequence[Guess] = ()  # at least one, however few the prediction holds
+    heat_map: HeatMap | None = None
 
 
 def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: DecisionRules) -> Iterator[PredictedImage]:
     best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : max(2, rules.top)]
     confidences = np.take_along_axis(batch.probabilities, best, axis=1)
-    columns = (best, confidences, batch.unfamiliar(rules.false_alarms), batch.distances, batch.nearest)
+    columns = (
+        best,
+        confidences,
+        batch.unfamiliar(rules.false_alarms),
+        batch.distances,
+        batch.nearest,
+        batch.anomaly_scores,
+    )
     answers = zip(*([None] * len(best) if one is None else one.tolist() for one in columns), strict=True)
+    heat_maps = iter(batch.heat_maps or ())
     for row, path in enumerate(batch.data.paths.tolist()):
         if row in batch.failures:
             yield PredictedImage(row, Prediction(path, error=batch.failures[row]))
             continue
-        indices, own_confidences, is_unfamiliar, distance, nearest = next(answers)
+        indices, own_confidences, is_unfamiliar, distance, nearest, score = next(answers)
         first, *others = map(Guess, (classes[index] for index in indices), own_confidences)
         is_blank = first.confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
         label = None if is_blank else first.label
-        prediction = Prediction(path, label, first.confidence, is_unfamiliar, distance, others[: rules.top - 1])
+        prediction = Prediction(
+            path, label, first.confidence, is_unfamiliar, distance, others[: rules.top - 1], anomaly_score=score
+        )
         is_doubtful = first.confidence < rules.sure_from
-        yield PredictedImage(row, prediction, first.label, is_doubtful, nearest or (), others)
+        yield PredictedImage(row, prediction, first.label, is_doubtful, nearest or (), others, next(heat_maps, None))
 
 
-def csv_header(top: int, transductive: bool) -> list[str]:
+def csv_header(top: int, transductive: bool, is_scored: bool) -> list[str]:
     extra = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "confidence")]
     if transductive:
         extra.append("transductive")
+    if is_scored:
+        extra.append("anomaly_score")
     return ["path", "label", "confidence", "unfamiliar", *extra]
 
 
-def csv_cells(prediction: Prediction, top: int, transductive: bool) -> list[str]:
+def csv_cells(prediction: Prediction, top: int, transductive: bool, is_scored: bool) -> list[str]:
     """Those after its path."""
     if prediction.error is not None:
         cells = ["", "", "unreadable", *[""] * 2 * (top - 1)]
@@ -90,4 +106,6 @@ def csv_cells(prediction: Prediction, top: int, transductive: bool) -> list[str]
         cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
     if transductive:
         cells.append("true")
+    if is_scored:
+        cells.append("" if prediction.anomaly_score is None else f"{prediction.anomaly_score:.6f}")
     return cells

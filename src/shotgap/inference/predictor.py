@@ -1,19 +1,26 @@
 """What a fitted model and its ONNX file have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, Union, overload
 
 import numpy as np
+from PIL import Image
 
-from shotgap._utils.messages import command, count, first_few, option, require, warn
+from shotgap._utils.messages import command, count, first_few, option, require, silenced, warn
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.dataset import Array
-from shotgap.data.images import ResizeSettings
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.leakage import History
-from shotgap.inference.answers import AnswerBatch
+from shotgap.data.resizing import ResizeSettings
+from shotgap.data.sources import open_for, size_of
+from shotgap.inference.answers import AnswerBatch, OodThreshold
 from shotgap.inference.channels import in_rgb
+from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exemplars import Exemplar
+from shotgap.inference.heat_maps import HeatMap
+from shotgap.inference.normal_class import NormalClass
 
 if TYPE_CHECKING:
     import torch
@@ -25,9 +32,50 @@ class Predictor(ABC):
     classes: list[str]
     learner: str
     calibrated: bool
+    normal: NormalClass | None
 
     @abstractmethod
-    def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]: ...
+    def answers(
+        self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
+    ) -> Iterator[AnswerBatch]: ...
+
+    def batch_of(
+        self,
+        data: Dataset,
+        failures: dict[int, str],
+        outputs: Mapping[str, Array],
+        threshold: OodThreshold | None,
+        mapped: ResizeSettings | None,
+    ) -> AnswerBatch:
+        """From the outputs of its ONNX graph, or the like of them. Any heat maps lie over the pixels of `mapped`."""
+        probabilities, normal, grids = outputs[PROBABILITIES], self.normal, outputs.get("heat_map")
+        batch = AnswerBatch(data, failures, probabilities, outputs.get("distance"), outputs.get("nearest"), threshold)
+        if grids is not None and mapped is not None:
+            batch = replace(
+                batch, heat_maps=[HeatMap(grid, mapped, normal.threshold if normal else None) for grid in grids]
+            )
+        if normal is None:
+            return batch
+        is_called_normal = probabilities.argmax(axis=1) == self.classes.index(normal.name)
+        return replace(
+            batch, normal=normal, is_called_normal=is_called_normal, anomaly_scores=outputs.get("anomaly_score")
+        )
+
+    def with_heat_maps(self, batch: AnswerBatch, device: Device) -> AnswerBatch:
+        """A batch that came without them gets them by occlusion, which takes dozens of passes an image."""
+        images, settings = batch.data.images, self.resize_settings
+        require(images is not None, "Heat maps lie over images, and these are features. Give the images.")
+        assert images is not None and settings is not None
+        if batch.heat_maps is not None:
+            return batch
+
+        def probabilities_of(copies: list[Image.Image]) -> Array:
+            return next(self.answers(copies, ReadOptions(), device)).probabilities
+
+        rows = np.delete(batch.data.source_rows, list(batch.failures)).tolist()
+        with silenced():
+            maps = [HeatMap.by_occlusion(open_for(settings, images, row), settings, probabilities_of) for row in rows]
+        return replace(batch, heat_maps=maps)
 
     @property
     @abstractmethod
@@ -109,18 +157,62 @@ class Predictor(ABC):
         """
         return self._judged(images, channel_order, device, rejects=False)[0]
 
-    def _judged(self, images: Any, channel_order: str, device: Device, rejects: bool) -> tuple[Array, Array]:
-        """The probabilities, and which images are unfamiliar. Unless the caller rejects those, it is warned of them."""
-        reading, probabilities, flags, strangers = ReadOptions(), [], [], []
-        for batch in self.answers(
-            in_rgb(images, channel_order, self.resize_settings, self.width, reading), reading, device
-        ):
+    def anomaly_score(self, images: Any, *, channel_order: str = "rgb", device: Device = None) -> Array:
+        """How unlike the normal class each image is: (images,). Past `model.normal.threshold`, it is flagged.
+
+        Args:
+            images: As for `predict_proba`.
+            channel_order: As for `predict`.
+            device: As for `predict`.
+
+        Example:
+            >>> shotgap.fit("photos", normal="nut").model.anomaly_score("new_photos").shape
+            (12,)
+        """
+        require(self.normal, f"This model has no normal class. Give {command('fit')} one as {option('normal')}.")
+        scores = [batch.anomaly_scores for batch in self._readable(images, channel_order, device)]
+        require(all(one is not None for one in scores), "The anomaly score is read from patches. Give the images.")
+        return np.concatenate([np.asarray(one) for one in scores])
+
+    def heat_map(self, image: Any, *, channel_order: str = "rgb", device: Device = None) -> Array:
+        """Floats of one image's own height and width. Higher is more evidence for a defect, or else for its answer.
+
+        Args:
+            image: A path, a Pillow image, an array, a tensor or encoded bytes.
+            channel_order: As for `predict`.
+            device: As for `predict`.
+
+        Example:
+            >>> shotgap.fit("photos").model.heat_map("new_photos/nut/050.png").ndim
+            2
+        """
+        batch, *others = islice(self._readable(image, channel_order, device, with_heat=True), 2)
+        require(
+            len(batch.data) == 1 and not others,
+            f"heat_map() takes one image. For several, give shotgap.predict() {option('heat_maps')}.",
+        )
+        (heat_map,) = self.with_heat_maps(batch, device).heat_maps or ()
+        assert batch.data.images is not None
+        return heat_map.values(size_of(batch.data.images, int(batch.data.source_rows[0])))
+
+    def _readable(
+        self, images: Any, channel_order: str, device: Device, with_heat: bool = False
+    ) -> Iterator[AnswerBatch]:
+        reading = ReadOptions()
+        inputs = in_rgb(images, channel_order, self.resize_settings, self.width, reading)
+        for batch in self.answers(inputs, reading, device, with_heat):
             unreadable = [f"{batch.data.paths[row]} ({cause})" for row, cause in batch.failures.items()]
             require(
                 not unreadable,
                 f"{count(len(unreadable), 'image')} cannot be read: {first_few(unreadable)}. "
                 "Replace them, or use shotgap.predict(), which marks them and goes on.",
             )
+            yield batch
+
+    def _judged(self, images: Any, channel_order: str, device: Device, rejects: bool) -> tuple[Array, Array]:
+        """The probabilities, and which images are unfamiliar. Unless the caller rejects those, it is warned of them."""
+        probabilities, flags, strangers = [], [], []
+        for batch in self._readable(images, channel_order, device):
             if (unfamiliar := batch.unfamiliar(None)) is None:
                 require(
                     not rejects,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 # The numbers of fields in onnx.proto.
 GRAPH, METADATA = 7, 14  # of a model
 OUTPUT = 12  # of a graph
+NODE_OUTPUT = 2  # of a node
 NAME = 1  # of an output
 KEY, VALUE = 1, 2  # of an entry of metadata
 

@@ -108,8 +108,9 @@ def _with_every_output(content: bytes, path: Path) -> Any:
     )
     settings = {"sess_options": options, "providers": ["CPUExecutionProvider"], "enable_fallback": False}
     # onnxruntime's errors have no base class of their own.
-    with suppress(Exception):  # the first release's files lack those values
-        return onnxruntime.InferenceSession(content + _declaring(FURTHER_OUTPUTS), **settings)
+    made = [name for name in FURTHER_OUTPUTS if protobuf.field(protobuf.NODE_OUTPUT, name.encode()) in content]
+    with suppress(Exception):  # the second attempt says why
+        return onnxruntime.InferenceSession(content + _declaring(made), **settings)
     try:
         return onnxruntime.InferenceSession(path, **settings)
     except Exception as error:

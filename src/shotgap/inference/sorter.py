@@ -22,12 +22,12 @@ _LONGEST_NAME = 200  # bytes, which leaves room for a number under the usual lim
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|\A\.|[. ]\Z|\A(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z))', re.I)
 
 
-def check_destination(folder: Path, inputs: Iterable[Path]) -> None:
+def check_destination(folder: Path, inputs: Iterable[Path], keyword: str) -> None:
     check_writable(folder, folder=True)
     for source in inputs:
         require(
             not folder.resolve().is_relative_to(source.resolve()),
-            f"{option('sort_into', folder)} is inside {source}, so the copies would be sorted again. "
+            f"{option(keyword, folder)} is inside {source}, so its pictures would be read as new photos. "
             "Choose a folder outside it.",
         )
 
@@ -48,7 +48,7 @@ class Sorter:
             elif case.is_doubtful:
                 kind, folder = "doubtful", DOUBTFUL / folder
             with naming_full_disk(self._root):
-                is_new = _place(*self._content_and_name(data, case), self._root / folder, self._root)
+                _, is_new = place_file(*self._content_and_name(data, case), self._root / folder, self._root)
             self.tally[kind if is_new else "already_there"] += 1
 
     def _content_and_name(self, data: Dataset, case: PredictedImage) -> tuple[bytes, str]:
@@ -58,14 +58,14 @@ class Sorter:
         assert data.images is not None
         buffer = io.BytesIO()
         data.images.open(int(data.source_rows[case.row]), None, self._value_range).save(buffer, "PNG")
-        return buffer.getvalue(), f"{_safe(PurePath(case.prediction.path).name)}.png"
+        return buffer.getvalue(), f"{safe_name(PurePath(case.prediction.path).name)}.png"
 
 
 def class_folders(classes: Sequence[str]) -> dict[str, PurePath]:
     """A class such as `fruit/apple` stays nested. No two share a folder, even where letter case does not count."""
     taken, folders = {DOUBTFUL, UNFAMILIAR}, {}
     for name in classes:
-        parts = [_safe(part) for part in name.split("/")]
+        parts = [safe_name(part) for part in name.split("/")]
         if parts[0].casefold() in (DOUBTFUL, UNFAMILIAR):
             parts[0] = f"_{parts[0]}"
         free = next(one for one in _numbered("/".join(parts)) if one.casefold() not in taken)
@@ -74,7 +74,7 @@ def class_folders(classes: Sequence[str]) -> dict[str, PurePath]:
     return folders
 
 
-def _safe(name: str) -> str:
+def safe_name(name: str) -> str:
     return _UNSAFE.sub("_", _shortened(name)) or "_"
 
 
@@ -86,8 +86,8 @@ def _numbered(stem: str, suffix: str = "") -> Iterable[str]:
     return itertools.chain([stem + suffix], (f"{_shortened(stem)} ({number}){suffix}" for number in itertools.count(2)))
 
 
-def _place(content: bytes, name: str, folder: Path, root: Path) -> bool:
-    """Under the first free name. False if the same file is there already, so that a second run adds nothing."""
+def place_file(content: bytes, name: str, folder: Path, root: Path) -> tuple[Path, bool]:
+    """Under the first free name, and whether it is new. The same file is not added again by a second run."""
     folder.mkdir(parents=True, exist_ok=True)
     # Each draft looks through its folder for abandoned ones, and a class may hold thousands of photos.
     drafts = root if root.stat().st_dev == folder.stat().st_dev else folder
@@ -95,8 +95,8 @@ def _place(content: bytes, name: str, folder: Path, root: Path) -> bool:
         if not os.path.lexists(target) and _create(target, content, drafts):
             break
         if target.is_file() and target.stat().st_size == len(content) and target.read_bytes() == content:
-            return False
-    return True
+            return target, False
+    return target, True
 
 
 def _create(target: Path, content: bytes, drafts: Path) -> bool:

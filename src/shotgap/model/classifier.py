@@ -13,17 +13,22 @@ from shotgap._utils.hardware import choose_device
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.documents import Stored
 from shotgap.data.dataset import Array
-from shotgap.data.images import ResizeSettings
 from shotgap.data.leakage import History
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.feature_set import FeatureSet
+from shotgap.encoders.feature_set import FeatureSet, score_key
+from shotgap.encoders.patch_backbone import names_of, patch_backbone_of
+from shotgap.encoders.patch_gaussian import scores_in
 from shotgap.inference.answers import NEIGHBOURS, AnswerBatch
+from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exemplars import Exemplar
+from shotgap.inference.normal_class import NormalClass
 from shotgap.inference.predictor import Device, Predictor
 from shotgap.learners.base import unit_length
+from shotgap.model.evidence import EvidenceMapper
 from shotgap.model.forks import on_one_thread_if_forked
 from shotgap.model.head import Head
-from shotgap.model.input_features import InputBatch, input_batches
+from shotgap.model.input_features import InputBatch, input_batches, mapping_encoder
 from shotgap.model.ood import Detector
 from shotgap.model.reference_set import ReferenceSet
 
@@ -35,6 +40,7 @@ class FitSettings(Stored):
     learner: str = "auto"
     uses_names: bool = False
     descriptions: dict[str, list[str]] = Field(default_factory=dict)
+    recall: dict[str, float] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,23 +54,48 @@ class Classifier(Predictor):
     learner: str  # the one that weighs most
     calibrated: bool
     settings: FitSettings
+    normal: NormalClass | None = None
 
-    def answers(self, inputs: Any, reading: ReadOptions, device: Device) -> Iterator[AnswerBatch]:
-        batches = input_batches(inputs, self.encoders, self.width, reading, choose_device(device))
+    def answers(
+        self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
+    ) -> Iterator[AnswerBatch]:
+        batches = input_batches(inputs, self.encoders, self.width, reading, choose_device(device), with_heat)
         return on_one_thread_if_forked(map(self.answer, batches))
 
     def answer(self, batch: InputBatch, logits: Tensor | None = None) -> AnswerBatch:
         """By its own logits, unless others are given."""
-        features = batch.features
+        features, mapped = batch.features, self.encoders[mapping_encoder(self.encoders)].resize_settings
+        outputs = {name: own.numpy() for name, own in self.outputs(features, batch.heat, logits).items()}
+        return self.batch_of(batch.data, batch.failures, outputs, self.detector.threshold(features.keys), mapped)
+
+    def outputs(self, features: FeatureSet, heat: Tensor | None, logits: Tensor | None = None) -> dict[str, Tensor]:
+        """As its ONNX graph names them."""
         logits = self.logits(features) if logits is None else logits
-        return AnswerBatch(
-            batch.data,
-            batch.failures,
-            probabilities=logits.softmax(dim=1).numpy(),
-            distances=self.detector.distances(features).numpy(),
-            nearest=self.nearest(features, logits).numpy(),
-            threshold=self.detector.threshold(features.keys),
-        )
+        outputs = {PROBABILITIES: logits.softmax(dim=1), "logits": logits, "nearest": self.nearest(features, logits)}
+        outputs["distance"] = self.detector.distances(features)
+        if self.normal is not None:
+            if patch_backbone_of(self.encoders[-1]) is None:
+                outputs["anomaly_score"] = 1 - outputs[PROBABILITIES][:, self.classes.index(self.normal.name)]
+            elif score := score_key(features.keys):
+                outputs["anomaly_score"] = scores_in(features.pooled[score])
+        if heat is not None and patch_backbone_of(self.encoders[-1]):
+            outputs["heat_map"] = heat
+        elif heat is not None:
+            outputs["heat_map"] = self._mapper(features, heat.shape[1]).maps(heat, logits.argmax(dim=1))
+        return outputs
+
+    def _mapper(self, like: FeatureSet, places: int) -> EvidenceMapper:
+        """Made on first use, since only a batch's features can tell the widths of the reference set's."""
+        if not self._mappers:
+            assert self.encoder.backbone is not None and self.encoder.backbone.mapped_layer is not None
+            labelled = self.reference.features_like(like, self.reference.exemplar_rows.numpy())
+            head, layer = self.head_for(labelled), self.encoder.backbone.mapped_layer
+            self._mappers.append(EvidenceMapper.of(head, labelled, layer, places))
+        return self._mappers[0]
+
+    @cached_property
+    def _mappers(self) -> list[EvidenceMapper]:
+        return []
 
     def head_for(self, features: FeatureSet) -> Head:
         return next(head for head in self.heads if head.can_answer(features))
@@ -78,7 +109,7 @@ class Classifier(Predictor):
         similarities = self.detector.comparable(features.output) @ self._exemplar_vectors.T
         is_predicted = self._exemplar_targets == logits.argmax(dim=1, keepdim=True)
         of_predicted = similarities.masked_fill(~is_predicted, -2).argmax(dim=1, keepdim=True)
-        is_kept = torch.arange(similarities.shape[1]) == of_predicted
+        is_kept = (torch.arange(similarities.shape[1]) == of_predicted) & is_predicted  # `anomaly` has no exemplar
         places = similarities.masked_fill(is_kept, 2).topk(min(NEIGHBOURS, similarities.shape[1])).indices
         return places.gather(1, similarities.gather(1, places).topk(places.shape[1]).indices)
 
@@ -97,7 +128,7 @@ class Classifier(Predictor):
 
     @property
     def encoder_name(self) -> str:
-        return " + ".join(encoder.name for encoder in self.encoders)
+        return " + ".join(names_of(self.encoders))
 
     @property
     def resize_settings(self) -> ResizeSettings | None:

@@ -12,7 +12,10 @@ from torch import Tensor
 from shotgap._utils.messages import InputError, count, note, option, percent, require, warn
 from shotgap._utils.storage.atomic import draft_beside, link_followed, put_in_place
 from shotgap._utils.storage.outputs import check_output
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
+from shotgap.encoders.patch_backbone import names_of
+from shotgap.encoders.pooling import HEAT
 from shotgap.inference.checksum import CHECKSUM, append_checksum
 from shotgap.inference.description import (
     PROBABILITIES,
@@ -26,6 +29,7 @@ from shotgap.inference.exported import ExportedModel
 from shotgap.inference.session import require_libraries, weights_beside
 from shotgap.model.classifier import Classifier
 from shotgap.model.encoder_names import public_name
+from shotgap.model.input_features import mapping_encoder
 from shotgap.model.onnx_graph import keys_in_graph, resize_by_input, traced, trial_inputs
 from shotgap.model.quantization import with_int8_arithmetic, with_int8_weights
 from shotgap.model.quantization_cost import EvaluationSet, QuantizationCost
@@ -64,12 +68,12 @@ def export_onnx(
         exemplars = exemplar_photos.all_with_thumbnails(way_out)
     trial, described = trial_inputs(model), _description_of(model, exemplars)
     own_answers = _own_answers(model, trial)  # first, so that whatever is made on first use is made outside the trace
-    graph, kept_exact = traced(model, trial)
+    graph, kept_exact = traced(model, trial, own_answers)
     cost = None
     with draft_beside(path) as folder:  # the drafts in it have their final names, by which a graph finds its weights
         draft = _saved(graph, described, folder / "float" / path.name, all_outputs or int8_measured_on is not None)
         exact = ExportedModel(draft)
-        gap = _checked_gap(exact, trial, *own_answers)
+        gap = _checked_gap(exact, trial, own_answers)
         if int8_measured_on is not None:
             described = described.model_copy(update={"int8": True})
             draft, cost, gap = _in_int8(graph, kept_exact, exact, described, int8_measured_on, all_outputs)
@@ -136,13 +140,15 @@ def _description_of(model: Classifier, exemplars: list[Exemplar]) -> Description
     return Description(
         classes=model.classes,
         calibrated=model.calibrated,
-        resize_by_input=list(filter(None, resize_by_input(model))),
-        encoder=" + ".join(public_name(encoder.name) for encoder in model.encoders),
+        resize_by_input=[_as_described(one) for one in resize_by_input(model) if one],
+        encoder=" + ".join(map(public_name, names_of(model.encoders))),
         learner=model.learner,
         width=model.width,
         fingerprints=[] if model.resize_settings else model.encoder.input_fingerprints(),
         unfamiliar_distance=threshold.default_distance,
         held_out_distances=None if threshold.held_out is None else threshold.held_out.tolist(),
+        normal=model.normal,
+        heat_map_input=resize_by_input(model).index(model.encoders[mapping_encoder(model.encoders)].resize_settings),
         album=exemplars,
         album_digests=digests_as_text(model.exemplar_digests),
         learned=digests_as_text(np.unique(learned)),
@@ -151,18 +157,24 @@ def _description_of(model: Classifier, exemplars: list[Exemplar]) -> Description
     )
 
 
+def _as_described(settings: ResizeSettings) -> ResizeSettings:
+    """Other programs need to know of a canvas only where it is no square."""
+    height, width, _ = settings.shape
+    return replace(settings, size=width, canvas=None) if height == width else settings
+
+
 @torch.no_grad()
-def _own_answers(model: Classifier, trial: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Probabilities and distances by the model's own path, so that a fault in the traced module shows too."""
+def _own_answers(model: Classifier, trial: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Its outputs by the model's own path, so that a fault in the traced module shows too."""
     inputs = dict(zip(resize_by_input(model), trial.values(), strict=True))
+    mapped = mapping_encoder(model.encoders)
     vectors: dict[FeatureKey, Tensor] = {}
     for place, encoder in enumerate(model.encoders):
         encoder.place_on(torch.device("cpu"))
-        by_name = encoder.extract(inputs[encoder.resize_settings])
+        by_name = encoder.extract(inputs[encoder.resize_settings], with_heat=place == mapped)
         vectors |= {FeatureKey(place, name): rows for name, rows in by_name.items()}
-    features = FeatureSet.of(vectors)
-    model.nearest(features, model.logits(features))
-    return model.logits(features).softmax(dim=1), model.detector.distances(features)
+    heat = vectors.pop(FeatureKey(mapped, HEAT), None)
+    return model.outputs(FeatureSet.of(vectors), heat)
 
 
 def _saved(graph: Any, described: Description, path: Path, all_outputs: bool) -> Path:
@@ -182,10 +194,11 @@ def _saved(graph: Any, described: Description, path: Path, all_outputs: bool) ->
     return path
 
 
-def _checked_gap(exported: ExportedModel, trial: dict[str, Tensor], probabilities: Tensor, distances: Tensor) -> float:
+def _checked_gap(exported: ExportedModel, trial: dict[str, Tensor], own: dict[str, Tensor]) -> float:
     given = exported.run({name: values.numpy() for name, values in trial.items()})
-    gap = float(np.abs(given[PROBABILITIES] - probabilities.numpy()).max())
-    worst = max(gap, float((np.abs(given["distance"] - distances.numpy()) / (1 + distances.numpy())).max()))
+    gap = float(np.abs(given[PROBABILITIES] - own[PROBABILITIES].numpy()).max())
+    scores = {name: own[name].numpy() for name in ("distance", "anomaly_score") if name in own}
+    worst = max(gap, *(float((np.abs(given[name] - one) / (1 + one)).max()) for name, one in scores.items()))
     require(
         worst < _TOLERANCE,
         f"The ONNX graph differs from the model by {worst:.2g}, so nothing was written. Try another encoder.",

@@ -7,12 +7,13 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet
-from shotgap.encoders.pooling import OUTPUT, POOLINGS
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet, whole_frame_keys
+from shotgap.encoders.pooling import OUTPUT, POOLINGS, SCORE
 from shotgap.learners.base import Linear
 
 OUTPUT_SHARE = 0.2  # of the group of all the features, where the output would otherwise be one among dozens
 _MOST_COORDINATES = 2048
+_PATCHES = "patches"
 _JITTER = 1e-3  # far under any learner's own regularisation, and over float32's noise
 
 
@@ -25,6 +26,10 @@ class FeatureGroup:
     @property
     def encoders(self) -> set[int]:
         return {key.encoder for key in self.keys}
+
+    @property
+    def reads_patches(self) -> bool:
+        return self.name == _PATCHES
 
     @property
     def is_last_layers(self) -> bool:
@@ -50,16 +55,19 @@ def feature_groups(keys: Sequence[FeatureKey], encoder_names: Sequence[str] = ()
     def favouring_outputs(chosen: Sequence[FeatureKey]) -> Tensor:
         return evenly(chosen).lerp(evenly(key for key in chosen if key.name == OUTPUT), OUTPUT_SHARE)
 
+    whole = whole_frame_keys(keys)
     by_name = {
         "last layer": evenly([OUTPUT_KEY]),
-        "all layers": favouring_outputs(keys),
-        "every encoder's last layer": evenly(key for key in keys if key.name == OUTPUT),
+        "all layers": favouring_outputs(whole),
+        "every encoder's last layer": evenly(key for key in whole if key.name == OUTPUT),
+        # A normal photo that the Gaussian learned from scores lower than a new one, which would mislead a head.
+        _PATCHES: favouring_outputs([key for key in keys if key not in whole and key.name != SCORE]),
     }
     for group in dict.fromkeys(pooling.group for pooling in POOLINGS.values()):
         poolings = [name for name, pooling in POOLINGS.items() if pooling.group == group]
         by_name[group] = evenly(key for key in keys if key.pooling in poolings)
     for encoder, name in enumerate(encoder_names):
-        by_name[f"{name} alone"] = favouring_outputs([key for key in keys if key.encoder == encoder])
+        by_name[f"{name} alone"] = favouring_outputs([key for key in whole if key.encoder == encoder])
 
     distinct: dict[tuple[float, ...], FeatureGroup] = {}
     for name, tensor in by_name.items():
@@ -69,7 +77,8 @@ def feature_groups(keys: Sequence[FeatureKey], encoder_names: Sequence[str] = ()
 
 
 def group_of_all(keys: Sequence[FeatureKey]) -> FeatureGroup:
-    return next(group for group in feature_groups(keys) if len(group.keys) == len(keys))
+    """All the layers; or the patches, where there is nothing else."""
+    return max(feature_groups(keys), key=lambda group: len(group.keys))
 
 
 class FeatureSpace:

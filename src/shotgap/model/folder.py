@@ -20,6 +20,7 @@ from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import keys_of
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
 from shotgap.inference.exemplar_photos import ExemplarPhotos
+from shotgap.inference.normal_class import NormalClass
 from shotgap.model.classifier import Classifier
 from shotgap.model.encoder_names import recall_text_folders, remember_text_folders, without_paths
 from shotgap.model.forks import one_thread_if_forked
@@ -37,6 +38,7 @@ class StoredModel(Stored):
     unfamiliar_distance: float  # the threshold at the default false-positive rate
     sha256: Sha256 | None  # of the weights' file; format 1 has none
     encoders: Annotated[list[StoredEncoder], Field(min_length=1)]
+    normal: NormalClass | None = None
 
 
 @contextmanager
@@ -70,7 +72,7 @@ def write_model(model: Classifier, folder: Path) -> None:
         model = replace(model, reference=replace(model.reference, thumbnails=(), files=()))
     tensors, encoders = as_tensors(model), []
     for place, encoder in enumerate(model.encoders):
-        described, weights = pack(encoder)
+        described, weights = pack(encoder, is_first=not place)
         encoders.append(without_paths(described))
         tensors |= with_prefix(f"encoders.{place}", weights)
     stored = StoredModel(
@@ -81,6 +83,7 @@ def write_model(model: Classifier, folder: Path) -> None:
         unfamiliar_distance=model.detector.threshold(keys_of(model.encoders)).default_distance,
         sha256=None,
         encoders=encoders,
+        normal=model.normal,
     )
 
     def write_document(checksums: dict[str, str]) -> None:
@@ -107,7 +110,10 @@ def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
         parts = parts_from(with_later_tensors(tensors), keys_of(encoders), stored.scale, stored.unfamiliar_distance)
     except KeyError as error:
         raise damaged(folder, f"it lacks {error}") from error
-    return parts | {"encoders": encoders} | stored.model_dump(include={"classes", "learner", "calibrated"})
+    if stored.normal and stored.normal.name not in stored.classes:
+        raise damaged(folder, "its normal class is none of its classes")
+    parts |= {"encoders": encoders, "normal": stored.normal}
+    return parts | stored.model_dump(include={"classes", "learner", "calibrated"})
 
 
 def _read_files(folder: Path) -> tuple[StoredModel, Weights]:
@@ -120,10 +126,11 @@ def _read_files(folder: Path) -> tuple[StoredModel, Weights]:
 
 
 def _encoders_of(stored: StoredModel, tensors: Weights, folder: Path, module: nn.Module | None) -> tuple[Encoder, ...]:
-    encoders = []
+    encoders: list[Encoder] = []
     for place, described in enumerate(stored.encoders):
         checksum = stored.sha256 and f"{stored.sha256}/{place}"
-        encoders.append(unpack(described, under_prefix(f"encoders.{place}", tensors), folder, module, checksum))
+        own, first = under_prefix(f"encoders.{place}", tensors), next(iter(encoders), None)
+        encoders.append(unpack(described, own, folder, module, checksum, first))
     if stored.sha256 is not None:
         recall_text_folders(encoders, stored.sha256)
     return tuple(encoders)

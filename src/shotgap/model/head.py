@@ -20,6 +20,10 @@ class Head:
         """(images, classes)"""
         return self.linear.logits(features.side_by_side(self.keys).to(self.linear.weight.dtype)[None])[0]
 
+    def shifted(self, shifts: Tensor) -> "Head":
+        """With so much more on each class's logit."""
+        return Head(self.keys, Linear(self.linear.weight, self.linear.bias + shifts))
+
     def scaled(self, inverse_temperature: float) -> "Head":
         weight, bias = self.linear.weight, self.linear.bias
         return Head(self.keys, Linear(inverse_temperature * weight, inverse_temperature * bias))

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from shotgap._utils.messages import InputError, quiet_loggers
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Adapter
 from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet, keys_of
+from shotgap.encoders.patch_gaussian import PatchGaussian
+from shotgap.encoders.pooling import HEAT
 from shotgap.inference.description import FURTHER_OUTPUTS, PROBABILITIES, numbered
+from shotgap.inference.normal_class import unfamiliar_among
 from shotgap.model.classifier import Classifier
+from shotgap.model.input_features import mapping_encoder
 
 
 class _Deployed(nn.Module):
@@ -27,13 +32,16 @@ class _Deployed(nn.Module):
         encoders = model.encoders[: 1 + self.keys[-1].encoder]
         self.encoders: Any = nn.ModuleList(copy.deepcopy(encoders)).cpu().to(memory_format=torch.contiguous_format)
         self.input_of_encoder = [resize_by_input(model).index(encoder.resize_settings) for encoder in encoders]
-        self.answering = _Answering(model)
+        self.answering, self.mapped = _Answering(model), mapping_encoder(encoders)
 
     def forward(self, inputs: list[Tensor]) -> Any:
         by_encoder = [
-            one.extract(inputs[place]) for one, place in zip(self.encoders, self.input_of_encoder, strict=True)
+            one.extract(inputs[self.input_of_encoder[place]], with_heat=place == self.mapped)
+            for place, one in enumerate(self.encoders)
         ]
-        return self.answering([by_encoder[key.encoder][key.name] for key in self.keys])
+        return self.answering(
+            [by_encoder[key.encoder][key.name] for key in self.keys], by_encoder[self.mapped].get(HEAT)
+        )
 
 
 class _Answering(nn.Module):
@@ -44,12 +52,14 @@ class _Answering(nn.Module):
         self.model, self.keys = model, keys_in_graph(model)
         self.threshold = model.detector.threshold(self.keys).default_distance
 
-    def forward(self, vectors: list[Tensor]) -> tuple[Tensor, ...]:
-        features = FeatureSet.of(dict(zip(self.keys, vectors, strict=True)))
-        logits, distance = self.model.logits(features), self.model.detector.distances(features)
-        further = {"logits": logits, "distance": distance, "nearest": self.model.nearest(features, logits)}
-        further["unfamiliar"] = distance > self.threshold
-        return logits.softmax(dim=1), *(further[name] for name in FURTHER_OUTPUTS)
+    def forward(self, vectors: list[Tensor], heat: Tensor | None) -> tuple[Tensor, ...]:
+        outputs = self.model.outputs(FeatureSet.of(dict(zip(self.keys, vectors, strict=True))), heat)
+        flags, normal = outputs["distance"] > self.threshold, self.model.normal
+        if normal is not None and normal.threshold is not None and not normal.is_alone:
+            is_called_normal = outputs["logits"].argmax(dim=1) == self.model.classes.index(normal.name)
+            flags = unfamiliar_among(is_called_normal, outputs["anomaly_score"] > normal.threshold, flags)
+        outputs["unfamiliar"] = flags
+        return tuple(outputs[name] for name in (PROBABILITIES, *FURTHER_OUTPUTS) if name in outputs)
 
 
 def keys_in_graph(model: Classifier) -> tuple[FeatureKey, ...]:
@@ -68,13 +78,13 @@ def trial_inputs(model: Classifier) -> dict[str, Tensor]:
         if resize_settings is None:
             width = len(model.encoder.adapter.centre) if model.encoder.adapter else model.width
             return {"features": torch.from_numpy(rng.random((3, width), dtype=np.float32))}
-        pixels = rng.integers(0, 256, (3, resize_settings.size, resize_settings.size, 3), dtype=np.uint8)
+        pixels = rng.integers(0, 256, (3, *resize_settings.shape), dtype=np.uint8)
         inputs[numbered("pixels", place)] = torch.from_numpy(pixels)
     return inputs
 
 
-def traced(model: Classifier, trial: dict[str, Tensor]) -> tuple[Any, list[str]]:
-    """The graph, and the names of the nodes that come after its networks."""
+def traced(model: Classifier, trial: dict[str, Tensor], outputs: Collection[str]) -> tuple[Any, list[str]]:
+    """The graph with the model's `outputs` and the flag, and the names of the nodes that come after its networks."""
     try:
         with (
             torch.no_grad(),  # with gradients, the attention of Swin and BEiT is traced into steps that ONNX lacks
@@ -87,7 +97,7 @@ def traced(model: Classifier, trial: dict[str, Tensor]) -> tuple[Any, list[str]]
                 _Deployed(model).eval(),
                 ([values[:2] for values in trial.values()],),
                 input_names=list(trial),
-                output_names=[PROBABILITIES, *FURTHER_OUTPUTS],
+                output_names=[PROBABILITIES, *(name for name in FURTHER_OUTPUTS if name in {*outputs, "unfamiliar"})],
                 dynamic_shapes=([{0: batch} for _ in trial],),
                 verbose=False,
             )
@@ -96,7 +106,7 @@ def traced(model: Classifier, trial: dict[str, Tensor]) -> tuple[Any, list[str]]
             f"{model.encoder_name} cannot be exported to ONNX: {str(error.__cause__ or error)[:300]}"
         ) from error
     assert program is not None
-    after_networks, marks = [], [f"{kind.__module__}.{kind.__name__}" for kind in (_Answering, Adapter)]
+    after_networks, marks = [], [f"{kind.__module__}.{kind.__name__}" for kind in (_Answering, Adapter, PatchGaussian)]
     for node in program.model.graph.all_nodes():
         if any(mark in node.metadata_props.get("namespace", "") for mark in marks):
             after_networks.append(str(node.name))

@@ -14,7 +14,7 @@ import torch
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.exported import ExportedModel, feed_of
@@ -69,6 +69,7 @@ class EvaluationSet:
             )
         data, kind = _own_photos(model, exemplar_photos) if data is None else (data, "photos")
         require(data.images is not None, f"int8 is measured on photos, and {option('data')} holds features.")
+        data = model.normal.in_its_classes(data) if model.normal else data
         is_known = np.isin(data.labels, model.classes)
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
         rows = np.flatnonzero(is_known)
@@ -120,7 +121,7 @@ class EvaluationSet:
         readable, seconds = [], [0.0] * len(files)
         outputs: list[list[dict[str, Array]]] = [[] for _ in files]
         with progress("Measuring", len(self.data)) as advance:
-            for rows in batch_rows(self.data):
+            for rows in batch_rows(self.data, files[0].description.resize_by_input):
                 feed, failures = feed_of(self.data.select(rows), files[0].description.resize_by_input)
                 readable += np.delete(rows, list(failures)).tolist()
                 for place, file in enumerate(files if len(failures) < len(rows) else ()):
@@ -135,7 +136,7 @@ class EvaluationSet:
 def _own_photos(model: Classifier, exemplar_photos: ExemplarPhotos) -> tuple[Dataset, str]:
     photos, way_out = exemplar_photos.photos(), f"Give labelled photos as {option('data')}."
     require(
-        len(photos.classes) == len(model.classes),
+        set(photos.classes) == {one.label for one in model.exemplars},
         f"{option('int8', True)} measures what it costs, and the model's photos are not where it was fitted. {way_out}",
     )
     if (photos.paths != "").all():

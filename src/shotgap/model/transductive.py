@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from shotgap._utils.hardware import choose_device
+from shotgap._utils.messages import option, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.encoders.feature_set import FeatureSet, stacked
 from shotgap.inference.answers import AnswerBatch
@@ -24,10 +25,14 @@ _SURENESS = 4  # an image's weight is its confidence to this power, so that doub
 
 
 def refined_answers(
-    model: Classifier, inputs: Any, reading: ReadOptions, device: Device, method: str
+    model: Classifier, inputs: Any, reading: ReadOptions, device: Device, method: str, with_heat: bool
 ) -> Iterator[AnswerBatch]:
     """Every batch is read before one is answered."""
-    batches = list(input_batches(inputs, model.encoders, model.width, reading, choose_device(device)))
+    require(
+        not (model.normal and model.normal.is_alone),
+        f"{option('transductive')} moves the means of classes, and a detector knows only one. Leave it out.",
+    )
+    batches = list(input_batches(inputs, model.encoders, model.width, reading, choose_device(device), with_heat))
     readable = [batch.features for batch in batches if len(batch.features)]
     logits = refined_logits(model, stacked(readable), method) if readable else torch.zeros(0, len(model.classes))
     yield from map(model.answer, batches, logits.split([len(batch.features) for batch in batches]))
