@@ -26,10 +26,13 @@ class Candidate:
     augmentations: tuple[Augmentation, ...]
     learner: str
     learn: Learner = field(compare=False)
+    is_expected: bool = False  # to do well, as patches are where there is a normal class
 
     @property
     def complexity(self) -> int:
         """0 for a simple learner on the last layer, 1 for any other on it, and 2 for one that reads further layers."""
+        if self.is_expected:
+            return 0
         if not self.group.is_last_layers:
             return 2
         return int(bool(self.augmentations) or self.learner not in _SIMPLEST_LEARNERS)
@@ -61,7 +64,7 @@ def any_candidate(_: Candidate) -> bool:
 def every_candidate(features: FeatureSet, space: SearchSpace) -> list[Candidate]:
     """Each learner on each feature group, with each set of augmentations that the group's encoders have."""
     return [
-        _candidate(group, augmentations, learner, features)
+        _candidate(group, augmentations, learner, features, space)
         for group in feature_groups(features.keys, [encoder.name for encoder in space.encoders])
         for augmentations in (_augmentation_sets(features.plan) if 0 in group.encoders else [()])
         for learner in (LEARNERS_TRIED if space.learner == "auto" else [space.learner])
@@ -69,17 +72,17 @@ def every_candidate(features: FeatureSet, space: SearchSpace) -> list[Candidate]
 
 
 def baselines(features: FeatureSet, space: SearchSpace) -> list[Candidate]:
-    """What needs no choosing: one learner on the first encoder's output, and then on every encoder's."""
+    """What needs no choosing: one learner on the first encoder's output, on every encoder's, and on any patches."""
     learner = _BASELINE_LEARNER if space.learner == "auto" else space.learner
-    groups = [group for group in feature_groups(features.keys) if group.is_last_layers]
-    return [_candidate(group, (), learner, features) for group in groups]
+    groups = [group for group in feature_groups(features.keys) if group.is_last_layers or group.reads_patches]
+    return [_candidate(group, (), learner, features, space) for group in groups]
 
 
 def rival(features: FeatureSet, space: SearchSpace) -> Candidate:
     """The one that a few scored images can weigh against the baseline."""
     learner = _RIVAL_LEARNER if space.learner == "auto" else space.learner
     gentle = tuple(one for one in features.plan.augmentations if not one.mirrored and not one.turned)
-    return _candidate(group_of_all(features.keys), gentle, learner, features)
+    return _candidate(group_of_all(features.keys), gentle, learner, features, space)
 
 
 def zero_shot_candidate(zero_shot: ZeroShot) -> Candidate:
@@ -87,9 +90,14 @@ def zero_shot_candidate(zero_shot: ZeroShot) -> Candidate:
 
 
 def _candidate(
-    group: FeatureGroup, augmentations: tuple[Augmentation, ...], learner: str | Learner, features: FeatureSet
+    group: FeatureGroup,
+    augmentations: tuple[Augmentation, ...],
+    learner: str | Learner,
+    features: FeatureSet,
+    space: SearchSpace,
 ) -> Candidate:
-    return Candidate(group, augmentations, name_of(learner), learner_for_any_width(learner, features.output.shape[1]))
+    learn = learner_for_any_width(learner, features.output.shape[1])
+    return Candidate(group, augmentations, name_of(learner), learn, group.reads_patches and space.normal is not None)
 
 
 def _augmentation_sets(plan: AugmentationPlan) -> list[tuple[Augmentation, ...]]:

@@ -62,7 +62,7 @@ class CrossValidation:
         self.scored_data, self.targets = data.select(self.scored), data.targets[self.scored]
         self.is_calibrated = len(self.targets) >= LEAST_SCORED  # with fewer, there is no search either
         self._labelled = support_of(features.output, data, self.folds)
-        self._feature_spaces: dict[FeatureGroup, FeatureSpace] = {}
+        self._feature_spaces: dict[FeatureGroup, tuple[frozenset[int], FeatureSpace]] = {}
 
         can_compare, rival_place = len(self.scored_data.classes) > 1, None
         self.candidates = (every_candidate if self.is_calibrated and can_compare else baselines)(features, space)
@@ -127,10 +127,15 @@ class CrossValidation:
 
         return self._out_of_fold(candidates, self.folds, fewer)[:, self._is_scored]
 
+    def calibrated_logits(self, is_allowed: Filter = any_candidate) -> Tensor:
+        """Those of the held-out images, on the scale of the head that `refit` gives."""
+        held_out = self.held_out_logits if is_allowed is any_candidate else self.logits_of(is_allowed)
+        return self._inverse_temperature(held_out) * held_out.float()
+
     def calibrated_logits_by_row(self) -> Tensor:
-        """`held_out_logits` on the scale of the model's own, with NaN for a row that was not scored."""
+        """With NaN for a row that was not scored."""
         logits = torch.full((len(self.data), len(self.data.classes)), torch.nan)
-        logits[self._is_scored] = self._inverse_temperature(self.held_out_logits) * self.held_out_logits.float()
+        logits[self._is_scored] = self.calibrated_logits()
         return logits
 
     def refit(self, is_allowed: Filter = any_candidate) -> Head:
@@ -158,30 +163,34 @@ class CrossValidation:
         self, candidates: Sequence[Candidate], folds: Array, narrow: Callable[[Tensor], Tensor] = lambda rows: rows
     ) -> Tensor:
         def answer(candidate: Candidate, fold: Fold) -> Tensor:
-            head = self._fit(candidate, narrow(fold.fitted_rows[0]))
-            return head.logits(self._feature_space(candidate).rows[fold.held_out_rows])
+            held_out = frozenset(self.folds[fold.held_out_rows[0].cpu().numpy()].tolist())
+            space = self._feature_space(candidate.group, held_out)
+            return self._fit(candidate, space, narrow(fold.fitted_rows[0])).logits(space.rows[fold.held_out_rows])
 
         return out_of_fold_logits([partial(answer, one) for one in candidates], self._labelled, folds)
 
     @torch.no_grad()
     def _fit_on_all(self, candidate: Candidate) -> Linear:
         images = torch.arange(len(self.data), device=self._labelled.labels.device)
-        return self._feature_space(candidate).on_all_features(self._fit(candidate, images))
+        space = self._feature_space(candidate.group, frozenset())
+        return space.on_all_features(self._fit(candidate, space, images))
 
-    def _fit(self, candidate: Candidate, images: Tensor) -> Linear:
+    def _fit(self, candidate: Candidate, space: FeatureSpace, images: Tensor) -> Linear:
         """An image brings its own augmented copies, so no copy of a held-out image is ever learned from."""
         plan, labels = self.features.plan, self._labelled.labels
         augmented = torch.from_numpy(plan.rows).to(labels)
         places = torch.isin(augmented, images).nonzero()[:, 0]
         starts = [len(self.data) + plan.augmentations.index(one) * len(augmented) for one in candidate.augmentations]
-        rows = self._feature_space(candidate).rows[torch.cat([images, *(start + places for start in starts)])]
+        rows = space.rows[torch.cat([images, *(start + places for start in starts)])]
         own_labels = labels[:, torch.cat([images, augmented[places].repeat(len(starts))])]
         return candidate.learn(Support.balanced(rows[None], own_labels, self._labelled.way))
 
-    def _feature_space(self, candidate: Candidate) -> FeatureSpace:
-        if candidate.group not in self._feature_spaces:
-            self._feature_spaces[candidate.group] = FeatureSpace(self.features, candidate.group)
-        return self._feature_spaces[candidate.group]
+    def _feature_space(self, group: FeatureGroup, held_out: frozenset[int]) -> FeatureSpace:
+        """Only patches differ by the folds that are held out. The candidates take turns in a fold, so one is kept."""
+        held_out = held_out if group.keys[0] in self.features.without_folds.get(held_out, {}) else frozenset()
+        if group not in self._feature_spaces or self._feature_spaces[group][0] != held_out:
+            self._feature_spaces[group] = held_out, FeatureSpace(self.features.without(held_out), group)
+        return self._feature_spaces[group][1]
 
     # Weighing the candidates
 

@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from shotgap._utils.messages import note, option, silenced
 from shotgap._utils.options.checked import Options
-from shotgap.data.dataset import Array, Dataset, rows_by
+from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders import choose
 from shotgap.encoders.extract import extract_features
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet, score_key
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.pipeline import search_space
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.search_space import SearchSpace, search_space_for
+from shotgap.pipeline.trial import trial_rows
 from shotgap.pipeline.zero_shot import useful_zero_shot
 
 _LEARNER = "lda@0.9"
-_MOST_PHOTOS, _LEAST_OF_A_CLASS = 200, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class EncoderTrial:
 
 def try_other_encoders(cv: CrossValidation, options: Options) -> EncoderTrial | None:
     """None where the model has them all. Raises an InputError where one cannot be had."""
-    rows = _sample(cv)
+    rows = trial_rows(cv.data.targets, cv.scored, cv.folds, cv.seed)
     data, options = cv.data.select(rows), replace(options, images=replace(options.images, image_size=None))
     if not {choose.DEFAULT_ENCODER, search_space.SECOND_ENCODER} <= {one.name for one in cv.space.encoders}:
         note(
@@ -48,30 +49,18 @@ def try_other_encoders(cv: CrossValidation, options: Options) -> EncoderTrial | 
         return None
     space = SearchSpace([use_intermediate_layers(one, data) for one in encoders], learner=_LEARNER)
     space = replace(space, uses_names=True, descriptions=cv.space.descriptions)
+    own_features = cv.features.to(torch.device("cpu")).select(rows)
     features = extract_features(data, space.encoders, options.device)[1]
+    if score := score_key(cv.features.keys):  # a thorough fit would have the patches too
+        own_patches = {
+            key.name: vectors for key, vectors in own_features.pooled.items() if key.encoder == score.encoder
+        }
+        patches = {FeatureKey(len(encoders), name): vectors for name, vectors in own_patches.items()}
+        features, space = FeatureSet({**features.pooled, **patches}), replace(space, normal=cv.space.normal)
     with silenced():
         zero_shot = useful_zero_shot(data, features, space)
     other = CrossValidation(data, features.to(options.device), space, cv.seed, zero_shot=zero_shot)
-    own_features = cv.features.to(features.output.device).select(rows).to(options.device)
-    baseline = CrossValidation(data, own_features, replace(cv.space, learner=_LEARNER), cv.seed)
+    baseline = CrossValidation(data, own_features.to(options.device), replace(cv.space, learner=_LEARNER), cv.seed)
     return EncoderTrial(
         lacking, other.scored_data, data.classes, other.targets, baseline.held_out_logits, other.held_out_logits
     )
-
-
-def _sample(cv: CrossValidation) -> Array:
-    """Scored rows: as many of each class, and of only some classes if there are very many."""
-    rng, scored = np.random.default_rng([cv.seed, 5]), np.flatnonzero(cv.scored)
-    by_class = [scored[own] for own in rows_by(cv.scored_data.targets)]
-    each = max(_LEAST_OF_A_CLASS, _MOST_PHOTOS // len(by_class))
-
-    def spread_over_folds(own: Array) -> Array:
-        """So that the sample does not come from one group."""
-        own = rng.permutation(own)
-        turns = np.zeros(len(own), dtype=np.int64)
-        for places in rows_by(cv.folds[own]):
-            turns[places] = np.arange(len(places))
-        return np.asarray(own[np.argsort(turns, kind="stable")[:each]])
-
-    chosen = rng.permutation(len(by_class))[: _MOST_PHOTOS // _LEAST_OF_A_CLASS]
-    return np.sort(np.concatenate([spread_over_folds(by_class[place]) for place in chosen]))

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from shotgap._utils.messages import first_few, require, warn
+from shotgap._utils.messages import command, first_few, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.selection import SelectionOptions
 from shotgap.data.dataset import Array, Dataset
@@ -14,26 +15,47 @@ from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.extract import extract_augmented, extract_features
 from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
 from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.metrics.folds import cross_fit_folds
+from shotgap.model.head import Head
 from shotgap.model.mahalanobis import MahalanobisDetector, small_folds
 from shotgap.model.model import Model
 from shotgap.model.ood import Detector, NearestExemplarDetector
 from shotgap.model.reference_set import ReferenceSet, choose_exemplars
+from shotgap.pipeline.anomaly_detector import fit_detector
+from shotgap.pipeline.candidates import Filter, any_candidate
 from shotgap.pipeline.cost import announce_cost
 from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
+from shotgap.pipeline.patch_features import patch_features
 from shotgap.pipeline.photos import remember_photos
+from shotgap.pipeline.recall import check_recall, recall_shifts
+from shotgap.pipeline.resolution import choose_patches
 from shotgap.pipeline.search_space import SearchSpace
 from shotgap.pipeline.zero_shot import useful_zero_shot
 
 
-def fit_model(data: Dataset, space: SearchSpace, options: Options, thumbnails: bool) -> tuple[Model, CrossValidation]:
-    cv = cross_validate(data, space, options)
-    return remember_photos(build_model(cv), cv.data, thumbnails), cv
+def fit_model(
+    data: Dataset, space: SearchSpace, options: Options, thumbnails: bool
+) -> tuple[Model, Dataset, CrossValidation | None]:
+    """The model, and the rows that it learned from. One class gives a detector, which has no cross-validation."""
+    data, cv = rows_to_fit(data, options.selection.split, space.histories), None
+    if len(data.classes) == 1:
+        model, data = fit_detector(data, space.for_classes(data.classes), options)
+    else:
+        cv = _cross_validate(data, space, options)
+        model, data = build_model(cv), cv.data
+    return remember_photos(model, data, thumbnails), data, cv
 
 
 def cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation:
     """All of a fit but the model itself, which a diagnosis can do without."""
-    # 1. Choose the rows to learn from, and the layers to read.
-    data = _with_two_classes(rows_to_fit(data, options.selection.split, space.histories))
+    return _cross_validate(
+        _with_two_classes(rows_to_fit(data, options.selection.split, space.histories)), space, options
+    )
+
+
+def _cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation:
+    # 1. Choose the layers to read.
+    space = space.for_classes(data.classes)
     for encoder in space.encoders:
         use_intermediate_layers(encoder, data)
     announce_cost(space, data, options.device)
@@ -43,8 +65,11 @@ def cross_validate(data: Dataset, space: SearchSpace, options: Options) -> Cross
     data = group_near_duplicates(_with_two_classes(data), options.reading)
     features = with_augmentation(features, data, space, options.device)
 
-    # 3. Score every candidate on the same folds, leaving out whatever an encoder has already seen.
+    # 3. Look patch by patch too, where the evidence may be small.
     scorable, leaks = rows_to_score(data, space, options.selection)
+    features, space = with_patches(data, features, space, scorable, options)
+
+    # 4. Score every candidate on the same folds, leaving out whatever an encoder has already seen.
     zero_shot = useful_zero_shot(data, features, space)
     cv = CrossValidation(data, features.to(options.device), space, options.seed, scorable, leaks, zero_shot)
     if cv.scored.any() and len(unscored := np.setdiff1d(data.labels[scorable], data.labels[cv.scored])):
@@ -55,12 +80,12 @@ def cross_validate(data: Dataset, space: SearchSpace, options: Options) -> Cross
 def build_model(cv: CrossValidation, preferred_exemplars: Array | None = None) -> Model:
     data, features, space = cv.data, cv.features.to(torch.device("cpu")), cv.space
 
-    # 4. Fit the ensemble on all the labels. If it reads more than the last layer, a second head serves bare features.
-    heads = [cv.refit()]
-    if heads[0].keys != (OUTPUT_KEY,):
-        heads.append(cv.refit(lambda candidate: candidate.reads_only_output))
+    # 5. Fit the ensemble on all the labels. If it reads more than the last layer, a second head serves bare features.
+    check_recall(cv)
+    head, shifts = _head_of(cv, any_candidate)
+    heads = [head] if head.keys == (OUTPUT_KEY,) else [head, _head_of(cv, lambda one: one.reads_only_output)[0]]
 
-    # 5. Learn what is out of distribution.
+    # 6. Learn what is out of distribution.
     exemplars = choose_exemplars(data.targets, cv.seed, preferred_exemplars)
     detector: Detector
     if cv.is_calibrated:
@@ -68,18 +93,27 @@ def build_model(cv: CrossValidation, preferred_exemplars: Array | None = None) -
     else:
         detector = NearestExemplarDetector.fit(features.output, data.targets, exemplars)
 
-    # 6. Keep the labelled images' features, for updates and galleries.
+    # 7. Keep the labelled images' features, for updates and galleries.
     return Model(
         encoders=tuple(space.encoders),
         classes=data.classes,
         heads=tuple(heads),
         detector=detector,
-        reference=ReferenceSet.of(data, features, cv.calibrated_logits_by_row(), exemplars),
+        reference=ReferenceSet.of(data, features, cv.calibrated_logits_by_row() + shifts, exemplars),
         history=History(data.digests),
         learner=cv.main_learner,
-        calibrated=cv.is_calibrated,
+        calibrated=cv.is_calibrated and not shifts.any(),
         settings=space.settings(),
+        normal=space.normal_class(),
     )
+
+
+def _head_of(cv: CrossValidation, is_allowed: Filter) -> tuple[Head, Tensor]:
+    """And what a promised recall added to each class's logit."""
+    shifts = (
+        recall_shifts(cv, cv.calibrated_logits(is_allowed)) if cv.space.recall else torch.zeros(len(cv.data.classes))
+    )
+    return cv.refit(is_allowed).shifted(shifts), shifts
 
 
 def with_augmentation(features: FeatureSet, data: Dataset, space: SearchSpace, device: torch.device) -> FeatureSet:
@@ -87,10 +121,29 @@ def with_augmentation(features: FeatureSet, data: Dataset, space: SearchSpace, d
     return replace(features, plan=plan, augmented=extract_augmented(data, space.encoders[0], plan, device))
 
 
+def with_patches(
+    data: Dataset, features: FeatureSet, space: SearchSpace, scorable: Array, options: Options
+) -> tuple[FeatureSet, SearchSpace]:
+    """If they pay, they come last among the encoders."""
+    start, untried_tiles = choose_patches(data, features, space, scorable, options.seed, options.device)
+    space = replace(space, untried_tiles=untried_tiles)
+    if start is None:
+        return features, space
+    folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
+    patches = patch_features(start, data, folds, space.normal, options.device)
+    encoders = [*space.encoders, patches.encoder_like(space.encoders[0])]
+    space = replace(space, encoders=encoders, normal_scores=patches.held_out_scores)
+    return patches.added_to(features, len(encoders) - 1), space
+
+
 def rows_to_score(data: Dataset, space: SearchSpace, selection: SelectionOptions) -> tuple[Array, Leakage]:
     return scorable_rows(data, space.histories, selection, lambda untouched, _: len(untouched) >= LEAST_SCORED)
 
 
 def _with_two_classes(data: Dataset) -> Dataset:
-    require(len(data.classes) >= 2, "A classifier needs two classes. Put each class in a folder of its own.")
+    require(
+        len(data.classes) >= 2,
+        "A classifier needs two classes. Put each class in a folder of its own. "
+        f"Good parts alone give a detector with {command('fit')}.",
+    )
     return data

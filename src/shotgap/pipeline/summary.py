@@ -31,12 +31,13 @@ class Step:
 # In order: each step's name, and whether a candidate needs it.
 _STEPS: dict[str, Filter] = {
     "the last layer": any_candidate,
-    "intermediate layers": lambda candidate: not candidate.group.is_last_layers,
+    "intermediate layers": lambda candidate: not (candidate.group.is_last_layers or candidate.group.reads_patches),
     "zoom and shift augmentation": lambda candidate: bool(candidate.augmentations),
     "mirror augmentation": lambda candidate: candidate.mirrors,
     "quarter-turn augmentation": lambda candidate: candidate.turns,
-    "further encoders": lambda candidate: any(candidate.group.encoders),
+    "further encoders": lambda candidate: any(candidate.group.encoders) and not candidate.group.reads_patches,
     "zero-shot from class names": lambda candidate: candidate.is_zero_shot,
+    "patches": lambda candidate: candidate.group.reads_patches,
 }
 
 

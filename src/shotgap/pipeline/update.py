@@ -16,16 +16,21 @@ from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.leakage import History, rows_to_fit
 from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.augmentation import AugmentationPlan
+from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_augmented, extract_features
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet, keys_of, stacked
+from shotgap.encoders.patch_backbone import patch_backbone_of
 from shotgap.inference.inputs import check_takes
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import is_built_in
+from shotgap.metrics.folds import cross_fit_folds
 from shotgap.model.model import Model
 from shotgap.model.ood import nearest_distance
 from shotgap.model.reference_set import ReferenceSet, group_digests, group_names
+from shotgap.pipeline.anomaly_detector import build_detector
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import build_model, rows_to_score
+from shotgap.pipeline.patch_features import patch_features, without_photos
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import SearchSpace
 from shotgap.pipeline.zero_shot import ZeroShot, useful_zero_shot
@@ -46,9 +51,15 @@ class Update:
 
 
 def update_model(
-    old: Model, new: Dataset, learner: str | Learner, names: Descriptions | None, options: Options, thumbnails: bool
-) -> tuple[Model, CrossValidation, Update]:
-    """The encoders stay as they are, and all else is refitted."""
+    old: Model,
+    new: Dataset,
+    learner: str | Learner,
+    names: Descriptions | None,
+    false_alarms: float | None,
+    options: Options,
+    thumbnails: bool,
+) -> tuple[Model, Dataset, CrossValidation | None, Update]:
+    """The encoders stay as they are, and all else is refitted. A detector that stays one has no cross-validation."""
     not_redone: list[str] = []
     new = check_takes(spelt_as(new, old.classes), old.resize_settings)
     new = rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
@@ -75,23 +86,90 @@ def update_model(
 
     features = stacked([old.reference.features_like(new_features, kept), added_features])
     data = _joined(old, kept, added, features)
-    require(len(data.classes) >= 2, "With these labels the model would have one class. A classifier needs two.")
-    data = group_near_duplicates(data, options.reading)
+    stays_alone = old.normal is not None and old.normal.is_alone and data.classes == [old.normal.name]
+    require(
+        len(data.classes) >= 2 or stays_alone,
+        "With these labels the model would have one class. A classifier needs two.",
+    )
+    if not patch_backbone_of(old.encoder):  # whose output says little of which photo is which
+        data = group_near_duplicates(data, options.reading)
+    space = _with_inspection(space, old, data.classes, false_alarms, options, not_redone)
+    if patch_backbone_of(old.encoders[-1]):
+        features, space = _with_patches_learned(old, new, added, data, features, space, options, not_redone)
     plan = _augmentation_plan(old.reference, kept, replace(data, images=new.images), space, not_redone)
     features = replace(features, plan=plan, augmented=_augmented(old, kept, added, features, plan, options.device))
 
-    scorable, leaks = rows_to_score(data, space, options.selection)
-    zero_shot = _zero_shot(data, features, space, not_redone)
-    cv = CrossValidation(data, features.to(options.device), space, options.seed, scorable, leaks, zero_shot)
-    if cv.scored.any() and len(unscored := np.setdiff1d(data.labels, data.labels[cv.scored])):
-        warn(f"The accuracy leaves out the classes that have too few images to score: {first_few(unscored)}.")
+    cv = None
+    if stays_alone:
+        require(len(added) or space.normal_scores, "That would leave a detector with no threshold. Fit it again.")
+        model = build_detector(data, features, space, added, options)
+    else:
+        scorable, leaks = rows_to_score(data, space, options.selection)
+        zero_shot = _zero_shot(data, features, space, not_redone)
+        cv = CrossValidation(data, features.to(options.device), space, options.seed, scorable, leaks, zero_shot)
+        if cv.scored.any() and len(unscored := np.setdiff1d(data.labels, data.labels[cv.scored])):
+            warn(f"The accuracy leaves out the classes that have too few images to score: {first_few(unscored)}.")
+        can_be_shown = np.append(np.isin(kept, old.reference.exemplar_rows.numpy()), np.ones(len(added), dtype=bool))
+        model = build_model(cv, can_be_shown)
 
-    can_be_shown = np.append(np.isin(kept, old.reference.exemplar_rows.numpy()), np.ones(len(added), dtype=bool))
     learned_before = np.setdiff1d(old.history.learned, np.concatenate([data.digests, new.digests]))
-    model = replace(build_model(cv, can_be_shown), history=History(np.concatenate([data.digests, learned_before])))
+    model = replace(model, history=History(np.concatenate([data.digests, learned_before])))
     new_classes = sorted(set(data.classes) - set(old.classes))
     update = Update(len(kept), len(added), replaced, int(is_forgotten.sum()), new_classes, not_redone)
-    return remember_photos(model, added, thumbnails, earlier=old), cv, update
+    return remember_photos(model, added, thumbnails, earlier=old), data, cv, update
+
+
+def _with_inspection(
+    space: SearchSpace,
+    old: Model,
+    classes: list[str],
+    false_alarms: float | None,
+    options: Options,
+    not_redone: list[str],
+) -> SearchSpace:
+    """The first fit's normal class and promises, unless the user asks for others now."""
+    asked, normal = options.inspection, old.normal.name if old.normal else None
+    if patch_backbone_of(old.encoders[-1]):
+        require(
+            asked.normal in (None, normal) and normal in (None, *classes),
+            f"The model's patches were learned from {normal or 'all its classes'}, which an update cannot change. "
+            "Fit on all the photos, without the model.",
+        )
+    else:
+        normal = asked.normal or (normal if normal in classes else None)
+        if asked.normal:
+            not_redone.append("The model has not looked at its old photos patch by patch, so it does not now.")
+    space = replace(space, normal=normal, recall=asked.checked_recall() or old.settings.recall)
+    space = replace(space, false_alarms=false_alarms or (old.normal or space).false_alarms)
+    return space.for_classes(classes, guesses_normal=False)
+
+
+def _with_patches_learned(
+    old: Model,
+    new: Dataset,
+    added: Dataset,
+    data: Dataset,
+    features: FeatureSet,
+    space: SearchSpace,
+    options: Options,
+    not_redone: list[str],
+) -> tuple[FeatureSet, SearchSpace]:
+    """The Gaussian forgets the photos that come again, and learns from the normal ones among the `added`."""
+    *others, last = old.encoders
+    backbone, kept = patch_backbone_of(last), len(data) - len(added)
+    assert backbone is not None
+    backbone, scores = without_photos(backbone, new, options.device), old.normal.held_out_scores if old.normal else []
+    if len(added):
+        folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
+        patches = patch_features(backbone, added, folds[kept:], space.normal, options.device, numbers=np.unique(folds))
+        features = patches.added_to(features, len(others), features.select(np.arange(kept)))
+        # The old scores are from a Gaussian that knew less, and so too high, once as many new photos have joined it.
+        backbone, new_scores = patches.backbone, patches.held_out_scores
+        scores = new_scores if len(new_scores) >= len(scores) else scores + new_scores
+    if kept and len(data.classes) > 1:
+        not_redone.append("The old photos keep the patch features that they had before the new ones were learned.")
+    encoders = [*others, Encoder(last.name, backbone, history=last.history)]
+    return features, replace(space, encoders=encoders, normal_scores=scores)
 
 
 def _without_unlearned_outsiders(new: Dataset, old: Model) -> Dataset:
@@ -118,7 +196,8 @@ def _search_space(
             f"This model is from the first release, which kept the last layer of {count(len(old.reference), 'image')}, "
             "and no groups. The new one has no intermediate layers either."
         )
-    if any(np.isin(old.history.learned, encoder.history.learned).any() for encoder in old.encoders[1:]):
+    further = (encoder for encoder in old.encoders[1:] if not patch_backbone_of(encoder))
+    if any(np.isin(old.history.learned, encoder.history.learned).any() for encoder in further):
         not_redone.append(
             "The fine-tuned backbone stays as it was: it has not learned from the new photos. "
             "Since it learned from the old ones, only the others are scored and calibrate the confidence."

@@ -1,0 +1,45 @@
+"""Which class is the one without defects, and how unlike the others its own held-out photos are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shotgap._utils.messages import first_few, option, require
+from shotgap.data.dataset import Array, Dataset, text_array
+from shotgap.data.photo_files import file_of
+from shotgap.inference.normal_class import says_normal
+
+
+def normal_among(classes: Sequence[str], asked: str | None) -> str | None:
+    """The one that was asked for, or else the only one, or the only one that is named like it."""
+    if asked is not None:
+        return class_named(asked, classes, "normal")
+    plain = classes if len(classes) == 1 else list(filter(says_normal, classes))
+    return plain[0] if len(plain) == 1 else None
+
+
+def name_of_good_parts(asked: str | None, data: Dataset, known: str | None = None) -> str:
+    """For images with no labels at all: the name that was asked for, or their folder's if that is plain."""
+    files = (file_of(data, row) for row in range(len(data)))
+    first, *others = {file.absolute().parent.name if file else "" for file in files}
+    name = asked or (first if not others and (says_normal(first) or first == known) else None)
+    require(
+        name is not None and data.images is not None,
+        "No image has a label. Put each class in a folder of its own, or give a label file. "
+        f"If they are all good parts, give {option('normal', known or 'good')}.",
+    )
+    return str(asked or known or name)
+
+
+def class_named(asked: object, classes: Sequence[str], keyword: str) -> str:
+    name = str(text_array([asked])[0])
+    require(
+        name in classes, f"{option(keyword)} names {name}, which is no class. The classes are {first_few(classes)}."
+    )
+    return name
+
+
+def score_of_each_group(scores: Array, data: Dataset) -> list[float]:
+    """The highest of its photos. One part under five lights says no more of the next part than one photo does."""
+    things = np.arange(len(data)) if data.group_ids is None else data.group_ids
+    return [max(float(scores[things == thing].max()), 1e-6) for thing in np.unique(things)]
