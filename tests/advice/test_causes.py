@@ -62,7 +62,7 @@ def test_with_nothing_wrong_it_says_so():
     assert (result.causes, result.verdict.action) == ([], "stop")
     assert str(result).startswith("Nothing was found to be wrong.")
     assert "No sign of: a shift, an unknown class, wrong labels, overlapping classes." in str(result)
-    assert result.not_measured.keys() == {"shortcut", "features"}
+    assert result.not_measured.keys() == {"shortcut", "detail", "features"}
 
 
 def test_two_names_for_one_class_overlap_and_lie_in_the_floor():

@@ -11,7 +11,7 @@ WORTH_ACTING_ON = 0.01
 class Action:
     """One thing to do. `command` is its `commands` on one line for a shell."""
 
-    kind: str  # "labels", "features", "check", "merge" or "stop"
+    kind: str  # "labels", "features", "detail", "check", "merge" or "stop"
     title: str
     gain: Estimate | None  # in accuracy
     measured: bool  # on the user's data; or else it comes from experience on other data sets
@@ -19,6 +19,7 @@ class Action:
     photos: int | None = None  # to label, or to look at
     classes: list[str] = field(default_factory=list)  # those that need labels most
     to_label: list[str] = field(default_factory=list)  # the paths of the new photos that were picked
+    tiles: int | None = None  # to ask a fit for
     command: str = ""
     commands: list[str] = field(default_factory=list)
     placeholders: dict[str, str] = field(default_factory=dict)  # the words in them that the user must replace

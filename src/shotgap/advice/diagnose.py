@@ -9,6 +9,7 @@ from shotgap._utils.messages import option, warn
 from shotgap.advice.actions import Action, Verdict
 from shotgap.advice.causes import (
     chance,
+    detail,
     features,
     few_labels,
     overlap,
@@ -27,6 +28,7 @@ from shotgap.advice.pilot import error_with_fewer
 from shotgap.advice.questions import Questions
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Array, Dataset
+from shotgap.encoders.patch_backbone import names_of
 from shotgap.metrics.confusions import confusions
 from shotgap.metrics.folds import groups_per_class
 from shotgap.metrics.intervals import Estimate
@@ -34,18 +36,18 @@ from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.summary import describe_ensemble, steps_of, tried_in
 
 # In the order in which they are looked for: each leaves out what those before it explain.
-# `detail`, evidence that is too small for the resolution, is not measured. It belongs before `overlap`.
 CAUSES: dict[str, Measure] = {
     "chance": chance.measure,
     "shift": shift.measure,
     "shortcut": shortcut.measure,
     "unknown-class": unknown_class.measure,
+    "detail": detail.measure,
     "overlap": overlap.measure,
     "wrong-labels": wrong_labels.measure,
     "features": features.measure,
     "few-labels": few_labels.measure,
 }
-_BESIDE_CHANCE = ("features",)  # the others read answers that are only guesses
+_BESIDE_CHANCE = ("detail", "features")  # the others read answers that are only guesses
 _NEED_CALIBRATION = ("overlap", "wrong-labels")
 _KEEP = Action(
     "stop", "Keep this model: twice the labels would gain under a point", Estimate(0, 0, 0, "images"), False, "nothing"
@@ -78,7 +80,7 @@ def actions_of(causes: Sequence[Cause]) -> list[Action]:
 def diagnose_model(situation: Situation, questions: Questions) -> Findings:
     cv = situation.cv
     data, scored, accuracy = cv.data, cv.scored_data, cv.accuracy
-    description = describe_ensemble(tried_in(cv), cv.main_learner, " + ".join(one.name for one in cv.space.encoders))
+    description = describe_ensemble(tried_in(cv), cv.main_learner, " + ".join(names_of(cv.space.encoders)))
     summary = ModelSummary(accuracy, description, cv.space.effort, len(scored), steps_of(cv))
     if accuracy is None:
         action = few_labels.first_labels(data.classes, groups_per_class(data.targets, data.group_ids).tolist())
@@ -123,7 +125,7 @@ def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
         )
     elif unknown_class.is_hidden(found):
         why["unknown-class"] = "label the new photos that were picked, and diagnose again"
-    return why | ({"shortcut": "it takes the photos"} if situation.facts is None else {})
+    return why | (dict.fromkeys(("shortcut", "detail"), "it takes the photos") if situation.facts is None else {})
 
 
 def _suspects(situation: Situation, found: Found) -> list[LabelIssue]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shotgap.data.dataset import Array, Dataset, rows_by
-from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet, stacked
+from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet, stacked, whole_frame_keys
 
 _MOST_LABELLED, _MOST_OF_A_CLASS = 600, 30
 
@@ -17,6 +17,7 @@ class Kernels:
         self.rows = _unrelated_sample(data, np.random.default_rng([seed, 7]))
         self.targets, self.classes = data.targets[self.rows], len(data.classes)
         both = stacked([labelled.select(self.rows), new])
+        both = both.only(whole_frame_keys(both.keys))
         by_key = {key: self._centred(both, key) for key in both.keys}
         layers = sorted({layer for key in both.keys if (layer := _layer_of(key))})
         early = [key for key in both.keys if _layer_of(key) in layers[: len(layers) // 2]]

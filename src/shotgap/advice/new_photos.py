@@ -33,6 +33,7 @@ class NewPhotos:
     def __init__(self, data: Dataset, features: FeatureSet, cv: CrossValidation, model: Model) -> None:
         self.data, self.features, self._model = data, features, model
         self._labelled = cv.features.to(torch.device("cpu"))
+        self._region = cv.space.region
         self.kernels = Kernels(cv.data, self._labelled, features, cv.seed)
         confidences, predicted = model.logits(features).softmax(dim=1).max(dim=1)
         self.confidences, self.predicted = confidences.numpy(), predicted.numpy()
@@ -48,7 +49,7 @@ class NewPhotos:
     @cached_property
     def facts(self) -> PhotoFacts | None:
         spaced = np.linspace(0, len(self) - 1, min(len(self), _MOST_FOR_FACTS)).astype(np.int64)
-        return None if self.data.images is None else photo_facts(self.data, spaced)
+        return None if self.data.images is None else photo_facts(self.data, spaced, self._region)
 
     def strange_clusters(self, experience: Experience) -> list[tuple[Array, float]]:
         """The rows of each, and the log-odds that it is a kind with no class; the likeliest first."""

@@ -20,6 +20,7 @@ from shotgap.learners.calibration import temperature_scaled
 from shotgap.metrics.accuracy import effective_sample_size, row_weights
 from shotgap.metrics.intervals import Estimate
 from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.detail_trial import DetailTrial
 from shotgap.pipeline.encoder_trial import EncoderTrial
 
 _MOST_FOR_FACTS, _MOST_OF_A_CLASS, _LEAST_OF_A_CLASS = 600, 40, 5
@@ -33,6 +34,7 @@ class Situation:
     new: NewPhotos | None = None
     trial: EncoderTrial | None = None
     experience: Experience = field(default_factory=shipped_experience)
+    detail: DetailTrial | None = None
 
     @property
     def accuracy(self) -> Estimate:
@@ -76,9 +78,8 @@ class Situation:
         if data.images is None:
             return None
         each = int(np.clip(_MOST_FOR_FACTS // len(data.classes), _LEAST_OF_A_CLASS, _MOST_OF_A_CLASS))
-        return photo_facts(
-            data, np.sort(np.concatenate([rng.permutation(own)[:each] for own in rows_by(data.targets)]))
-        )
+        rows = np.sort(np.concatenate([rng.permutation(own)[:each] for own in rows_by(data.targets)]))
+        return photo_facts(data, rows, self.cv.space.region)
 
     @cached_property
     def differences(self) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shotgap._utils.messages import count
 from shotgap.advice.actions import Action
-from shotgap.advice.causes import features
+from shotgap.advice.causes import detail, features
 from shotgap.advice.causes.base import MOST_SHOWN, Cause, Finding, Found
 from shotgap.advice.causes.few_labels import label_more
 from shotgap.advice.situation import Situation
@@ -13,14 +13,14 @@ from shotgap.metrics.intervals import Estimate
 
 
 def measure(situation: Situation, found: Found) -> Finding | None:
-    """Its action states no gain, unless another encoder has shown that these classes can be learned."""
+    """Its action states no gain, unless a trial has shown that these classes can be learned."""
     accuracy, classes = situation.accuracy, len(situation.cv.data.classes)
     if not is_chance(accuracy, classes):
         return None
     title = "Check that each label belongs to its photo, and that the class can be seen in the photo"
     action = Action("check", title, None, False, "a look at the report")
-    if better_encoder := features.measure(situation, found):
-        action = better_encoder.cause.action
+    if better_view := detail.measure(situation, found) or features.measure(situation, found):
+        action = better_view.cause.action
     elif 1 - accuracy.high < (1 - 1 / classes) / 2:  # it may be useful, and only too few photos hide that
         action = label_more(situation, situation.is_mistaken)
     mistakes = situation.is_mistaken.nonzero()[0]

@@ -22,6 +22,9 @@ def measure(situation: Situation, found: Found) -> Finding | None:
         places = np.searchsorted(classes, trial.classes)
         by_others = _shared_probability(temperature_scaled(trial.other_logits, trial.targets), trial.targets)
         shared[np.ix_(places, places)] = (shared[np.ix_(places, places)] + by_others) / 2
+    if "detail" in found and (closer := situation.detail) is not None:  # nor what more pixels do
+        within = np.ix_(*[np.searchsorted(classes, closer.cv.data.classes)] * 2)
+        shared[within] = np.minimum(shared[within], _shared_probability(closer.other.logits, closer.cv.targets))
     sizes = np.bincount(cv.targets, minlength=len(classes))
     strengths = shared - 0.5 / np.sqrt((sizes[:, None] + sizes).clip(1, _ENOUGH))  # less the luck of a few photos
     is_judged = np.triu(np.minimum(sizes[:, None], sizes) >= _LEAST_OF_A_CLASS, 1)
