@@ -21,8 +21,8 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.storage.cache import Entry, shelf, shelf_sizes, trim_cache
 from shotgap._utils.storage.tensor_files import write_tensors
 from shotgap.data import archives, survey
-from shotgap.data.images import ResizeSettings
 from shotgap.data.pixel_store import pixel_store
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders import embed
 from shotgap.encoders.cache import open_cache
 from shotgap.encoders.choose import choose_encoder

@@ -17,9 +17,10 @@ import shotgap
 from shotgap._utils.messages import collected_warnings
 from shotgap.data.dataset import Dataset, chained
 from shotgap.data.folders import is_image
-from shotgap.data.images import ResizeSettings, UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
+from shotgap.data.images import UnreadableImageError, decode, looks_like_image, may_be_corrected, to_rgb
 from shotgap.data.pixel_store import pixel_digests, pixel_store
 from shotgap.data.raw import has_developed_twin
+from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import source_of
 
 # Each row is a primary, as XYZ under D50.

@@ -10,7 +10,8 @@ from image_files import SCENE, distance, saved
 from PIL import Image
 from samples import picture, read, write_classes
 
-from shotgap.data.images import ResizeSettings, UnreadableImageError, decode
+from shotgap.data.images import UnreadableImageError, decode
+from shotgap.data.resizing import ResizeSettings
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF"])

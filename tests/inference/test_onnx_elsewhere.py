@@ -16,7 +16,7 @@ from samples import picture, write_classes
 import shotgap
 from shotgap import InputError
 from shotgap.data.dataset import Dataset
-from shotgap.data.images import PAD_COLOUR, ResizeSettings
+from shotgap.data.resizing import PAD_COLOUR, ResizeSettings
 from shotgap.data.sources import EncodedImages
 from shotgap.inference.exported import feed_of
 

@@ -115,7 +115,7 @@ def test_sorting_takes_archives_and_pixels_and_refuses_what_it_cannot_do(made, t
         shotgap.predict(made / "model", inputs, sort_into=tmp_path / "sorted")
     assert set(files_in(tmp_path / "sorted")) == {"_under/a.png", "_under/0.png"}
     assert (np.asarray(Image.open(tmp_path / "sorted" / "_under" / "0.png")) == picture(3, 60, noise=20)).all()
-    with pytest.raises(InputError, match="would be sorted again"):
+    with pytest.raises(InputError, match="would be read as new photos"):
         shotgap.predict(made / "model", made / "new", sort_into=made / "new" / "sorted")
     with pytest.raises(InputError, match="these are features"):
         shotgap.predict(shotgap.fit(clusters([3, 3])), clusters([3])[0], sort_into=tmp_path / "features")

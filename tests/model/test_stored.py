@@ -82,6 +82,14 @@ def test_later_formats_give_the_same_answers(version):
     assert_same_answers(folder / "model.onnx", NEW, expected["model"])
 
 
+@pytest.mark.parametrize("name", ["detector", "detector.onnx", "classifier"])
+def test_stored_patches_give_the_same_answers_and_scores(name):
+    folder = STORED / "format-3" / "inspection"
+    expected, kind = expected_in(folder), name.removesuffix(".onnx")
+    assert_same_answers(folder / name, NEW, expected[kind])
+    np.testing.assert_allclose(shotgap.load(folder / name).anomaly_score(NEW), expected[f"{kind} scores"], rtol=1e-3)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["format-2/model", "format-2/remembering", "format-3/model"])
 def test_a_stored_model_can_be_updated(name):

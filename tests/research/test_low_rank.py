@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 import shotgap
 from shotgap import InputError
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.backbones.resnet12 import resnet12
 from shotgap.encoders.encoder import Backbone
 from shotgap.encoders.preprocessing import Preprocessing

@@ -1,7 +1,8 @@
 """Make the tiny samples of a new format: `python tests/support/make_stored.py tests/stored/format-N [part]`.
 
 With the part `transformers`, only the samples that depend on that library are added, under its version. Run it with
-each version whose weights have another layout. The part `checkpoints` adds only the models of .pth files.
+each version whose weights have another layout. The part `checkpoints` adds only the models of .pth files, and
+`inspection` only those with patches.
 Never regenerate an old sample.
 """
 
@@ -151,15 +152,29 @@ def checkpoint_samples(folder):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def inspection_samples(folder):
+    """A detector in tiles on a region, and a classifier with patches and a recall."""
+    save_source("dinov2")
+    good, options = (LABELLED[0][:10], LABELLED[1][:10]), {"encoder": "dinov2", "tiles": 4, "effort": "quick"}
+    shotgap.fit(good, region=(1, 0, 14, 16), out=folder / "detector", **options)
+    shotgap.fit(LABELLED, normal="kind00", recall={"kind01": 0.9}, out=folder / "classifier", **options)
+    shotgap.export(folder / "detector", out=folder / "detector.onnx")
+    expected = {name: answers(folder / name) for name in ("detector", "classifier")}
+    expected |= {f"{name} scores": shotgap.load(folder / name).anomaly_score(NEW).tolist() for name in expected}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # so that no stored name holds a path
         os.environ["SHOTGAP_CACHE"] = scratch
-        parts = sys.argv[2:] or ["transformers", "checkpoints", "own"]
+        parts = sys.argv[2:] or ["transformers", "checkpoints", "inspection", "own"]
         if "transformers" in parts:
             transformers_samples(target / f"transformers-{'.'.join(transformers.__version__.split('.')[:2])}")
         if "checkpoints" in parts:
             checkpoint_samples(target / "checkpoints")
+        if "inspection" in parts:
+            inspection_samples(target / "inspection")
         if "own" in parts:
             own_samples(target)

@@ -47,6 +47,11 @@ COMMANDS = [
     "predict model new --sort-into sorted --report gallery.html --reject-unfamiliar",
     "evaluate new --model model --report scored.html",
     "fit model more --out updated",
+    "fit few --out inspector --normal kind00 --tiles 4 --recall kind01=0.8",
+    "predict inspector new --heat-maps maps",
+    "fit inspector more --out inspector-2",
+    "fit new/kind00/020.png --normal kind00 --out detector",
+    "diagnose few --tiles 0 --skip-trial --report report.html",
     "label new --labelled few --out labels.csv --model labelled --no-browser",
     "suggest split/val --count 3",
     "suggest split/test --count 3 --model model",
@@ -73,7 +78,7 @@ def prepare():
     choose.DEFAULT_ENCODER, search_space.SECOND_ENCODER = "dinov2", "siglip"
     candidates.LEARNERS_TRIED = ("lda@0.1",)
     augmentation.AUGMENTATIONS = augmentation.AUGMENTATIONS[2:]
-    probe.default_pooled_names = lambda layers: ("spread@1", "core@2") if layers else ()
+    probe.default_pooled_names = lambda layers: ("spread@1", "core@2", "mean@2") if layers else ()
 
     label.serving = as_its_page_would
     train, diagnose = demo.train, demo.diagnose

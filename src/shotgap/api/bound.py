@@ -36,6 +36,7 @@ def bound(
     learner: LearnerChoice = "pn",
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     split: str | None = None,
     include_learned: bool = False,

@@ -27,6 +27,7 @@ def compare(
     learner: LearnerChoice = "pn",
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     split: str | None = None,
     include_learned: bool = False,

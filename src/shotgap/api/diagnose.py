@@ -23,17 +23,20 @@ from shotgap.api.next_step import Invocation
 from shotgap.data.dataset import Dataset
 from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import load
-from shotgap.encoders.choose import choose_encoder
+from shotgap.encoders.choose import EncoderChoice, choose_encoder
+from shotgap.inference.pictures import Picture
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.model.folder import claimed_model_folder, write_model
 from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.detail_trial import try_more_detail
 from shotgap.pipeline.encoder_trial import try_other_encoders
 from shotgap.pipeline.fit import build_model, cross_validate
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import EncoderChoices, as_list, check_effort, search_space_for
+from shotgap.report.heat_maps import heat_map_pictures
 from shotgap.report.result import DataSummary
 from shotgap.research.analysis.verdict import LearnerVerdict
 from shotgap.research.diagnose import InEpisodes, decompose, diagnose_learner, with_chance
@@ -50,6 +53,8 @@ def diagnose(
     effort: str = "normal",
     encoder: EncoderChoices = None,
     names: Descriptions | None = None,
+    normal: str | None = None,
+    tiles: int | None = None,
     learner: LearnerChoice | None = None,
     details: bool = False,
     report: PathLike | None = None,
@@ -61,6 +66,7 @@ def diagnose(
     thumbnails: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     split: str | None = None,
     include_learned: bool = False,
@@ -129,7 +135,7 @@ def diagnose(
     if to_label is not None:
         check_table(Path(to_label), data, new, overwrite)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
-        dataset = load(data, options.reading)
+        dataset, mapped = load(data, options.reading), list[Picture]()
         invocation = Invocation(
             arguments,
             [one for one in as_list(encoder) if one is not None],
@@ -143,8 +149,11 @@ def diagnose(
         else:
             new_data = None if new is None else read_new(new, dataset, options.reading, seed)
             cv = cross_validate(dataset, search_space_for(dataset, options, effort, encoder, names=names), options)
-            model = None if out is None and new is None else build_model(cv)
-            findings = _of_model(cv, _new_photos(new_data, cv, model, options), questions, options, skip_trial)
+            model = None if out is None and new is None and report is None else build_model(cv)
+            new_photos, first_choice = _new_photos(new_data, cv, model, options), next(iter(invocation.encoders), None)
+            findings = _of_model(cv, new_photos, first_choice, questions, options, skip_trial)
+            if model is not None and report is not None:
+                mapped = heat_map_pictures(model, cv, options.device)
             if new_data is not None and to_label is not None:
                 picks = [path for cause in findings.causes for path in cause.action.to_label]
                 to_label = to_label if write_table(Path(to_label), new_data, picks, options.reading) else None
@@ -165,12 +174,17 @@ def diagnose(
         warnings=warnings,
     )
     if report is not None:
-        write_text(Path(report), page_of(result, dataset, first))
+        write_text(Path(report), page_of(result, dataset, first, mapped))
     return result
 
 
 def _of_model(
-    cv: CrossValidation, new: NewPhotos | None, questions: Questions, options: Options, skip_trial: bool
+    cv: CrossValidation,
+    new: NewPhotos | None,
+    encoder: EncoderChoice,
+    questions: Questions,
+    options: Options,
+    skip_trial: bool,
 ) -> Findings:
     require(
         cv.scorable.any(),
@@ -188,7 +202,7 @@ def _of_model(
         except InputError as error:  # as on a machine with no network
             warn(f"No other encoder was tried: {cause_of(error)}")
             untried = "the other encoder could not be loaded"
-    findings = diagnose_model(Situation(cv, new, trial), questions)
+    findings = diagnose_model(Situation(cv, new, trial, detail=try_more_detail(cv, encoder, options)), questions)
     return replace(findings, not_measured=findings.not_measured | ({"features": untried} if untried else {}))
 
 
@@ -216,9 +230,9 @@ def _prepared(data: Dataset, invocation: Invocation, options: Options) -> Prepar
     require(
         len(invocation.encoders) <= 1
         and asked["effort"] == "normal"
-        and all(asked[name] is None for name in ("names", "out", "new")),
-        f"{option('effort')}, {option('names')}, {option('new')}, {option('out')} and several encoders are for a "
-        "model. With "
+        and all(asked[name] is None for name in ("names", "out", "new", "normal", "tiles")),
+        f"{option('effort')}, {option('names')}, {option('new')}, {option('out')}, {option('normal')}, "
+        f"{option('tiles')} and several encoders are for a model. With "
         f"{option('learner')}, {option('way')}, {option('shot')} or a class split, no model is made.",
     )
     return prepare(data, invocation.encoders or [None], options, for_fit=True)

@@ -1,9 +1,11 @@
 """What `diagnose` returns. It has parts from both the product and the research, so it lies above both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.encoder import Encoder
+from shotgap.inference.pictures import Picture
 from shotgap.report.blocks import Block, Lines
 from shotgap.report.diagnose import BaseDiagnosis, detail_blocks, plan_blocks
 from shotgap.report.result import plain
@@ -42,7 +44,7 @@ class Diagnosis(BaseDiagnosis):
         return plan_blocks(self, self.model) + (detail_blocks(self, self.model) if self.details else [])
 
 
-def page_of(diagnosis: Diagnosis, data: Dataset, encoder: Encoder) -> str:
+def page_of(diagnosis: Diagnosis, data: Dataset, encoder: Encoder, heat_maps: Sequence[Picture]) -> str:
     from shotgap.report.diagnosis_page import diagnosis_page, model_page_parts  # Matplotlib takes a second to import
 
     if diagnosis.model is None:
@@ -50,7 +52,7 @@ def page_of(diagnosis: Diagnosis, data: Dataset, encoder: Encoder) -> str:
         parts = learner_page_parts(diagnosis, _decomposition(diagnosis), diagnosis.results[0])
     else:
         template, settings = "report/templates/model.html", {"effort": diagnosis.model.effort}
-        parts = model_page_parts(diagnosis, diagnosis.model)
+        parts = model_page_parts(diagnosis, diagnosis.model) | {"heat_maps": heat_maps}
     return diagnosis_page(template, parts, diagnosis, data, encoder, settings | {"seed": diagnosis.settings.seed})
 
 

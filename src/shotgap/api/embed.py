@@ -1,6 +1,7 @@
 """embed. It also runs under torchrun."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ def embed(
     split: str | None = None,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     labels: Any = None,
     groups: Any = None,

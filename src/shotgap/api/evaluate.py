@@ -57,6 +57,7 @@ def evaluate(
     distractors: float = 0.0,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     split: str | None = None,
     include_learned: bool = False,
@@ -124,8 +125,7 @@ def evaluate(
         )
         require(
             options.images == ImageOptions(),
-            "A model keeps its own preprocessing. "
-            f"Leave out {option('image_size')}, {option('resize')}, {option('mirror')} and {option('value_range')}.",
+            f"A model keeps its own preprocessing. Leave out {ImageOptions.listed()}.",
         )
         if report is not None:
             check_output(Path(report), overwrite, "report")
@@ -168,7 +168,9 @@ def _evaluate_model(
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
         data, leaks = leakage.select_scorable(data, model.histories, options.selection)
-        data, batches = _answered(model, data, options)
+        data, batches = _answered(
+            model, model.normal.in_its_classes(data) if model.normal else data, options, with_heat=gallery is not None
+        )
         assessment = assess(model, data, batches, false_alarms)
         result = ModelEvaluation(
             **vars(assessment),
@@ -186,12 +188,14 @@ def _evaluate_model(
     return replace(result, report=str(report), labelled_in_report=shown)
 
 
-def _answered(model: Predictor, data: Dataset, options: Options) -> tuple[Dataset, list[AnswerBatch]]:
-    """The rows that can be read, and their answers. A folder's model goes through the feature cache."""
-    if isinstance(model, Model):
+def _answered(model: Predictor, data: Dataset, options: Options, with_heat: bool) -> tuple[Dataset, list[AnswerBatch]]:
+    """The rows that can be read, and their answers. A folder's model goes through the cache, which has no maps."""
+    if isinstance(model, Model) and not (with_heat and data.images is not None):
         data, features = cached_features(data, model.encoders, options.device, options.reading.skip_bad)
         return data, [model.answer(batch) for batch in in_batches(data, features)]
-    batches = list(model.answers(data, options.reading, None))
+    batches = list(
+        model.answers(data, options.reading, options.device if isinstance(model, Model) else None, with_heat)
+    )
     starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])]).tolist()
     failures = {
         start + row: cause

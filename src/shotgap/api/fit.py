@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from shotgap._utils.messages import collected_warnings, command, first_few, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.inspection import RecallChoice
 from shotgap.advice.causes.base import Cause
 from shotgap.advice.diagnose import by_weight, find_causes
 from shotgap.advice.situation import Situation
@@ -17,12 +19,14 @@ from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.stored import WEIGHTS_FILE
+from shotgap.inference.answers import check_false_alarms
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
 from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
 from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
+from shotgap.pipeline.normal_class import name_of_good_parts
 from shotgap.pipeline.search_space import EncoderChoices, check_effort, search_space_for
 from shotgap.pipeline.update import update_model
 from shotgap.report.fit import Fit
@@ -38,10 +42,15 @@ def fit(
     encoder: EncoderChoice | Sequence[EncoderChoice] = None,
     learner: str | Learner = "auto",
     names: Descriptions | None = None,
+    normal: str | None = None,
+    tiles: int | None = None,
+    recall: RecallChoice | None = None,
+    false_alarms: float | None = None,
     overwrite: bool = False,
     thumbnails: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     split: str | None = None,
     include_learned: bool = False,
@@ -62,6 +71,8 @@ def fit(
 ) -> Fit:
     """Cross-validate many linear heads, and fit an ensemble of the best on all your labels.
 
+    Good parts alone give a detector, which predicts their class or "anomaly".
+
     Args:
         data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
             such as (images, labels) or (features, labels). A list of paths is read as one.
@@ -75,6 +86,9 @@ def fit(
         learner: auto weighs several. To fix one: pn, rr, lr, lda, package.module:name or a function.
         names: What the classes look like, where their labels do not say: a dictionary, or a table with a class and a
             description in each row.
+        recall: The share of a class that must be found, such as {"crack": 0.95}; or of all defects, as "anomaly".
+        false_alarms: The share of good parts that a detector may call anomalies, or that a model with a normal class
+            may flag as unfamiliar. Default: 0.025.
         overwrite: Replace the model that `out` holds.
         thumbnails: Put small copies of some labelled photos, and their names, in the model, for galleries elsewhere.
 
@@ -91,24 +105,33 @@ def fit(
     options = Options.among(locals())
     find_learner(learner)  # refuses an unknown one before the long work
     check_effort(effort)
+    check_false_alarms(false_alarms)
     start, data, options = _model_to_update(data, options)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
         if start is None:
-            dataset, update = load(data, options.reading), None
+            dataset, update = load(data, options.reading, name_all=partial(name_of_good_parts, normal)), None
             space = search_space_for(dataset, options, effort, encoder, learner, names)
-            model, cv = fit_model(dataset, space, options, thumbnails)
+            space = replace(space, false_alarms=false_alarms or space.false_alarms)
+            model, dataset, cv = fit_model(dataset, space, options, thumbnails)
         else:
             _refuse_what_an_update_keeps(effort, encoder, options)
-            old, dataset = as_model(start), load(data, options.reading, keeps_outsiders=True)
-            model, cv, update = update_model(old, dataset, learner, names, options, thumbnails)
-        if not model.calibrated:
+            old = as_model(start)
+            name_all = partial(name_of_good_parts, normal, known=old.normal.name if old.normal else None)
+            dataset = load(data, options.reading, keeps_outsiders=True, name_all=name_all)
+            model, dataset, cv, update = update_model(old, dataset, learner, names, false_alarms, options, thumbnails)
+        require(
+            false_alarms is None or (model.normal and model.normal.threshold),
+            f"{option('false_alarms')} is the rate among the photos of a normal class, looked at patch by patch, and "
+            f"this model has none. Give {option('normal')}; or give the rate to {command('predict')}.",
+        )
+        if cv is not None and not cv.is_calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
-        causes = _causes_that_void_the_accuracy(cv)
+        causes = [] if cv is None else _causes_that_void_the_accuracy(cv)
         for one in model.encoders:
             one.build()  # a model must outlive the files that it came from
         if out is not None:
             write_model(model, Path(out))
-    return Fit.of(model, cv, None if out is None else os.fspath(out), split, update, causes, warnings)
+    return Fit.of(model, dataset, cv, None if out is None else os.fspath(out), split, update, causes, warnings)
 
 
 def _causes_that_void_the_accuracy(cv: CrossValidation) -> list[Cause]:
@@ -142,8 +165,11 @@ def _is_model(value: object) -> bool:
 
 def _refuse_what_an_update_keeps(effort: str, encoder: EncoderChoices, options: Options) -> None:
     require(
-        effort == "normal" and encoder in (None, []) and options.images == ImageOptions(),
+        effort == "normal"
+        and encoder in (None, [])
+        and options.images == ImageOptions()
+        and options.inspection.tiles is None,
         "An update keeps the model's encoders and preprocessing, since it cannot embed the old photos again. "
-        f"Leave out {option('effort')}, {option('encoder')}, {option('image_size')}, {option('resize')}, "
-        f"{option('mirror')} and {option('value_range')}; or fit on all the photos, without the model.",
+        f"Leave out {option('effort')}, {option('encoder')}, {option('tiles')}, {ImageOptions.listed()}; "
+        "or fit on all the photos, without the model.",
     )

@@ -32,7 +32,7 @@ from shotgap.pipeline.search_space import check_effort, search_space_for
 from shotgap.report.fit import Fit
 from shotgap.report.label import Labelling
 
-_FOR_FIT = ("image_size", "resize", "mirror", "class_level", "group_by", "value_range", "seed", "device")
+_FOR_FIT = ("image_size", "resize", "region", "mirror", "class_level", "group_by", "value_range", "seed", "device")
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding")
 
 
@@ -50,6 +50,7 @@ def label(
     encoder: EncoderChoice = None,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     class_level: int | None = None,
     group_by: str | None = None,

@@ -78,7 +78,11 @@ class Invocation:
     def _steps(self, action: Action, cause: str | None) -> list[list[str]]:
         saved, table = self.arguments["out"], self.arguments["to_label"]
         # Each action has its own name, so that one can follow another.
-        out = ["--out", _unused("model-thorough" if action.kind == "features" else "model")]
+        out = ["--out", _unused({"features": "model-thorough", "detail": "model-detail"}.get(action.kind, "model"))]
+        if action.kind == "detail":
+            effort = "normal" if self.arguments["effort"] == "quick" else self.arguments["effort"]
+            changed = {"effort": effort, "image_size": None, "resize": None, "tiles": action.tiles}
+            return [[*replace(self, arguments={**self.arguments, **changed})._fit(), *out]]
         fit = [*self._fit(), *out]
         if action.to_label and table is not None:
             rows = [] if self.has_images else self._new()  # a table names the rows of a feature file
@@ -99,7 +103,7 @@ class Invocation:
             return [fit]
         # The trial was of the default encoders at their own size, whatever was diagnosed.
         kept = self._flags("split") if self.has_own_split else []
-        kept += self._flags("resize", "mirror", "names", "seed", "device")
+        kept += self._flags("resize", "region", "mirror", "names", "normal", "tiles", "seed", "device")
         return [["fit", *self._data(), "--effort", "thorough", *kept, *out]]
 
     def _diagnose(self, new: Sequence[str]) -> list[str]:
@@ -132,7 +136,7 @@ class Invocation:
 
     def _fit(self, effort: str | None = None) -> list[str]:
         effort = effort or self.arguments["effort"]
-        chosen = self._flags("split", "include_learned", "names", "seed", "device")
+        chosen = self._flags("split", "include_learned", "names", "normal", "tiles", "seed", "device")
         return ["fit", *self._data(), *self._encoding(), *([] if effort == "normal" else ["--effort", effort]), *chosen]
 
     def _suggest(self, photos: int) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shotgap._utils.messages import collected_warnings, count, note, option, require, warn
+from shotgap._utils.messages import collected_warnings, count, in_a_list, note, option, require, warn
 from shotgap._utils.options.episodes import TransductiveOptions
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.read import ReadOptions
@@ -29,6 +29,7 @@ from shotgap.inference import prediction
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.channels import in_rgb
 from shotgap.inference.exported import ExportedModel
+from shotgap.inference.heat_map_files import HeatMapFolder
 from shotgap.inference.pictures import MOST_PICTURES, Picture
 from shotgap.inference.predictor import Predictor
 from shotgap.inference.sorter import Sorter, check_destination
@@ -73,6 +74,7 @@ def predict(
     false_alarms: float | None = None,
     sort_into: PathLike | None = None,
     report: PathLike | None = None,
+    heat_maps: PathLike | None = None,
     labelled: Any = None,
     channel_order: str = "rgb",
     overwrite: bool = False,
@@ -99,6 +101,7 @@ def predict(
         sort_into: Copy the photos into class folders here, with the unfamiliar and doubtful ones apart. Those are the
             ones below `min_confidence`, or else below 0.8. No file is overwritten.
         report: Write an HTML gallery, doubtful first, of each photo beside the nearest labelled ones.
+        heat_maps: Write each photo with its heat map drawn on it, as a PNG in this folder. No file is overwritten.
         labelled: For `report`: the photos that the model was fitted on, if they have moved or that was on another
             machine.
         channel_order: Of arrays and tensors: rgb, or bgr as OpenCV gives them.
@@ -113,7 +116,7 @@ def predict(
     reading = ReadOptions.among(locals())
     rules = prediction.DecisionRules(top, min_confidence, reject_unfamiliar, false_alarms)
     _check_rules(rules)
-    _check_outputs(inputs, out, sort_into, report, overwrite)
+    _check_outputs(inputs, out, report, {"sort_into": sort_into, "heat_maps": heat_maps}, overwrite)
     check_labelled(labelled, report)
     tally: Counter[str] = Counter()
     kept: list[prediction.Prediction] = []
@@ -121,26 +124,32 @@ def predict(
     with collected_warnings() as warnings:
         classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
         rules = replace(rules, top=min(top, len(classifier.classes)))
+        drawn = None if heat_maps is None else HeatMapFolder(Path(heat_maps), loading.as_paths(inputs) or [])
         inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
-        batches = _answers(classifier, inputs, reading, device, transductive, method)
+        batches = _answers(
+            classifier, inputs, reading, device, transductive, method, (report, heat_maps) != (None, None)
+        )
         value_range = classifier.resize_settings.value_range if classifier.resize_settings else None
         sorter = None if sort_into is None else Sorter(Path(sort_into), classifier.classes, value_range)
         gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
 
         table = None if out is None or str(out) == "-" else Path(out)
-        header = prediction.csv_header(rules.top, transductive)
+        columns = rules.top, transductive, classifier.normal is not None
+        header = prediction.csv_header(*columns)
         with nullcontext(None) if out is None else writing_csv(Path(out), header) as write:
             for batch in batches:
-                cases = list(prediction.predicted_images(batch, classifier.classes, rules))
+                mapped = batch if drawn is None else classifier.with_heat_maps(batch, device)
+                cases = list(prediction.predicted_images(mapped, classifier.classes, rules))
                 for case in cases:
                     tally.update(_counted_as(case.prediction, rules))
+                    file = drawn.add(batch.data, case.row, case.heat_map) if drawn and case.heat_map else None
                     if write is None:
-                        kept.append(case.prediction)
+                        kept.append(replace(case.prediction, heat_map=str(file) if file else None))
                         if case.guess is not None and len(pictures) < MOST_PICTURES:
                             pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
                     else:
                         path = case.prediction.path if table is None else name_in_table(batch.data, case.row, table)
-                        write([path, *prediction.csv_cells(case.prediction, rules.top, transductive)])
+                        write([path, *prediction.csv_cells(case.prediction, *columns)])
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
         if table is not None:
@@ -158,6 +167,7 @@ def predict(
         predictions=kept if out is None else None,
         sorted=None if sorter is None else Sorted(str(sort_into), **sorter.tally, sure_from=rules.sure_from),
         report=None if report is None else os.fspath(report),
+        heat_maps=None if heat_maps is None else os.fspath(heat_maps),
         labelled_in_report=shown,
         pictures=pictures,
         warnings=warnings,
@@ -178,26 +188,33 @@ def _check_rules(rules: prediction.DecisionRules) -> None:
 
 
 def _check_outputs(
-    inputs: Any, out: PathLike | None, sort_into: PathLike | None, report: PathLike | None, overwrite: bool
+    inputs: Any, out: PathLike | None, report: PathLike | None, folders: dict[str, PathLike | None], overwrite: bool
 ) -> None:
-    places = [Path(one).resolve() for one in (out, sort_into, report) if one is not None]
+    places = [Path(one).resolve() for one in (out, report, *folders.values()) if one is not None]
     require(
         len(set(places)) == len(places),
-        f"{option('out')}, {option('sort_into')} and {option('report')} each need a name of their own.",
+        f"{in_a_list([option(name) for name in ('out', *folders, 'report')])} each need a name of their own.",
     )
     if out is not None and str(out) != "-":
         check_output(Path(out), overwrite)
-    if sort_into is not None:
-        check_destination(Path(sort_into), loading.as_paths(inputs) or [])
+    for keyword, folder in folders.items():
+        if folder is not None:
+            check_destination(Path(folder), loading.as_paths(inputs) or [], keyword)
     if report is not None:
         check_output(Path(report), overwrite, "report")
 
 
 def _answers(
-    model: Predictor, inputs: Any, reading: ReadOptions, device: Device, transductive: bool, method: str
+    model: Predictor,
+    inputs: Any,
+    reading: ReadOptions,
+    device: Device,
+    transductive: bool,
+    method: str,
+    with_heat: bool,
 ) -> Iterator[AnswerBatch]:
     if not transductive and method == TransductiveOptions.method:
-        return model.answers(inputs, reading, device)
+        return model.answers(inputs, reading, device, with_heat)
     require(
         not isinstance(model, ExportedModel),
         f"{option('transductive')} and {option('method')} refit the classifier, which an ONNX file cannot. "
@@ -209,8 +226,8 @@ def _answers(
 
     find_refiner(method)  # refuses an unknown one
     if not transductive:
-        return model.answers(inputs, reading, device)
-    return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method))
+        return model.answers(inputs, reading, device, with_heat)
+    return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method, with_heat))
 
 
 def _counted_as(row: prediction.Prediction, rules: prediction.DecisionRules) -> dict[str, bool]:

@@ -1,6 +1,7 @@
 """suggest."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ def suggest(
     overwrite: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     labels: Any = None,
     groups: Any = None,

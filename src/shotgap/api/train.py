@@ -1,6 +1,7 @@
 """train. It also runs under torchrun."""
 
 import copy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def train(
     overwrite: bool = False,
     image_size: int | None = None,
     resize: str | None = None,
+    region: str | Sequence[int] | None = None,
     mirror: bool | None = None,
     labels: Any = None,
     groups: Any = None,

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.inspection import InspectionOptions
 from shotgap._utils.options.option_group import RESEARCH
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.selection import SelectionOptions
@@ -52,7 +53,7 @@ _MEASURING = (ImageOptions, SelectionOptions, ReadOptions, "way", "shot", "query
 MAIN, LABELS, FEATURES = "Fit and deploy a classifier", "Get labels", "Features"
 
 
-@command(MAIN, ImageOptions, SelectionOptions, ReadOptions)
+@command(MAIN, InspectionOptions, ImageOptions, SelectionOptions, ReadOptions)
 def fit(
     data: Annotated[
         list[str], Argument(help="Labelled folders, archives, tables or feature files. Put a MODEL first to add to it.")
@@ -65,12 +66,16 @@ def fit(
     learner: Annotated[
         str, Option(help="Fix the learner: pn, rr, lr, lda or package.module:name.", rich_help_panel=RESEARCH)
     ] = "auto",
+    false_alarms: Annotated[
+        float | None,
+        Option(help="The share of good parts that may be flagged. Default: 0.025.", rich_help_panel="Inspection"),
+    ] = None,
     encoder: Encoders = None,
 ) -> None:
-    """Fit a classifier on all your labels, or add photos and classes to one, and save it."""
+    """Fit a classifier on all your labels, or a detector on good parts alone, or add photos to one, and save it."""
 
 
-@command(MAIN, *_MEASURING)
+@command(MAIN, "normal", "tiles", *_MEASURING)
 def diagnose(
     data: Labelled,
     new: Annotated[
@@ -113,6 +118,7 @@ def predict(
         str | None, Option(help="Copy the photos into class folders here, with the doubtful ones apart.")
     ] = None,
     report: Annotated[str | None, Option(help="Write an HTML gallery, doubtful first.")] = None,
+    heat_maps: Annotated[str | None, Option(help="Write each photo with its heat map into this folder.")] = None,
     labelled: OwnPhotos = None,
     channel_order: Annotated[str, Option(help="Of images that are stored as arrays: rgb or bgr.")] = "rgb",
     overwrite: OverwriteFile = False,

@@ -10,12 +10,21 @@ import typer
 from shotgap._utils.options.episodes import TransductiveOptions
 from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.inspection import InspectionOptions
 from shotgap._utils.options.option_group import RESEARCH, OptionGroup
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.options.shared import SHARED
 
 # In the order of a --help. A command's own flags have no panel, and come first.
-_PANELS = (None, ImageOptions.title, ReadOptions.title, TransductiveOptions.title, GeneralOptions.title, RESEARCH)
+_PANELS = (
+    None,
+    InspectionOptions.title,
+    ImageOptions.title,
+    ReadOptions.title,
+    TransductiveOptions.title,
+    GeneralOptions.title,
+    RESEARCH,
+)
 
 
 def flag(name: str, kind: Any, default: Any, help: str, panel: str) -> Parameter:

@@ -24,6 +24,7 @@ _FAULTS = {
     "shift": "a shift",
     "unknown-class": "an unknown class",
     "wrong-labels": "wrong labels",
+    "detail": "lost detail",
     "overlap": "overlapping classes",
     "features": "a better encoder",
 }

@@ -17,7 +17,7 @@ from shotgap._utils.storage.documents import Json
 from shotgap.advice.findings import ModelSummary
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
-from shotgap.data.images import ResizeSettings
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
 from shotgap.report import figures
 from shotgap.report.blocks import Block, as_html, naming_part, pictures_as_html

@@ -7,9 +7,14 @@ from typing import Self
 from shotgap._utils.messages import count, first_few, percent
 from shotgap.advice.causes.base import Cause
 from shotgap.data.class_names import NO_CLASS
+from shotgap.data.dataset import Dataset
+from shotgap.data.leakage import Leakage
+from shotgap.encoders.patch_backbone import patch_backbone_of
+from shotgap.inference.normal_class import ANOMALY
 from shotgap.metrics.intervals import Estimate, with_interval
 from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.recall import Recall, labels_needed, recalls_of
 from shotgap.pipeline.summary import Step, Tried, describe_ensemble, steps_of, tried_in
 from shotgap.pipeline.update import Update
 from shotgap.report.blocks import Block, Lines, Table
@@ -38,33 +43,45 @@ class Fit(Result):
     thumbnails: int = 0  # of labelled photos, that the model holds
     update: Update | None = None  # where it started from a model
     causes: list[Cause] = field(default_factory=list)  # chance or a shortcut, which put the accuracy in doubt
+    normal: str | None = None  # the class without defects
+    tiles: tuple[int, int] | None = None  # across and down, where the model looks patch by patch
+    anomaly_threshold: float | None = None
+    false_alarms: float | None = None  # that threshold's rate among good parts; None where none could be held out
+    recall: list[Recall] = field(default_factory=list)
     model: Model = field(repr=False)
 
     @classmethod
     def of(
         cls,
         model: Model,
-        cv: CrossValidation,
+        data: Dataset,
+        cv: CrossValidation | None,
         path: str | None,
         split: str | None,
         update: Update | None,
         causes: list[Cause],
         warnings: list[str],
     ) -> Self:
+        patched, normal = patch_backbone_of(model.encoders[-1]), model.normal
         return cls(
             path=path,
-            data=DataSummary.of(cv.data, split),
-            effort=cv.space.effort,
+            data=DataSummary.of(data, split),
+            effort=model.settings.effort,
             encoder=model.encoder_name,
             learner=model.learner,
             classes=model.classes,
-            accuracy=cv.accuracy,
-            scored_images=len(cv.targets),
+            accuracy=cv.accuracy if cv else None,
+            scored_images=len(cv.targets) if cv else 0,
             calibrated=model.calibrated,
-            **vars(cv.leaks),
+            **vars(cv.leaks if cv else Leakage()),
             pooled_features=list(model.encoder.pooled_names),
-            steps=steps_of(cv),
-            candidates=tried_in(cv),
+            steps=steps_of(cv) if cv else [],
+            candidates=tried_in(cv) if cv else [],
+            normal=normal.name if normal else None,
+            tiles=(patched.tiling.columns, patched.tiling.rows) if patched else None,
+            anomaly_threshold=normal.threshold if normal else None,
+            false_alarms=normal.false_alarms if normal and normal.held_out_scores else None,
+            recall=recalls_of(cv) if cv else [],
             thumbnails=sum(bool(one.thumbnail) for one in model.exemplars),
             update=update,
             causes=causes,
@@ -78,6 +95,33 @@ class Fit(Result):
         return {"model": self.model, "accuracy": self.accuracy, **doubts, "path": self.path}
 
     def _blocks(self) -> list[Block]:
+        is_detector = self.model.normal is not None and self.model.normal.is_alone
+        summary = self._of_detector() if is_detector else self._of_classifier()
+        summary += thumbnail_sentences(self.thumbnails) if self.path else []
+        return [*step_blocks(self.steps), Lines(summary), *([_update_lines(self.update)] if self.update else [])]
+
+    def _of_detector(self) -> list[str]:
+        made = f"Fitted a detector on {self.encoder}, from {count(self.data.images, 'image')} of {self.normal}"
+        rule = f"A photo is called {ANOMALY}"
+        unknown = "How many defects it finds is not known. To measure that, evaluate it on some."
+        return [f"{made}{saved_in(self.path)}.", *self._of_patches(rule), unknown]
+
+    def _of_patches(self, rule: str) -> list[str]:
+        if self.tiles is None:
+            return []
+        where = "the whole frame" if self.tiles == (1, 1) else "{} by {} tiles".format(*self.tiles)
+        looks, normal = f"It looks patch by patch, at {where}.", self.model.normal
+        if normal is None or normal.threshold is None:
+            return [looks]
+        rule += f" past an anomaly score of {normal.threshold:.3g}"
+        if self.false_alarms is None:
+            return [looks, f"{rule}, which is a guess."]
+        held_out, needed = len(normal.held_out_scores), labels_needed(1 - self.false_alarms)
+        rate = f"{rule}, as about {percent(self.false_alarms)}% of good parts will be."
+        doubt = f"That is extrapolated from {held_out:,} held out; {needed:,} different ones would measure it."
+        return [looks, f"{rate} {doubt}" if held_out < needed else rate]
+
+    def _of_classifier(self) -> list[str]:
         made = (
             f"Fitted {describe_ensemble(self.candidates, self.learner, self.encoder)}: "
             f"{count(self.data.classes, 'class')}, "
@@ -91,9 +135,19 @@ class Fit(Result):
             )
         shortcuts = (cause for cause in self.causes if cause.kind == "shortcut")
         doubts = [line for one in shortcuts for line in (f"It may be a shortcut. {one.title}", f"{one.action.title}.")]
-        summary = [made, accuracy, *doubts, f"Confidence is {'calibrated' if self.calibrated else 'uncalibrated'}."]
-        summary += thumbnail_sentences(self.thumbnails) if self.path else []
-        return [*step_blocks(self.steps), Lines(summary), *([_update_lines(self.update)] if self.update else [])]
+        rule = f"A photo that it takes for {self.normal} is flagged as unfamiliar"
+        confidence = f"Confidence is {'calibrated' if self.calibrated else 'uncalibrated'}."
+        return [made, accuracy, *doubts, *self._of_patches(rule), *map(self._of_recall, self.recall), confidence]
+
+    def _of_recall(self, one: Recall) -> str:
+        (found_before, found), (alarms_before, alarms) = (map(percent, pair) for pair in (one.recall, one.false_alarms))
+        victims = f"{self.normal} is rejected" if self.normal not in (None, one.name) else "the rest is taken for it"
+        if (found, alarms) == (found_before, alarms_before):
+            return f"{found}% of held-out {one.name} is found with no threshold, and {alarms}% of {victims}."
+        return (
+            f"The threshold for {one.name} finds {found}% of it held out, up from {found_before}%. "
+            f"The cost: {alarms}% of {victims}, where it was {alarms_before}%. The accuracy is from before it."
+        )
 
 
 def step_blocks(steps: Sequence[Step]) -> list[Block]:

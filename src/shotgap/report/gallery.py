@@ -41,6 +41,7 @@ class _Card:
     case: PredictedImage = field(compare=False)
     truth: str | None = field(compare=False)
     thumbnail: str = field(compare=False)
+    heat_map: str = field(compare=False)  # the same, with that drawn on it
 
 
 def check_labelled(labelled: Any, report: object) -> None:
@@ -81,7 +82,8 @@ class Gallery:
                     continue
                 heapq.heappop(heap)
             thumbnail = thumbnail_of(data, case.row, _SIDE, value_range)
-            heapq.heappush(heap, _Card(urgency, -self._sizes.total(), case, truth, thumbnail))
+            heated = thumbnail_of(data, case.row, _SIDE, value_range, case.heat_map) if case.heat_map else ""
+            heapq.heappush(heap, _Card(urgency, -self._sizes.total(), case, truth, thumbnail, heated))
 
     def _place_of(self, case: PredictedImage, truth: str | None) -> tuple[str, float]:
         row = case.prediction
@@ -127,6 +129,7 @@ class Gallery:
             headline=f"Predictions for {count(self._sizes.total(), 'image')}",
             model=self._model,
             summary=summary,
+            has_heat_maps=any(card.heat_map for heap in self._heaps.values() for card in heap),
             sections=sections,
             exemplars=found,
             thumbnails=shown,

@@ -39,6 +39,7 @@ class Predictions(Result):
     rejected: int = 0  # labels left blank for being unfamiliar; one may count as `abstained` too
     sorted: Sorted | None = None
     report: str | None = None
+    heat_maps: str | None = None  # their folder
     labelled_in_report: int = 0  # how many of the model's own photos the gallery shows
 
     def _headlines(self) -> dict[str, object]:
@@ -66,6 +67,7 @@ def caption_of(case: PredictedImage) -> str:
 
 def files_made(result: Predictions) -> list[str]:
     sentences = [] if result.sorted is None else [_sorting_sentence(result.sorted)]
+    sentences += [f"The heat maps are in {result.heat_maps}."] if result.heat_maps else []
     return sentences + gallery_sentences(result.report, result.labelled_in_report)
 
 
