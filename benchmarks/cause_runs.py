@@ -19,10 +19,13 @@ from shotgap.advice.new_photos import LEAST_NEW, NewPhotos
 from shotgap.advice.situation import Situation
 from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
+from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import FeatureSet
+from shotgap.encoders.patch_backbone import PatchBackbone, patch_backbone_of
 from shotgap.encoders.probe import use_intermediate_layers
 from shotgap.model.input_features import cached_features
 from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.detail_trial import try_more_detail
 from shotgap.pipeline.encoder_trial import try_other_encoders
 from shotgap.pipeline.fit import build_model, cross_validate
 from shotgap.pipeline.search_space import SearchSpace, search_space_for
@@ -36,15 +39,19 @@ class Runs:
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def cross_validation(self, task: Task) -> CrossValidation:
-        def measure() -> CrossValidation:
+        def measure() -> tuple:
+            """Without the network."""
             cv = _cross_validated(task, task.labelled, task.options)
             assert cv.accuracy is not None
             cv._feature_spaces.clear()  # quick to make again, and large
-            cv.features, cv.space = replace(cv.features, patch_source=None), replace(cv.space, encoders=())
-            return cv
+            patched, cv.space = patch_backbone_of(cv.space.encoders[-1]), replace(cv.space, encoders=())
+            return cv, patched and (patched.layers, patched.tiling, patched.gaussian)
 
-        cv = self._kept(("cross-validation", task.labelled, task.options), measure)
-        cv.space = _space(**task.options)
+        cv, patches = self._kept(("cross-validation", task.labelled, task.options), measure)
+        (whole,) = encoders = _space(**task.options).encoders
+        if patches:
+            encoders = [whole, Encoder(whole.name, PatchBackbone(whole.backbone, *patches))]
+        cv.space = replace(cv.space, encoders=encoders)
         return cv
 
     def situation(self, task: Task) -> Situation:
@@ -54,7 +61,7 @@ class Runs:
             model = build_model(cv)
             new = NewPhotos(*cached_features(photos, model.encoders, CPU), cv, model)
         trial = self._kept(("trial", task.labelled, task.options), lambda: try_other_encoders(cv, Options.among({})))
-        return Situation(cv, new, trial)
+        return Situation(cv, new, trial, detail=try_more_detail(cv, task.options.get("encoder"), Options.among({})))
 
     def features(self, rows: Rows) -> tuple[Dataset, FeatureSet]:
         return cached_features(_loaded(rows), _space().encoders, CPU)
@@ -78,6 +85,8 @@ class Runs:
             labelled = task.doubled
         elif action.kind == "features":
             options = THOROUGH
+        elif action.kind == "detail":
+            options = {} if action.tiles is None else {"tiles": action.tiles}
         return self.accuracy(task, labelled, options) - self.accuracy(task, task.labelled)
 
     def accuracy(self, task: Task, labelled: Rows, options: dict | None = None) -> float:
@@ -115,8 +124,8 @@ def _cross_validated(task: Task, labelled: Rows, options: dict) -> CrossValidati
 
 
 @cache
-def _space(effort: str = "normal", encoder: str | None = None, image_size: int | None = None) -> SearchSpace:
+def _space(effort: str = "normal", encoder: str | None = None, **options: object) -> SearchSpace:
     """Shared by the tasks, so that each network is built once."""
     blank = load([(np.zeros((32, 32, 3), np.uint8), "")], ReadOptions(), "ignored")
-    space = search_space_for(blank, Options.among({"image_size": image_size}), effort, encoder)
+    space = search_space_for(blank, Options.among(options), effort, encoder)
     return replace(space, encoders=[use_intermediate_layers(one, blank) for one in space.encoders])

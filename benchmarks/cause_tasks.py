@@ -13,7 +13,9 @@ from shotgap.advice.new_photos import LEAST_NEW
 
 CLEAN = "clean"
 SHOTS = (5, 10, 15)
-AT_CHANCE, WITH_SHORTCUT = "deeppcb", "coffee-leaf"  # as they are
+WITH_SHORTCUT = "coffee-leaf"  # as it is
+UNPLANTED = ("deeppcb", WITH_SHORTCUT)  # which get no cause but lost detail
+INSPECTED = (*UNPLANTED, "magnetic-tile", "mvtec-bottle")
 
 Rows = list[tuple[Path, str]]
 Look = Callable[[Image.Image], Image.Image]
@@ -39,7 +41,7 @@ class Task:
 
 def every_task(sets: dict[str, PhotoSet], work: Path) -> list[Task]:
     """Changed photos are written under `work`."""
-    sound = [one for one in sets.values() if one.name not in (AT_CHANCE, WITH_SHORTCUT)]
+    sound = [one for one in sets.values() if one.name not in UNPLANTED]
     styles = [one for one in sound if one.domain == "pacs"]
     large = [one for one in sound if one.size >= 2 * SHOTS[-1]]
     return [
@@ -49,6 +51,8 @@ def every_task(sets: dict[str, PhotoSet], work: Path) -> list[Task]:
         *_two_names(sound),
         *_starved(large),
         *_weak_encoders(large),
+        *_unseen_details([sets[name] for name in INSPECTED]),
+        *_cut_off(large[::3], work),
         *_unknown_classes(sound),
         *_other_styles(styles),
         *_styled_pairs(styles),
@@ -86,7 +90,7 @@ def _some_classes(photos: PhotoSet, count: int, seed: int) -> list[str]:
 
 def _as_it_is(photos: PhotoSet) -> Iterator[Task]:
     """In the second draw, half of the classes are missing from the new photos."""
-    kind = {AT_CHANCE: "chance", WITH_SHORTCUT: "shortcut"}.get(photos.name, CLEAN)
+    kind = "shortcut" if photos.name == WITH_SHORTCUT else CLEAN
     for shots, draw in ((5, 0), (5, 1), (10, 0), (10, 1), (15, 0)):
         if 2 * shots <= photos.size:
             task = replace(_plain(photos, shots, draw), kind=kind)
@@ -152,6 +156,27 @@ def _weak_encoders(sets: list[PhotoSet]) -> Iterator[Task]:
     encoders = {"pixels": {"encoder": "pixels"}, "56 px": {"image_size": 56}, "quick": {"effort": "quick"}}
     for photos, shots, (how, options) in zip(sets, cycle((5, 10)), cycle(encoders.items())):
         yield _planted(_plain(photos, shots), "features", how, options=options, new=[])
+
+
+def _unseen_details(sets: list[PhotoSet]) -> Iterator[Task]:
+    for photos in sets:
+        for how, options in (("no patches", {"tiles": 0}), ("quick", {"effort": "quick"})):
+            yield _planted(_plain(photos, 10), "detail", how, options=options, new=[])
+
+
+def _cut_off(sets: list[PhotoSet], work: Path) -> Iterator[Task]:
+    """The subject lies at one end of a wide frame, whose centre is cropped."""
+
+    def widened(image: Image.Image) -> Image.Image:
+        return image.crop((0, 0, image.width * 5 // 2, image.height))
+
+    for photos in sets:
+        task, folder = (
+            _of_classes(_plain(photos, 10), _some_classes(photos, 4, 8)),
+            work / "changed" / "wide" / photos.name,
+        )
+        sides = {side: _seen(getattr(task, side), widened, folder) for side in ("labelled", "doubled", "scored")}
+        yield _planted(task, "detail", "cut off", options={"resize": "crop"}, new=[], **sides)
 
 
 def _unknown_classes(sets: list[PhotoSet]) -> Iterator[Task]:

@@ -32,7 +32,12 @@ from shotgap.metrics.intervals import Estimate
 from shotgap.report.blocks import Table
 
 FAULTS = ("chance", "shortcut", "shift", "unknown-class", "wrong-labels")  # a false alarm of these counts
-OF_LIKE_PHOTOS = ("few-labels", "features", "wrong-labels")  # their gain is promised on photos like the labelled
+OF_LIKE_PHOTOS = (
+    "few-labels",
+    "features",
+    "detail",
+    "wrong-labels",
+)  # their gain is promised on photos like the labelled
 # For each sign: its cause, and what a false alarm costs beside a miss.
 SIGNS = {
     shift.SIGN: ("shift", 3),
@@ -43,7 +48,7 @@ SIGNS = {
     label_issues.SIGN: ("wrong-labels", 2),
 }
 BACKDROP = 2.33  # standard deviations, for a chance of 1%. Only one set has this shortcut, so it is not fitted.
-LEAST_COST = 0.03  # that too few labels or weak features must truly have, to count as a task's cause
+LEAST_COST = 0.03  # that too few labels, weak features or lost detail must truly have, to count as a task's cause
 SHIPPED = None  # in place of a domain: none is left out
 
 
@@ -198,7 +203,11 @@ def share(events: list[bool]) -> str:
 def naming(bench: Benchmark) -> Table:
     def is_true(case: Case) -> bool:
         task, accuracy = case.task, bench.runs.accuracy
-        mended = {"few-labels": (task.doubled,), "features": (task.labelled, THOROUGH)}.get(task.kind)
+        mended = {
+            "few-labels": (task.doubled,),
+            "features": (task.labelled, THOROUGH),
+            "detail": (task.labelled, {}),
+        }.get(task.kind)
         return not mended or accuracy(task, *mended) - accuracy(task, task.labelled) >= LEAST_COST
 
     clean, rows = [one for one in bench.cases if one.task.kind == CLEAN], []

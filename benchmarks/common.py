@@ -22,6 +22,8 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "field": "a folder of data sets, each with one folder for each class",
         "sets": "a folder with field/, inspection/, pacs/, grocery/, cifar100/ and omniglot/",
         "pacs": "PACS, as style/class/ folders",
+        "inspection": "a folder of inspection sets, with their _masks/ and _meta/",
+        "anomalib": "the python of an environment that has anomalib",
         "run": "a ConvNet-64 RUN trained on CIFAR-FS",
         "data": "a benchmark, with its class split",
         "base": "a RUN of phase 1 on that benchmark",

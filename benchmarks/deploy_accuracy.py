@@ -18,8 +18,8 @@ import shotgap
 from shotgap._utils.messages import percent
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Dataset, rows_by
-from shotgap.data.images import ResizeSettings
 from shotgap.data.load import load
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_features
 from shotgap.encoders.feature_set import OUTPUT_KEY

@@ -19,9 +19,9 @@ from torchvision import transforms
 import shotgap
 from shotgap._utils.options.read import ReadOptions
 from shotgap.cli.allocator import keep_freed_memory
-from shotgap.data.images import ResizeSettings
 from shotgap.data.load import load
 from shotgap.data.pixel_store import pixel_store
+from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.backbones.convnet64 import convnet64
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.pretrained import load_pretrained
