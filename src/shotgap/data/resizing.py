@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from shotgap._utils.messages import InputError
+from shotgap._utils.messages import InputError, warn
 from shotgap._utils.options.images import ImageOptions, Region
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import Decoding, UnreadableImageError
@@ -28,6 +28,7 @@ class ResizeSettings:
     value_range: ValueRange | None = None  # of images of more than eight bits; without it, each is scaled alone
     decoding: Decoding = 1  # as in every stored file that names none; a new encoder gets DECODING
     region: Region | None = None  # the part that stands for the whole image
+    region_of: tuple[int, int] | None = None  # the width and height of the images that it was chosen in
     canvas: tuple[int, int] | None = None  # the width and height to squash to, in place of the square
 
     def __post_init__(self) -> None:
@@ -64,6 +65,9 @@ class ResizeSettings:
 
     def apply(self, image: Image.Image) -> NDArray[np.uint8]:
         square, resample = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
+        if self.region_of and self.region_of != image.size:
+            width, height = self.region_of
+            warn(f"The region was chosen in images of {width} by {height} pixels. In others, it may be another place.")
         if self.region:
             image = image.crop(self.box_in(image.size))
         if self.resize == "squash":

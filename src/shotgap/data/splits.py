@@ -105,9 +105,12 @@ def seeded_class_split(classes: Sequence[str], seed: int) -> ClassSplit:
 
 
 def warn_of_partial_overlap(data: Dataset) -> None:
-    """Parts that share only some classes are as likely a leak in a class split as they are an image split."""
+    """Parts that share only some classes are as likely a leak in a class split as they are an image split.
+
+    One class to train on is for a detector.
+    """
     by_part = [classes for part in PARTS if (classes := set(data.labels[data.splits == part].tolist()) - {UNLABELLED})]
-    if len(by_part) > 1 and not data.has_class_split and set.union(*by_part[1:]) - by_part[0]:
+    if len(by_part) > 1 and len(by_part[0]) > 1 and not data.has_class_split and set.union(*by_part[1:]) - by_part[0]:
         shared = sorted(name for name in data.classes if sum(name in classes for classes in by_part) > 1)
         warn(
             f"The parts share some classes ({first_few(shared)}) and not others, so this is read as an image split. "

@@ -57,23 +57,24 @@ def choose_encoder(choice: EncoderChoice, data: Dataset, image_options: ImageOpt
     if backbone and data.value_range:
         backbone.preprocessing = _with_value_range(encoder, backbone.preprocessing, data.value_range, image_options)
     if backbone and image_options.region is not None:
-        backbone.preprocessing = backbone.preprocessing.resizing_with(region=image_options.checked_region())
-        _check_region(backbone.preprocessing.resize_settings, data)
+        backbone.preprocessing = _with_region(backbone.preprocessing, image_options, data)
     if backbone and image_options.mirror is not None:
         backbone.preprocessing = replace(backbone.preprocessing, mirror=image_options.mirror)
     return encoder
 
 
-def _check_region(resize_settings: ResizeSettings, data: Dataset) -> None:
-    """Now, where it suits none of a few images. Decoding names any other that is too small."""
+def _with_region(preprocessing: Preprocessing, image_options: ImageOptions, data: Dataset) -> Preprocessing:
+    """It is refused now where it suits none of a few images. Decoding names any other that is too small."""
+    preprocessing = preprocessing.resizing_with(region=image_options.checked_region())
     causes = []
     for size in (sizes := sizes_of(data, _FEW_IMAGES)):
         try:
-            resize_settings.box_in(size)
+            preprocessing.resize_settings.box_in(size)
         except UnreadableImageError as error:
             causes.append(error)
     if sizes and len(causes) == len(sizes):
         raise InputError(f"{option('region')} does not fit the images: in the first, {causes[0]}. It is X,Y,W,H.")
+    return preprocessing.resizing_with(region_of=sizes[0] if len(set(sizes)) == 1 else None)
 
 
 def _with_value_range(

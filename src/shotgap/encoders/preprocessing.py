@@ -20,6 +20,7 @@ class Preprocessing:
         """Fingerprints are made of this, so a setting that came later appears only where it is used."""
         described = asdict(self)
         described = {"framing": described.pop("resize_settings"), **described}
+        del described["framing"]["region_of"]  # which changes no pixel
         for name in ("value_range", "region", "canvas"):
             if described["framing"][name] is None:
                 del described["framing"][name]
