@@ -20,9 +20,9 @@ from shotgap.learners.base import unit_length
 CPU = torch.device("cpu")
 
 
-@given(st.integers(1, 4), st.integers(1, 4), st.sampled_from([2, 4, 8]))
-def test_joined_tiles_hold_every_patch_of_the_canvas_once(rows, columns, side):
-    tiling = Tiling(3 * side, side, rows, columns)
+@given(st.integers(1, 4), st.integers(1, 4), st.sampled_from([2, 4, 8]), st.booleans())
+def test_joined_tiles_hold_every_patch_of_the_canvas(rows, columns, side, is_turned_too):
+    tiling = Tiling(3 * side, side, rows, columns, is_turned_too)
     pixels = torch.randn(2, *tiling.canvas[::-1], 3)
 
     def means(images):
@@ -30,7 +30,8 @@ def test_joined_tiles_hold_every_patch_of_the_canvas_once(rows, columns, side):
 
     joined = tiling.joined(means(tiling.cut(pixels)).flatten(1, 2))
     assert joined.shape[1:3] == tiling.grid
-    torch.testing.assert_close(joined, means(pixels))
+    torch.testing.assert_close(joined, means(pixels).repeat(1, 1 + is_turned_too, 1, 1))
+    torch.testing.assert_close(tiling.over_canvas(joined[..., 0]), means(pixels)[..., 0])
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,12 @@ def test_later_formats_give_the_same_answers(version):
     assert_same_answers(folder / "model.onnx", NEW, expected["model"])
 
 
+@pytest.mark.parametrize("name", ["1/model", "1/transformers-model", "2/model", "2/blend", "2/model.onnx", "3/blend"])
+def test_every_stored_model_gives_a_heat_map(name):
+    heat = shotgap.load(STORED / f"format-{name}").heat_map(NEW[0].resize((30, 20)))
+    assert heat.shape == (20, 30) and np.ptp(heat) > 0
+
+
 @pytest.mark.parametrize("name", ["detector", "detector.onnx", "classifier"])
 def test_stored_patches_give_the_same_answers_and_scores(name):
     folder = STORED / "format-3" / "inspection"

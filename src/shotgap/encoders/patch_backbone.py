@@ -55,10 +55,11 @@ class PatchBackbone(Backbone):
 
     def extract(self, pixels: Tensor, pooled_names: tuple[str, ...] | None = None) -> dict[str, Tensor]:
         features: dict[str, Tensor] = self.gaussian(self.patches(pixels))
-        return {name: own for name, own in features.items() if name != HEAT or HEAT in (pooled_names or ())}
+        heat = self.tiling.over_canvas(features.pop(HEAT))
+        return features | {HEAT: heat} if HEAT in (pooled_names or ()) else features
 
     def patch_fingerprint(self) -> str:
-        return fingerprint([super().fingerprint(), "patches", self.layers], ())
+        return fingerprint([super().fingerprint(), "patches", self.layers, *["turned"] * self.tiling.is_turned_too], ())
 
     def fingerprint(self) -> str:
         return fingerprint(self.patch_fingerprint(), [self.gaussian.moments])

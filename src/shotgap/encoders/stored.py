@@ -42,6 +42,7 @@ class StoredPatches(Stored):
     side: PositiveInt
     rows: PositiveInt
     columns: PositiveInt
+    is_turned_too: bool
 
 
 class StoredEncoder(Stored):
@@ -121,7 +122,7 @@ def unpack(
             backbone = _backbone(document, under_prefix(_NETWORK, weights), origin, module, checksum)
         if (patches := document.patches) and backbone:
             gaussian = PatchGaussian(tensors["gaussian.moments"], tensors["gaussian.learned"].numpy())
-            tiling = Tiling(backbone.size, patches.side, patches.rows, patches.columns)
+            tiling = Tiling(backbone.size, patches.side, patches.rows, patches.columns, patches.is_turned_too)
             backbone = PatchBackbone(backbone, tuple(patches.layers), tiling, gaussian)
         adapter = None
         if own := under_prefix("adapter", weights):

@@ -19,12 +19,14 @@ class Tiling:
     side: int  # patches along a tile
     rows: int = 1
     columns: int = 1
+    is_turned_too: bool = False  # by half a turn. Those patches lie below the others, each over its own place.
 
     def __len__(self) -> int:
         return self.rows * self.columns
 
     def __str__(self) -> str:
-        return f"{self.columns} by {self.rows} tiles" if len(self) > 1 else "the whole frame"
+        tiles = f"{self.columns} by {self.rows} tiles" if len(self) > 1 else "the whole frame"
+        return f"{tiles}, both ways up" if self.is_turned_too else tiles
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -34,7 +36,7 @@ class Tiling:
     @property
     def grid(self) -> tuple[int, int]:
         """The patches down and across that canvas."""
-        return len(self._kept(self.rows)), len(self._kept(self.columns))
+        return (1 + self.is_turned_too) * len(self._kept(self.rows)), len(self._kept(self.columns))
 
     def covering(self, photo: tuple[float, float], shrink: float = FULL_RESOLUTION) -> Self:
         """As many as a photo of that width and height needs, to be shrunk by no more than that."""
@@ -49,6 +51,8 @@ class Tiling:
 
     def cut(self, pixels: Tensor) -> Tensor:
         """(images, height, width, 3) -> (images * tiles, size, size, 3)"""
+        if self.is_turned_too:
+            pixels = torch.stack([pixels, pixels.flip(1, 2)], dim=1).flatten(0, 1)
         down, across = (
             (self._stride * torch.arange(count)[:, None] + torch.arange(self.size)).flatten().to(pixels.device)
             for count in (self.rows, self.columns)
@@ -58,11 +62,19 @@ class Tiling:
         return tiles.reshape(-1, self.size, self.size, 3)
 
     def joined(self, patches: Tensor) -> Tensor:
-        """(images * tiles, places, width) -> (images, down, across, width), with each place of the canvas once."""
+        """(images * tiles, places, width) -> (images, down, across, width)"""
         grid = patches.reshape(-1, self.rows, self.columns, self.side, self.side, patches.shape[2]).transpose(2, 3)
         grid = grid.reshape(-1, self.rows * self.side, self.columns * self.side, patches.shape[2])
         down, across = (torch.tensor(self._kept(count), device=grid.device) for count in (self.rows, self.columns))
-        return grid.index_select(1, down).index_select(2, across)
+        grid = grid.index_select(1, down).index_select(2, across)
+        if not self.is_turned_too:
+            return grid
+        upright, turned = grid.reshape(-1, 2, *grid.shape[1:]).unbind(1)
+        return torch.cat([upright, turned.flip(1, 2)], dim=1)
+
+    def over_canvas(self, values: Tensor) -> Tensor:
+        """(images, down, across), with one for each patch, to one for each place."""
+        return values.unflatten(1, (2, -1)).mean(dim=1) if self.is_turned_too else values
 
     @property
     def _trimmed(self) -> int:

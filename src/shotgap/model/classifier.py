@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pydantic import Field
@@ -74,28 +74,24 @@ class Classifier(Predictor):
         outputs = {PROBABILITIES: logits.softmax(dim=1), "logits": logits, "nearest": self.nearest(features, logits)}
         outputs["distance"] = self.detector.distances(features)
         if self.normal is not None:
-            if patch_backbone_of(self.encoders[-1]) is None:
+            if not self.looks_at_patches:
                 outputs["anomaly_score"] = 1 - outputs[PROBABILITIES][:, self.classes.index(self.normal.name)]
             elif score := score_key(features.keys):
                 outputs["anomaly_score"] = scores_in(features.pooled[score])
-        if heat is not None and patch_backbone_of(self.encoders[-1]):
+        if heat is not None and self.looks_at_patches:
             outputs["heat_map"] = heat
-        elif heat is not None:
+        elif heat is not None and any(key.pooling == "mean" for key in self.reference.keys):
             outputs["heat_map"] = self._mapper(features, heat.shape[1]).maps(heat, logits.argmax(dim=1))
         return outputs
 
     def _mapper(self, like: FeatureSet, places: int) -> EvidenceMapper:
         """Made on first use, since only a batch's features can tell the widths of the reference set's."""
-        if not self._mappers:
+        if "mapper" not in vars(self):
             assert self.encoder.backbone is not None and self.encoder.backbone.mapped_layer is not None
             labelled = self.reference.features_like(like, self.reference.exemplar_rows.numpy())
             head, layer = self.head_for(labelled), self.encoder.backbone.mapped_layer
-            self._mappers.append(EvidenceMapper.of(head, labelled, layer, places))
-        return self._mappers[0]
-
-    @cached_property
-    def _mappers(self) -> list[EvidenceMapper]:
-        return []
+            vars(self)["mapper"] = EvidenceMapper.of(head, labelled, layer, places)
+        return cast(EvidenceMapper, vars(self)["mapper"])
 
     def head_for(self, features: FeatureSet) -> Head:
         return next(head for head in self.heads if head.can_answer(features))
@@ -125,6 +121,10 @@ class Classifier(Predictor):
     @property
     def encoder(self) -> Encoder:
         return self.encoders[0]
+
+    @property
+    def looks_at_patches(self) -> bool:
+        return patch_backbone_of(self.encoders[-1]) is not None
 
     @property
     def encoder_name(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap._utils.messages import note
+from shotgap._utils.messages import note, require, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.batches import DecodedInputs, embed_batches
@@ -57,8 +57,14 @@ def cached_features(
     data: Dataset, encoders: Sequence[Encoder], device: torch.device, skip_bad: bool = False
 ) -> tuple[Dataset, FeatureSet]:
     """As `extract_features`, for images that are likely to come again, and for the rows of a feature file."""
+    require(
+        data.images is not None or not patch_backbone_of(encoders[0]),
+        "This model looks at photos patch by patch, which no feature file holds. Give the images.",
+    )
     data, features = extract_features(check_takes(data, encoders[0].resize_settings), encoders, device, skip_bad)
-    if features.keys != keys_of(encoders):
+    if features.keys != keys_of(encoders) and patch_backbone_of(encoders[-1]):
+        warn("Features have no patches, so the last layer answers alone, and misses small defects. Give the images.")
+    elif features.keys != keys_of(encoders):
         note("These features lack some of the model's layers, so its last layer answers alone.")
     return data, features
 

@@ -18,7 +18,6 @@ from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureKey, FeatureSet, key
 from shotgap.encoders.patch_gaussian import PatchGaussian
 from shotgap.encoders.pooling import HEAT
 from shotgap.inference.description import FURTHER_OUTPUTS, PROBABILITIES, numbered
-from shotgap.inference.normal_class import unfamiliar_among
 from shotgap.model.classifier import Classifier
 from shotgap.model.input_features import mapping_encoder
 
@@ -57,7 +56,7 @@ class _Answering(nn.Module):
         flags, normal = outputs["distance"] > self.threshold, self.model.normal
         if normal is not None and normal.threshold is not None and not normal.is_alone:
             is_called_normal = outputs["logits"].argmax(dim=1) == self.model.classes.index(normal.name)
-            flags = unfamiliar_among(is_called_normal, outputs["anomaly_score"] > normal.threshold, flags)
+            flags = flags | (is_called_normal & (outputs["anomaly_score"] > normal.threshold))
         outputs["unfamiliar"] = flags
         return tuple(outputs[name] for name in (PROBABILITIES, *FURTHER_OUTPUTS) if name in outputs)
 

@@ -69,7 +69,11 @@ class EvaluationSet:
             )
         data, kind = _own_photos(model, exemplar_photos) if data is None else (data, "photos")
         require(data.images is not None, f"int8 is measured on photos, and {option('data')} holds features.")
-        data = model.normal.in_its_classes(data) if model.normal else data
+        data = model.in_own_classes(data)
+        if model.is_detector and len(data.classes) == 1:
+            warn(
+                f"int8 is measured on good parts alone. To see what it costs in defects, give some as {option('data')}."
+            )
         is_known = np.isin(data.labels, model.classes)
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
         rows = np.flatnonzero(is_known)

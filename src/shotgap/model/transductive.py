@@ -29,7 +29,7 @@ def refined_answers(
 ) -> Iterator[AnswerBatch]:
     """Every batch is read before one is answered."""
     require(
-        not (model.normal and model.normal.is_alone),
+        not model.is_detector,
         f"{option('transductive')} moves the means of classes, and a detector knows only one. Leave it out.",
     )
     batches = list(input_batches(inputs, model.encoders, model.width, reading, choose_device(device), with_heat))

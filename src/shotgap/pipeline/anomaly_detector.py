@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from shotgap._utils.messages import count, require, warn
+from shotgap._utils.messages import count, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap.data.dataset import Dataset
 from shotgap.data.decode import decode_batches, without_unreadable
@@ -18,13 +18,14 @@ from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.patch_gaussian import scores_in
 from shotgap.encoders.pooling import SCORE
 from shotgap.encoders.probe import use_intermediate_layers
-from shotgap.inference.normal_class import ANOMALY, NormalClass, threshold_of
+from shotgap.inference.normal_class import ANOMALY, NormalClass, says_normal, threshold_of
 from shotgap.learners.base import Linear
 from shotgap.metrics.folds import cross_fit_folds
 from shotgap.model.head import Head
 from shotgap.model.model import Model
 from shotgap.model.ood import NearestExemplarDetector
 from shotgap.model.reference_set import ReferenceSet, choose_exemplars
+from shotgap.pipeline.good_parts import scores_of
 from shotgap.pipeline.patch_features import patch_features
 from shotgap.pipeline.resolution import untested_patches
 from shotgap.pipeline.search_space import SearchSpace
@@ -36,17 +37,31 @@ _FURTHEST = 2.0  # cosine distance, so that nothing is unfamiliar: `anomaly` say
 
 def fit_detector(data: Dataset, space: SearchSpace, options: Options) -> tuple[Model, Dataset]:
     """And the photos that could be read."""
-    require(data.classes != [ANOMALY], f"A detector learns from good parts, and this class is named {ANOMALY}.")
+    _check_options(data.classes[0], space, options)
     whole = use_intermediate_layers(space.encoders[0], data.select(np.arange(1)))
     start = untested_patches(data, space)
     if options.reading.skip_bad:
         data = without_unreadable(data, start.preprocessing.resize_settings)
-    learned = patch_features(
-        start, data, cross_fit_folds(data.targets, data.group_ids, options.seed), None, options.device, nested=False
-    )
-    space = replace(space, encoders=[learned.encoder_like(whole)], normal_scores=learned.held_out_scores)
-    features = learned.added_to(FeatureSet({}), 0)
+    folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
+    learned = patch_features(start, data, folds, None, options.device, nested=False)
+    features, encoders = learned.added_to(FeatureSet({}), 0), [learned.encoder_like(whole)]
+    space = replace(space, encoders=encoders, normal_scores=scores_of(learned.is_held_out, data, features))
     return build_detector(data, features, space, data, options), data
+
+
+def _check_options(name: str, space: SearchSpace, options: Options) -> None:
+    require(name != ANOMALY, f"A detector learns from good parts, and this class is named {ANOMALY}.")
+    has_one_encoder = len(space.encoders) == 1 or space.effort == "thorough"
+    require(
+        space.tiles != 0 and space.learner == "auto" and has_one_encoder and not options.images.mirror,
+        f"One class gives a detector, which reads the patches of one encoder. Leave out {option('tiles', 0)}, "
+        f"{option('learner')}, {option('mirror')} and any second {option('encoder')}; or add a class.",
+    )
+    if not says_normal(name) and options.inspection.normal is None:
+        warn(
+            f"There is only one class, so {name} is taken for good parts, and the model is a detector. If that is "
+            f"meant, give {option('normal', name)}. A classifier needs two classes, each in a folder of its own."
+        )
 
 
 def build_detector(

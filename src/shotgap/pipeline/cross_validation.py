@@ -60,12 +60,12 @@ class CrossValidation:
         self.scorable = np.ones(len(data), dtype=bool) if scorable is None else scorable
         self.scored = (most_shots(data.targets, self.folds) > 0)[data.targets] & self.scorable
         self.scored_data, self.targets = data.select(self.scored), data.targets[self.scored]
-        self.is_calibrated = len(self.targets) >= LEAST_SCORED  # with fewer, there is no search either
+        can_compare, rival_place = len(self.scored_data.classes) > 1, None
+        self.is_calibrated = can_compare and len(self.targets) >= LEAST_SCORED  # or else there is no search either
         self._labelled = support_of(features.output, data, self.folds)
         self._feature_spaces: dict[FeatureGroup, tuple[frozenset[int], FeatureSpace]] = {}
 
-        can_compare, rival_place = len(self.scored_data.classes) > 1, None
-        self.candidates = (every_candidate if self.is_calibrated and can_compare else baselines)(features, space)
+        self.candidates = (every_candidate if self.is_calibrated else baselines)(features, space)
         if can_compare and not self.is_calibrated:
             rival_place = len(self.candidates)
             self.candidates.append(rival(features, space))

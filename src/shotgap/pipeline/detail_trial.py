@@ -43,7 +43,7 @@ def try_more_detail(cv: CrossValidation, encoder: EncoderChoice, options: Option
     rows = trial_rows(cv.data.targets, cv.scored, cv.folds, cv.seed, min(MOST_PHOTOS, TILES_IN_ALL // (tiles or 1)))
     sample, device = cv.data.select(rows), options.device
     own = CrossValidation(sample, cv.features.to(torch.device("cpu")).select(rows).to(device), cv.space, cv.seed)
-    if not own.is_calibrated or len(own.scored_data.classes) < 2:
+    if not own.is_calibrated:
         return None
 
     unlimited = replace(options, images=replace(options.images, image_size=None, resize=None))
@@ -56,15 +56,11 @@ def try_more_detail(cv: CrossValidation, encoder: EncoderChoice, options: Option
     features = extract_features(sample, [use_intermediate_layers(space.encoders[0], sample)], device)[1]
     features, space = with_patches(sample, features, space, own.scorable, options)
     other = CrossValidation(sample, features.to(device), space, cv.seed)
-    seen, then_seen = (
-        _in_words(one.encoders[-1] if patch_backbone_of(one.encoders[-1]) else one.encoders[0])
-        for one in (cv.space, space)
-    )
-    return (
-        None
-        if seen == then_seen
-        else DetailTrial(other, Mistakes.of(own), Mistakes.of(other), size, seen, then_seen, tiles)
-    )
+    finest, then_finest = (one.encoders[-1 if patch_backbone_of(one.encoders[-1]) else 0] for one in (cv.space, space))
+    if (finest.resize_settings, finest.pooled_names) == (then_finest.resize_settings, then_finest.pooled_names):
+        return None
+    mistakes = Mistakes.of(own), Mistakes.of(other)
+    return DetailTrial(other, *mistakes, size, _in_words(finest), _in_words(then_finest), tiles)
 
 
 def _loses_pixels(encoder: Encoder, size: tuple[float, float]) -> bool:

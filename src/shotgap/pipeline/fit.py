@@ -25,6 +25,7 @@ from shotgap.pipeline.anomaly_detector import fit_detector
 from shotgap.pipeline.candidates import Filter, any_candidate
 from shotgap.pipeline.cost import announce_cost
 from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
+from shotgap.pipeline.good_parts import scores_of
 from shotgap.pipeline.patch_features import patch_features
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.recall import check_recall, recall_shifts
@@ -132,8 +133,8 @@ def with_patches(
     folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
     patches = patch_features(start, data, folds, space.normal, options.device)
     encoders = [*space.encoders, patches.encoder_like(space.encoders[0])]
-    space = replace(space, encoders=encoders, normal_scores=patches.held_out_scores)
-    return patches.added_to(features, len(encoders) - 1), space
+    features = patches.added_to(features, len(encoders) - 1)
+    return features, replace(space, encoders=encoders, normal_scores=scores_of(patches.is_held_out, data, features))
 
 
 def rows_to_score(data: Dataset, space: SearchSpace, selection: SelectionOptions) -> tuple[Array, Leakage]:

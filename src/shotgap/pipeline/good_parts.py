@@ -7,6 +7,8 @@ import numpy as np
 from shotgap._utils.messages import first_few, option, require
 from shotgap.data.dataset import Array, Dataset, text_array
 from shotgap.data.photo_files import file_of
+from shotgap.encoders.feature_set import FeatureSet, score_key
+from shotgap.encoders.patch_gaussian import scores_in
 from shotgap.inference.normal_class import says_normal
 
 
@@ -39,7 +41,10 @@ def class_named(asked: object, classes: Sequence[str], keyword: str) -> str:
     return name
 
 
-def score_of_each_group(scores: Array, data: Dataset) -> list[float]:
-    """The highest of its photos. One part under five lights says no more of the next part than one photo does."""
-    things = np.arange(len(data)) if data.group_ids is None else data.group_ids
+def scores_of(rows: Array, data: Dataset, features: FeatureSet) -> list[float]:
+    """The highest in each group. One part under five lights says no more of the next part than one photo does."""
+    key = score_key(features.keys)
+    assert key is not None
+    scores = scores_in(features.pooled[key]).numpy()[rows]
+    things = (np.arange(len(data)) if data.group_ids is None else data.group_ids)[rows]
     return [max(float(scores[things == thing].max()), 1e-6) for thing in np.unique(things)]

@@ -11,11 +11,9 @@ from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.patch_backbone import PatchBackbone
-from shotgap.encoders.patch_gaussian import PatchGaussian, moments_of, scores_in
+from shotgap.encoders.patch_gaussian import PatchGaussian, moments_of
 from shotgap.encoders.patches import patches_of, pooled_under
-from shotgap.encoders.pooling import SCORE
 from shotgap.learners.base import unit_length
-from shotgap.pipeline.normal_class import score_of_each_group
 
 _MOST_LEARNED = 200  # photos in one call. Their patches are far more than a Gaussian needs.
 
@@ -27,7 +25,7 @@ class PatchFeatures:
     backbone: PatchBackbone  # whose Gaussian has learned from every fold
     out_of_fold: ByName  # each photo's, as it will be for a new photo
     without_folds: dict[frozenset[int], ByName]
-    held_out_scores: list[float]  # of the normal photos
+    is_held_out: Array  # the normal photos whose Gaussian was of others
 
     def encoder_like(self, whole: Encoder) -> Encoder:
         return Encoder(whole.name, self.backbone, history=whole.history)
@@ -76,14 +74,15 @@ def patch_features(
     gaussians = [PatchGaussian(moments_without(own)) if is_left[own] else whole for own in held_outs]
     without_folds = dict(zip(held_outs, pooled_under(gaussians, data, start, device), strict=True))
 
+    # The shipped head learns from these too, so it meets normal photos as they will come.
     of_row = [frozenset([fold]) for fold in folds.tolist()]
     out_of_fold = {
         name: torch.stack([without_folds[own][name][row] for row, own in enumerate(of_row)])
         for name in without_folds[of_row[0]]
     }
-    is_scored = is_normal & np.array([is_left[own] for own in of_row])
-    scores = score_of_each_group(scores_in(out_of_fold[SCORE]).numpy()[is_scored], data.select(is_scored))
-    return PatchFeatures(start.with_gaussian(whole), out_of_fold, without_folds, scores)
+    return PatchFeatures(
+        start.with_gaussian(whole), out_of_fold, without_folds, is_normal & [is_left[own] for own in of_row]
+    )
 
 
 def without_photos(backbone: PatchBackbone, data: Dataset, device: torch.device) -> PatchBackbone:

@@ -1,7 +1,6 @@
 """A promised recall. Its threshold is a shift of the head's bias, so any program's argmax gives the label."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from shotgap.metrics.accuracy import row_weights
 from shotgap.pipeline.cross_validation import CrossValidation
 
 _ROUNDS = 50  # in which one class's threshold may undo another's
+_RUINOUS = 0.5
 _MARGIN = 1e-3  # so that the photo that sets a threshold passes it
 
 
@@ -26,10 +26,8 @@ class Recall:
     asked: float
     labels: int  # of that class, where a group counts once
     labels_needed: int
-    recall: tuple[float, float]
-    false_alarms: tuple[
-        float, float
-    ]  # normal photos that get another label; with no normal class, others that get this
+    recall: tuple[float | None, ...]
+    false_alarms: tuple[float | None, ...]  # normal photos that get another label, or else others that get this one
 
 
 def recall_shifts(cv: CrossValidation, logits: Tensor) -> Tensor:
@@ -40,7 +38,7 @@ def recall_shifts(cv: CrossValidation, logits: Tensor) -> Tensor:
         for name, asked in cv.space.recall.items():
             is_meant = _classes_meant(name, cv)
             own = (logits + shifts)[torch.from_numpy(is_meant[cv.targets])]
-            margins = (own[:, is_meant].amax(dim=1) - own[:, ~is_meant].amax(dim=1)).sort().values
+            margins = _margins(own, is_meant).sort().values
             # The conformal quantile: a new photo is as likely to take any rank among the held-out ones.
             things = _things(cv, is_meant)
             missed = max(0, math.floor((things + 1) * (1 - asked) + 1e-9) - 1) * len(margins) // things
@@ -63,6 +61,13 @@ def check_recall(cv: CrossValidation) -> None:
                 f"{count(labels, 'label')} of {name} can promise a recall of about {labels / (labels + 1):.2f}, and "
                 f"no more. The threshold finds all of them. For {asked:g}, label {needed:,} different ones."
             )
+    for one in (one for one in recalls_of(cv) if (one.false_alarms[1] or 0) > _RUINOUS):
+        is_meant = _classes_meant(one.name, cv)
+        margins = np.where(is_meant[cv.targets], _margins(cv.calibrated_logits(), is_meant), np.inf)
+        warn(
+            f"A recall of {one.asked:g} for {one.name} costs {one.false_alarms[1]:.0%} false alarms. The hardest photo "
+            f"is {cv.scored_data.paths[margins.argmin()]}: check its label. Then add labels, or ask for less."
+        )
 
 
 def labels_needed(recall: float) -> int:
@@ -76,24 +81,28 @@ def recalls_of(cv: CrossValidation) -> list[Recall]:
     both = [own.argmax(dim=1).numpy() for own in (logits, logits + recall_shifts(cv, logits))]
     weights, recalls = row_weights(cv.scored_data), []
 
-    def shares(is_event: Sequence[Array], among: Array) -> tuple[float, float]:
-        before, after = (
-            float(np.average(own[among], weights=weights[among])) if among.any() else 0.0 for own in is_event
+    def shares(is_counted: Array, among: Array) -> tuple[float | None, ...]:
+        """Of the photos of the classes `among`, those that get a class that is counted."""
+        rows = among[cv.targets]
+        return tuple(
+            float(np.average(is_counted[own[rows]], weights=weights[rows])) if rows.any() else None for own in both
         )
-        return before, after
 
     for name, asked in cv.space.recall.items():
         is_meant = _classes_meant(name, cv)
-        is_alarm = is_meant if cv.space.normal in (None, name) else _classes_meant(ANOMALY, cv, only_as_any_defect=True)
-        found, alarms = ([marks[own] for own in both] for marks in (is_meant, is_alarm))
-        recall, false_alarms = shares(found, is_meant[cv.targets]), shares(alarms, ~is_alarm[cv.targets])
-        recalls.append(Recall(name, asked, _things(cv, is_meant), labels_needed(asked), recall, false_alarms))
+        is_alarm = is_meant if cv.space.normal in (None, name) else np.array(cv.data.classes) != cv.space.normal
+        found, false_alarms = shares(is_meant, is_meant), shares(is_alarm, ~is_alarm)
+        recalls.append(Recall(name, asked, _things(cv, is_meant), labels_needed(asked), found, false_alarms))
     return recalls
 
 
-def _classes_meant(name: str, cv: CrossValidation, only_as_any_defect: bool = False) -> Array:
+def _classes_meant(name: str, cv: CrossValidation) -> Array:
     classes = np.array(cv.data.classes)
-    return np.asarray(classes == name if name in classes and not only_as_any_defect else classes != cv.space.normal)
+    return np.asarray(classes == name if name in classes else classes != cv.space.normal)
+
+
+def _margins(logits: Tensor, is_meant: Array) -> Tensor:
+    return logits[:, is_meant].amax(dim=1) - logits[:, ~is_meant].amax(dim=1)
 
 
 def _things(cv: CrossValidation, is_meant: Array) -> int:

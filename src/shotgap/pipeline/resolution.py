@@ -1,5 +1,8 @@
 """Whether a fit looks at patches, and in how many tiles: each step doubles the resolution, for as long as that pays."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
@@ -24,6 +27,11 @@ _USUAL_TILES, _THOROUGH_TILES = 16, 64  # a photo, however many photos there are
 _UNTESTED_SHRINK = 3.0  # where no label can say how small the defects are
 _NEARLY = 1.25  # errors within this factor of each other are alike
 _SIZES_SEEN = 24
+
+
+class Choice(NamedTuple):
+    backbone: PatchBackbone | None  # None where the whole frame does as well
+    untried_tiles: int | None = None  # the next step, if only its cost stopped the search
 
 
 def shows_patches(encoder: Encoder) -> bool:
@@ -59,50 +67,70 @@ def untested_patches(data: Dataset, space: SearchSpace) -> PatchBackbone:
 
 def choose_patches(
     data: Dataset, features: FeatureSet, space: SearchSpace, scorable: Array, seed: int, device: torch.device
-) -> tuple[PatchBackbone | None, int | None]:
-    """None where the whole frame does as well. And the next step's tiles, if only their cost stopped the search."""
+) -> Choice:
     whole, normal = space.encoders[0], space.normal
     if space.tiles is not None:
-        return untested_patches(data, space) if space.tiles else None, None
+        return Choice(untested_patches(data, space) if space.tiles else None)
     if data.images is None or whole.backbone is None or not shows_patches(whole):
-        return None, None
-    if normal is None and not space.searches_resolution:
-        return None, None
+        return Choice(None)
     size = typical_size(data, whole)
-    if normal is None and max(size) <= FULL_RESOLUTION * whole.backbone.size:
-        return None, None
+    if normal is None and (not space.searches_resolution or max(size) <= FULL_RESOLUTION * whole.backbone.size):
+        return Choice(None)
     if (cv := _trial_of_whole_frame(data, features, scorable, seed, device)) is None:
-        return None if normal is None else untested_patches(data, space), None
+        return Choice(None if normal is None else untested_patches(data, space))
     of_whole = Mistakes.of(cv)
     if normal is None and of_whole.error < WORTH_LOOKING:
-        return None, None
+        return Choice(None)
 
-    # It goes on while the last step gained; or while all is little better than guessing, as a tiny defect makes it.
-    start, tried, untried = PatchBackbone.of(whole.backbone), dict[Tiling, Mistakes](), None
-    for step in STEPS if space.searches_resolution else STEPS[:1]:
-        tiling = start.tiling.about(step, size) if space.searches_resolution else start.tiling
-        if tiling in tried:
-            continue
-        if (
-            step > (_THOROUGH_TILES if space.effort == "thorough" else _USUAL_TILES)
-            and len(tiling) * len(data) > TILES_IN_ALL
-        ):
-            untried = step
-            break
-        tried[tiling] = _try_patches(start.in_tiles(tiling), cv, normal, device)
-        best, mistakes = min(tried.items(), key=lambda pair: pair[1].expected_error)
-        gained = best == tiling and mistakes.expected_error < _NEARLY * of_whole.expected_error
-        is_poor = min(mistakes.error, of_whole.error) > (1 - 1 / len(cv.scored_data.classes)) / 2
-        if not mistakes.error or not (gained or is_poor):
-            break
-    # Finer tiles do better on new photos more often than a trial of a few can show, so they win a near tie.
-    if not is_poor and tried[last := list(tried)[-1]].expected_error < _NEARLY * mistakes.expected_error:
-        best, mistakes = last, tried[last]
+    start = PatchBackbone.of(whole.backbone)
+    steps = (
+        {start.tiling.about(step, size): step for step in STEPS[::-1]}
+        if space.searches_resolution
+        else {start.tiling: 1}
+    )
+    tried, untried = _search(start, steps, cv, of_whole, space, len(data), device)
+    tiling = _best_of(tried, cv, of_whole)
+    mistakes = tried[tiling]
     if normal is None:
         pays = mistakes.are_clearly_fewer(of_whole) or _NEARLY * mistakes.expected_error < of_whole.expected_error
     else:
         pays = not (space.is_normal_guessed and of_whole.are_clearly_fewer(mistakes))
-    return start.in_tiles(best) if pays else None, untried
+    # A second look at each place evens out how the network happened to see it, at twice the time.
+    turns = space.searches_resolution and mistakes.error > 0 and steps[tiling] <= _USUAL_TILES
+    return Choice(start.in_tiles(replace(tiling, is_turned_too=turns)) if pays else None, untried)
+
+
+def _search(
+    start: PatchBackbone,
+    steps: dict[Tiling, int],
+    cv: CrossValidation,
+    of_whole: Mistakes,
+    space: SearchSpace,
+    photos: int,
+    device: torch.device,
+) -> tuple[dict[Tiling, Mistakes], int | None]:
+    """It goes on while the last step gained; or while all is little better than guessing, as a tiny defect makes it."""
+    tried, usual = dict[Tiling, Mistakes](), _THOROUGH_TILES if space.effort == "thorough" else _USUAL_TILES
+    for tiling in sorted(steps, key=len):
+        if steps[tiling] > usual and len(tiling) * photos > TILES_IN_ALL:
+            return tried, steps[tiling]
+        tried[tiling] = latest = _try_patches(start.in_tiles(tiling), cv, space.normal, device)
+        best = min(tried.values(), key=lambda one: one.expected_error)
+        gained = best is latest and best.expected_error < _NEARLY * of_whole.expected_error
+        if not best.error or not (gained or _are_poor(cv, best, of_whole)):
+            break
+    return tried, None
+
+
+def _best_of(tried: dict[Tiling, Mistakes], cv: CrossValidation, of_whole: Mistakes) -> Tiling:
+    """Finer tiles do better on new photos more often than a trial of a few can show, so they win a near tie."""
+    best, finest = min(tried, key=lambda one: tried[one].expected_error), max(tried, key=len)
+    is_near = tried[finest].expected_error < _NEARLY * tried[best].expected_error
+    return finest if is_near and not _are_poor(cv, tried[best], of_whole) else best
+
+
+def _are_poor(cv: CrossValidation, *trials: Mistakes) -> bool:
+    return min(one.error for one in trials) > (1 - 1 / len(cv.scored_data.classes)) / 2
 
 
 def _trial_of_whole_frame(
@@ -115,7 +143,7 @@ def _trial_of_whole_frame(
         return None
     rows = trial_rows(data.targets, scored, folds, seed)
     cv = CrossValidation(data.select(rows), features.select(rows).to(device), SearchSpace(), seed)
-    return cv if cv.is_calibrated and len(cv.scored_data.classes) > 1 else None
+    return cv if cv.is_calibrated else None
 
 
 def _try_patches(backbone: PatchBackbone, like: CrossValidation, normal: str | None, device: torch.device) -> Mistakes:

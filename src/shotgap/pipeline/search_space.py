@@ -21,7 +21,7 @@ from shotgap.inference.normal_class import ANOMALY, NormalClass
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import name_of
 from shotgap.model.classifier import FitSettings
-from shotgap.pipeline.normal_class import class_named, normal_among
+from shotgap.pipeline.good_parts import class_named, normal_among
 
 EFFORTS = ("quick", "normal", "thorough")
 SECOND_ENCODER = "google/siglip-base-patch16-224"

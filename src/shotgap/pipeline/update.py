@@ -15,12 +15,14 @@ from shotgap.data.dataset import Array, Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.leakage import History, rows_to_fit
 from shotgap.data.near_duplicates.groups import group_near_duplicates
+from shotgap.data.near_duplicates.signatures import is_near_duplicate
 from shotgap.encoders.augmentation import AugmentationPlan
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_augmented, extract_features
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet, keys_of, stacked
 from shotgap.encoders.patch_backbone import patch_backbone_of
 from shotgap.inference.inputs import check_takes
+from shotgap.inference.normal_class import ANOMALY
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import is_built_in
 from shotgap.metrics.folds import cross_fit_folds
@@ -30,6 +32,7 @@ from shotgap.model.reference_set import ReferenceSet, group_digests, group_names
 from shotgap.pipeline.anomaly_detector import build_detector
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import build_model, rows_to_score
+from shotgap.pipeline.good_parts import scores_of
 from shotgap.pipeline.patch_features import patch_features, without_photos
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import SearchSpace
@@ -62,6 +65,11 @@ def update_model(
     """The encoders stay as they are, and all else is refitted. A detector that stays one has no cross-validation."""
     not_redone: list[str] = []
     new = check_takes(spelt_as(new, old.classes), old.resize_settings)
+    require(
+        new.images is not None or not old.looks_at_patches,
+        "This model looks at photos patch by patch, which no feature file holds. Give the images. "
+        f"For a model that takes features, fit with {option('tiles', 0)}.",
+    )
     new = rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
     new = _without_unlearned_outsiders(new, old)
     space = _search_space(old, new, learner, names, options.reading, not_redone)
@@ -86,7 +94,7 @@ def update_model(
 
     features = stacked([old.reference.features_like(new_features, kept), added_features])
     data = _joined(old, kept, added, features)
-    stays_alone = old.normal is not None and old.normal.is_alone and data.classes == [old.normal.name]
+    stays_alone = old.is_detector and data.classes == sorted(set(old.classes) - {ANOMALY})
     require(
         len(data.classes) >= 2 or stays_alone,
         "With these labels the model would have one class. A classifier needs two.",
@@ -94,7 +102,7 @@ def update_model(
     if not patch_backbone_of(old.encoder):  # whose output says little of which photo is which
         data = group_near_duplicates(data, options.reading)
     space = _with_inspection(space, old, data.classes, false_alarms, options, not_redone)
-    if patch_backbone_of(old.encoders[-1]):
+    if old.looks_at_patches:
         features, space = _with_patches_learned(old, new, added, data, features, space, options, not_redone)
     plan = _augmentation_plan(old.reference, kept, replace(data, images=new.images), space, not_redone)
     features = replace(features, plan=plan, augmented=_augmented(old, kept, added, features, plan, options.device))
@@ -129,7 +137,7 @@ def _with_inspection(
 ) -> SearchSpace:
     """The first fit's normal class and promises, unless the user asks for others now."""
     asked, normal = options.inspection, old.normal.name if old.normal else None
-    if patch_backbone_of(old.encoders[-1]):
+    if old.looks_at_patches:
         require(
             asked.normal in (None, normal) and normal in (None, *classes),
             f"The model's patches were learned from {normal or 'all its classes'}, which an update cannot change. "
@@ -139,7 +147,17 @@ def _with_inspection(
         normal = asked.normal or (normal if normal in classes else None)
         if asked.normal:
             not_redone.append("The model has not looked at its old photos patch by patch, so it does not now.")
-    space = replace(space, normal=normal, recall=asked.checked_recall() or old.settings.recall)
+    recall = asked.checked_recall()
+    if asked.recall is None:
+        recall = {
+            name: share
+            for name, share in old.settings.recall.items()
+            if name in classes or (normal and name == ANOMALY)
+        }
+        not_redone += [
+            f"The recall of {name} is dropped with that class." for name in old.settings.recall if name not in recall
+        ]
+    space = replace(space, normal=normal, recall=recall)
     space = replace(space, false_alarms=false_alarms or (old.normal or space).false_alarms)
     return space.for_classes(classes, guesses_normal=False)
 
@@ -158,18 +176,29 @@ def _with_patches_learned(
     *others, last = old.encoders
     backbone, kept = patch_backbone_of(last), len(data) - len(added)
     assert backbone is not None
-    backbone, scores = without_photos(backbone, new, options.device), old.normal.held_out_scores if old.normal else []
+    backbone, is_new = without_photos(backbone, new, options.device), np.arange(len(data)) >= kept
+    is_held_out = (data.labels == space.normal) & ~is_new & bool(old.normal and old.normal.held_out_scores)
     if len(added):
         folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
         patches = patch_features(backbone, added, folds[kept:], space.normal, options.device, numbers=np.unique(folds))
-        features = patches.added_to(features, len(others), features.select(np.arange(kept)))
-        # The old scores are from a Gaussian that knew less, and so too high, once as many new photos have joined it.
-        backbone, new_scores = patches.backbone, patches.held_out_scores
-        scores = new_scores if len(new_scores) >= len(scores) else scores + new_scores
+        backbone, features = patches.backbone, patches.added_to(features, len(others), features.select(np.arange(kept)))
+        is_held_out[is_new] = patches.is_held_out & ~_are_known(added, data, old)
+    # The old scores are from a Gaussian that knew less, and so too high, once as many new photos have joined it.
+    scores = scores_of(is_held_out & is_new, data, features)
+    if len(scores) < len(scores_of(is_held_out & ~is_new, data, features)):
+        scores = scores_of(is_held_out, data, features)
     if kept and len(data.classes) > 1:
         not_redone.append("The old photos keep the patch features that they had before the new ones were learned.")
     encoders = [*others, Encoder(last.name, backbone, history=last.history)]
     return features, replace(space, encoders=encoders, normal_scores=scores)
+
+
+def _are_known(added: Dataset, data: Dataset, old: Model) -> Array:
+    """Copies of the old photos that stay, and further photos of their groups: no fold holds those out."""
+    kept, history = len(data) - len(added), old.history
+    signatures = history.signatures[np.isin(history.learned, data.digests[:kept])[: len(history.signatures)]]
+    is_of_old_group = data.group_ids is not None and np.isin(data.group_ids[kept:], data.group_ids[:kept])
+    return np.asarray(is_near_duplicate(added, signatures) | is_of_old_group)
 
 
 def _without_unlearned_outsiders(new: Dataset, old: Model) -> Dataset:
