@@ -81,6 +81,10 @@ def test_predict_draws_each_map_beside_its_photos_name(detector, tmp_path):
     left, top = place_of("ink", 30, **WIDE)
     assert changes[1][top + 1, left + 1] > 200 and (changes[0] > 30).mean() < 0.02
     assert (tmp_path / "gallery.html").read_text().count('alt="its heat map"') == 2
+    shotgap.predict(detector, list(new.glob("*/*.png")), heat_maps=tmp_path / "listed", out=tmp_path / "table.csv")
+    cells = sorted(line.rpartition(",")[2] for line in (tmp_path / "table.csv").read_text().splitlines())
+    assert cells == ["heat_map", "listed/good/30.png", "listed/ink/30.png"]
+    assert shotgap.fit(tmp_path / "table.csv", encoder="pixels").classes == ["anomaly", "good"]
     with pytest.raises(InputError, match="would be read as new photos"):
         shotgap.predict(detector, new, heat_maps=new / "maps")
 
@@ -98,7 +102,7 @@ def test_the_report_shows_where_the_model_looks(patch_encoder, tmp_path):
     ("kinds", "options"),
     [
         (["good"], {"tiles": 16, "region": (8, 8, 140, 80)}),
-        (["good", "ink", "rust"], {"recall": {"ink": 0.8}}),
+        (["good", "ink", "rust", "mould"], {"recall": {"ink": 0.8}}),
         (["ink", "rust"], {"tiles": 0}),
     ],
 )

@@ -16,7 +16,7 @@ from shotgap.encoders.feature_set import FeatureKey
 from shotgap.inference.normal_class import threshold_of
 from shotgap.pipeline import resolution
 from shotgap.pipeline.fit import cross_validate
-from shotgap.pipeline.normal_class import normal_among
+from shotgap.pipeline.good_parts import normal_among
 from shotgap.pipeline.search_space import search_space_for
 
 KINDS = ["good", "rust", "ink"]
@@ -89,7 +89,7 @@ def test_random_labels_stay_at_chance(patch_encoder):
     [
         (["NG", "OK"], "OK"),
         (["def_front", "ok_front"], "ok_front"),
-        (["ok", "not ok"], "ok"),
+        (["ok", "not ok", "N.OK", "un_healthy"], "ok"),
         (["defective", "Non-Defective"], "Non-Defective"),
         (["apple_healthy", "grape_healthy", "rust"], None),
         (["book", "goodyear", "abnormal"], None),
@@ -115,7 +115,7 @@ def test_good_parts_alone_give_a_detector(detector):
     assert ((labels == "anomaly") == (scores > model.normal.threshold)).all()
     assert model.predict(NEW[0], reject_unfamiliar=True) == labels.tolist()
     assert "2.5% of good parts" in " ".join(str(detector).split())
-    assert {row.name for row in shotgap.evaluate(NEW, model=model).classes if row.recall > 0.8} == {"anomaly", "good"}
+    assert {row.name for row in shotgap.evaluate(NEW, model=model).classes if row.recall > 0.8} == set(KINDS)
 
 
 @pytest.mark.parametrize("photos", [4, 10, 100])
@@ -174,6 +174,8 @@ def test_a_region_is_the_same_as_photos_cut_to_it(patch_encoder, tmp_path):
     np.testing.assert_allclose(shotgap.load(tmp_path / "model").predict_proba(new), expected, atol=1e-3)
     (row,) = shotgap.predict(tmp_path / "model", new[0].resize((64, 64))).predictions
     assert "reaches outside its 64 by 64 pixels" in row.error
+    warnings = shotgap.predict(tmp_path / "model", new[0].resize((256, 256))).warnings
+    assert any("chosen in images of 128 by 128" in one for one in warnings)
 
 
 def overlapping(sizes, seed):
@@ -232,6 +234,57 @@ def test_an_updated_detector_is_the_detector_of_all_its_photos(detector, patch_e
     assert updated.anomaly_threshold == pytest.approx(detector.anomaly_threshold, rel=0.2)
 
 
+def test_an_updates_threshold_rests_on_each_photo_that_stays_once(patch_encoder):
+    images, labels = plates(["good"], range(9))
+    odd, options = plate("ink", 0, speck=20), {"encoder": patch_encoder, "tiles": 16}
+    spoilt, clean = shotgap.fit([*images, odd], [*labels, "good"], **options), shotgap.fit(images, labels, **options)
+    mended = shotgap.fit(spoilt, ([odd], ["(none of these)"]))
+    assert spoilt.anomaly_threshold > 1.3 * clean.anomaly_threshold > 1.3 * 0.85 * mended.anomaly_threshold
+    again = shotgap.fit(clean, (images[:4], labels[:4]))
+    assert len(mended.model.normal.held_out_scores) == len(again.model.normal.held_out_scores) == 9
+
+
+@pytest.mark.parametrize("tie", ["pixels", "group"])
+def test_an_update_scores_no_other_photo_of_a_learned_part(patch_encoder, tie):
+    images, labels = plates(["good"], range(4))
+    groups = {"groups": list("abcd")} if tie == "group" else {}
+    first = shotgap.fit(images, labels, encoder=patch_encoder, tiles=4, **groups)
+    copies = plates(["good"], range(4, 8))[0] if groups else [one.resize((120, 120)) for one in images]
+    scores = shotgap.fit(first, (copies, labels), **groups).model.normal.held_out_scores
+    np.testing.assert_allclose(scores, first.model.normal.held_out_scores, rtol=5e-3)
+
+
+def test_mvtecs_layout_gives_a_detector_and_its_test(patch_encoder, tmp_path):
+    write_plates(tmp_path / "train", ["good"], range(8))
+    write_plates(tmp_path / "test", ["good", "ink"], range(20, 25))
+    write_plates(tmp_path / "ground_truth", ["ink"], range(30, 35))
+    result = shotgap.fit(tmp_path, encoder=patch_encoder, tiles=16)
+    assert (result.data.images, result.warnings) == (8, [])
+    assert {row.name: row.images for row in shotgap.evaluate(tmp_path, model=result).classes} == {"good": 5, "ink": 5}
+    assert shotgap.evaluate(tmp_path / "test" / "good", model=result).data.images == 5
+    assert shotgap.predict(result, tmp_path / "test" / "ink").anomalies == 5
+
+
+def test_one_class_is_questioned_unless_it_is_plainly_good(patch_encoder):
+    result = shotgap.fit(plates(["rust"], range(3)), encoder=patch_encoder)
+    assert any("rust is taken for good parts" in one for one in result.warnings)
+    with pytest.raises(InputError, match="One class gives a detector"):
+        shotgap.fit(plates(["good"], range(3)), encoder=patch_encoder, tiles=0)
+
+
+def test_one_scored_class_calibrates_nothing():
+    assert not shotgap.fit(overlapping([30, 1, 1], 0)).calibrated
+
+
+def test_a_ruinous_recall_names_its_photo_and_a_lost_class_loses_its_promise():
+    features, labels = clusters([12, 12])
+    labels = np.array(["crack", *["good"] * 11, *["crack"] * 12])
+    result = shotgap.fit(features, labels, recall={"crack": 0.9})
+    assert any("false alarms. The hardest photo is 0:" in one for one in result.warnings)
+    updated = shotgap.fit(result, (features, np.where(labels == "crack", "split", labels)))
+    assert updated.recall == [] and "The recall of crack is dropped with that class." in updated.update.not_redone
+
+
 def test_labelled_defects_turn_a_detector_into_a_classifier(detector, tmp_path):
     result = shotgap.fit(detector, plates(["rust", "ink"], range(8)), out=tmp_path / "model")
     assert result.classes == ["good", "ink", "rust"] and accuracy(shotgap.load(tmp_path / "model")) > 0.9
@@ -249,6 +302,8 @@ def test_a_feature_file_gets_the_last_layers_answer_and_no_score(fitted, patch_e
     assert {row.anomaly_score for row in shotgap.predict(fitted, file).predictions} == {None}
     with pytest.raises(InputError, match="Give the images"):
         fitted.model.anomaly_score(file)
+    with pytest.raises(InputError, match="fit with tiles=0"):
+        shotgap.fit(fitted, file)
 
 
 def test_a_saved_model_stores_its_network_once_and_no_patch(fitted, tmp_path):

@@ -36,7 +36,7 @@ from shotgap.pipeline.encoder_trial import try_other_encoders
 from shotgap.pipeline.fit import build_model, cross_validate
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import EncoderChoices, as_list, check_effort, search_space_for
-from shotgap.report.heat_maps import heat_map_pictures
+from shotgap.report.mapped_photos import heat_map_pictures
 from shotgap.report.result import DataSummary
 from shotgap.research.analysis.verdict import LearnerVerdict
 from shotgap.research.diagnose import InEpisodes, decompose, diagnose_learner, with_chance

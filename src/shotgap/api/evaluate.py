@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ from shotgap.learners.registry import LearnerChoice
 from shotgap.model.input_features import cached_features, in_batches
 from shotgap.model.model import Model
 from shotgap.model.renamed_classes import renamed_as_in
+from shotgap.pipeline.good_parts import name_of_good_parts
 from shotgap.report.evaluate import ModelEvaluation, model_accuracy_sentence
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.result import DataSummary
@@ -162,15 +164,17 @@ def _evaluate_model(
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
         rules = DecisionRules(top=2, false_alarms=false_alarms)
+        require(false_alarms is None or not model.is_detector, f"Give a detector's {option('false_alarms')} to fit.")
         gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
-        data = check_takes(spelt_as(load(source, options.reading), model.classes), model.resize_settings)
+        name_all = partial(name_of_good_parts, None, known=model.normal.name) if model.normal else None
+        data = check_takes(
+            spelt_as(load(source, options.reading, name_all=name_all), model.classes), model.resize_settings
+        )
         data = renamed_as_in(model, data) if isinstance(model, Model) else data
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
         data, leaks = leakage.select_scorable(data, model.histories, options.selection)
-        data, batches = _answered(
-            model, model.normal.in_its_classes(data) if model.normal else data, options, with_heat=gallery is not None
-        )
+        data, batches = _answered(model, data, options, with_heat=gallery is not None)
         assessment = assess(model, data, batches, false_alarms)
         result = ModelEvaluation(
             **vars(assessment),
@@ -183,7 +187,9 @@ def _evaluate_model(
         if gallery is None or report is None:
             return result
         for batch in batches:
-            gallery.add(batch.data, predicted_images(batch, model.classes, rules), is_labelled=True)
+            gallery.add(
+                model.in_own_classes(batch.data), predicted_images(batch, model.classes, rules), is_labelled=True
+            )
         shown = gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
     return replace(result, report=str(report), labelled_in_report=shown)
 

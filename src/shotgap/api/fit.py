@@ -26,7 +26,7 @@ from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
 from shotgap.model.model import Model
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
-from shotgap.pipeline.normal_class import name_of_good_parts
+from shotgap.pipeline.good_parts import name_of_good_parts
 from shotgap.pipeline.search_space import EncoderChoices, check_effort, search_space_for
 from shotgap.pipeline.update import update_model
 from shotgap.report.fit import Fit
@@ -119,11 +119,11 @@ def fit(
             name_all = partial(name_of_good_parts, normal, known=old.normal.name if old.normal else None)
             dataset = load(data, options.reading, keeps_outsiders=True, name_all=name_all)
             model, dataset, cv, update = update_model(old, dataset, learner, names, false_alarms, options, thumbnails)
-        require(
-            false_alarms is None or (model.normal and model.normal.threshold),
-            f"{option('false_alarms')} is the rate among the photos of a normal class, looked at patch by patch, and "
-            f"this model has none. Give {option('normal')}; or give the rate to {command('predict')}.",
-        )
+        if false_alarms is not None and not (model.normal and model.normal.threshold):
+            warn(
+                f"{option('false_alarms')} is not used: it is for the patches of a normal class, and this model has "
+                f"none. For the rate of its `unfamiliar` flag, give it to {command('predict')}."
+            )
         if cv is not None and not cv.is_calibrated:
             warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
         causes = [] if cv is None else _causes_that_void_the_accuracy(cv)

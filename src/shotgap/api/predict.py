@@ -24,12 +24,14 @@ from shotgap.api.arguments import (
 )
 from shotgap.data import load as loading
 from shotgap.data.photo_files import name_in_table
+from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.inference import prediction
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.channels import in_rgb
 from shotgap.inference.exported import ExportedModel
 from shotgap.inference.heat_map_files import HeatMapFolder
+from shotgap.inference.normal_class import ANOMALY
 from shotgap.inference.pictures import MOST_PICTURES, Picture
 from shotgap.inference.predictor import Predictor
 from shotgap.inference.sorter import Sorter, check_destination
@@ -135,7 +137,7 @@ def predict(
 
         table = None if out is None or str(out) == "-" else Path(out)
         columns = rules.top, transductive, classifier.normal is not None
-        header = prediction.csv_header(*columns)
+        header = [*prediction.csv_header(*columns), *(["heat_map"] if drawn else [])]
         with nullcontext(None) if out is None else writing_csv(Path(out), header) as write:
             for batch in batches:
                 mapped = batch if drawn is None else classifier.with_heat_maps(batch, device)
@@ -149,7 +151,14 @@ def predict(
                             pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
                     else:
                         path = case.prediction.path if table is None else name_in_table(batch.data, case.row, table)
-                        write([path, *prediction.csv_cells(case.prediction, *columns)])
+                        shown_as = path_in_table(file.absolute(), table.absolute().parent) if file and table else file
+                        write(
+                            [
+                                path,
+                                *prediction.csv_cells(case.prediction, *columns),
+                                *[str(shown_as or "")] * bool(drawn),
+                            ]
+                        )
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
         if table is not None:
@@ -162,6 +171,7 @@ def predict(
     result = Predictions(
         path=None if out is None else os.fspath(out),
         **{name: tally[name] for name in ("images", "abstained", "unfamiliar", "unreadable", "rejected")},
+        anomalies=tally["anomalies"] if classifier.is_detector else None,
         calibrated=calibrated,
         transductive=transductive,
         predictions=kept if out is None else None,
@@ -234,6 +244,7 @@ def _counted_as(row: prediction.Prediction, rules: prediction.DecisionRules) -> 
     is_unsure = row.confidence is not None and row.confidence < rules.min_confidence
     return {
         "images": True,
+        "anomalies": row.label == ANOMALY,
         "unfamiliar": bool(row.unfamiliar),
         "unreadable": row.error is not None,
         "abstained": is_unsure,

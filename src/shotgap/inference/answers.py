@@ -9,7 +9,7 @@ import numpy as np
 from shotgap._utils.messages import command, count, option, require, warn
 from shotgap.data.dataset import Array, Dataset
 from shotgap.inference.heat_maps import HeatMap
-from shotgap.inference.normal_class import NormalClass, unfamiliar_among
+from shotgap.inference.normal_class import NormalClass
 
 DEFAULT_FALSE_POSITIVE_RATE = 0.025
 NEIGHBOURS = 3  # labelled images to name for each answer
@@ -82,7 +82,7 @@ class AnswerBatch:
         )
         is_far = np.asarray(self.distances > self.threshold.distance_for(false_alarms))
         limit = None if self.normal is None or self.normal.is_alone else self.normal.threshold_for(false_alarms)
-        if limit is None or self.anomaly_scores is None:
+        if limit is None or self.anomaly_scores is None or self.is_called_normal is None:
             return is_far
-        assert self.is_called_normal is not None
-        return unfamiliar_among(self.is_called_normal, self.anomaly_scores > limit, is_far)
+        # A defect of a new kind looks normal but for a few patches.
+        return np.asarray(is_far | (self.is_called_normal & (self.anomaly_scores > limit)))

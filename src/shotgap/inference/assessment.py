@@ -8,6 +8,7 @@ import numpy as np
 from shotgap._utils.messages import count, first_few, require, warn
 from shotgap.data.dataset import Array, Dataset
 from shotgap.inference.answers import AnswerBatch
+from shotgap.inference.normal_class import says_normal
 from shotgap.inference.predictor import Predictor
 from shotgap.metrics.accuracy import balanced_accuracy
 from shotgap.metrics.confusions import Confusion, confusions
@@ -50,6 +51,12 @@ class Assessment:
 
 def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], false_alarms: float | None) -> Assessment:
     """`batches` answer every row of the data, in order."""
+    if model.is_detector and model.normal and model.normal.name not in data.classes:
+        require(
+            not any(map(says_normal, data.classes)),
+            f"The detector's good parts are named {model.normal.name}. Name these so too.",
+        )
+    kinds, data = data, model.in_own_classes(data)
     is_known = np.isin(data.labels, model.classes)
     require(
         is_known.any(),
@@ -68,9 +75,10 @@ def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], fals
     confidence, predicted = probabilities.max(axis=1), np.array(model.classes)[probabilities.argmax(axis=1)]
     right = predicted == known.labels
     accuracy = balanced_accuracy(right, known)
-    sizes, hits = np.bincount(known.targets), np.bincount(known.targets, right)
+    kinds = kinds.select(is_known)
+    sizes, hits = np.bincount(kinds.targets), np.bincount(kinds.targets, right)
     recalls = [
-        Recall(name, int(size), float(hit / size)) for name, size, hit in zip(known.classes, sizes, hits, strict=True)
+        Recall(name, int(size), float(hit / size)) for name, size, hit in zip(kinds.classes, sizes, hits, strict=True)
     ]
     return Assessment(
         results=[ModelScore(model.encoder_name, model.learner, len(model.classes), accuracy, accuracy.complement())],
@@ -80,7 +88,7 @@ def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], fals
             Abstention(least, float((confidence >= least).mean()), _share(right[confidence >= least]))
             for least in _THRESHOLDS
         ],
-        unfamiliar=_shares_flagged(batches, is_known, false_alarms),
+        unfamiliar=_shares_flagged([] if model.is_detector else batches, is_known, false_alarms),
     )
 
 

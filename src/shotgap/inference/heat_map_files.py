@@ -16,15 +16,19 @@ class HeatMapFolder:
         self._folder, self._roots = folder, [one.absolute() for one in inputs if one.is_dir()]
 
     def add(self, data: Dataset, row: int, heat_map: HeatMap) -> Path:
-        """A PNG of the photo's own size. It is named after the photo, in the folders that that had below its input."""
+        """A PNG of the photo's own size. It has the photo's name, and its folders below the input, or else its last."""
         assert data.images is not None
         image, buffer = (
             data.images.open(int(data.source_rows[row]), None, heat_map.resize_settings.value_range),
             io.BytesIO(),
         )
         heat_map.drawn_on(image).save(buffer, "PNG", compress_level=1)
-        file = (file_of(data, row) or Path(data.paths[row])).absolute()
-        below = next((file.parent.relative_to(root) for root in self._roots if file.is_relative_to(root)), PurePath())
+        file = file_of(data, row) or Path(Path(data.paths[row]).name)
+        roots = (root for root in self._roots if file.absolute().is_relative_to(root))
+        below = next(
+            (file.absolute().parent.relative_to(root) for root in roots),
+            PurePath(PurePath(data.paths[row]).parent.name),
+        )
         folder = self._folder.joinpath(*map(safe_name, below.parts))
         with naming_full_disk(self._folder):
             return place_file(buffer.getvalue(), f"{safe_name(file.stem)}.png", folder, self._folder)[0]

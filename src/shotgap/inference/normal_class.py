@@ -3,26 +3,21 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from shotgap._utils.messages import require
 from shotgap._utils.storage.documents import Stored
-from shotgap.data.dataset import Dataset
 
 ANOMALY = "anomaly"  # what a detector calls all that is not of its one class
 
 # What is expected of the spread of normal photos' log scores, and how many photos that expectation is worth.
 _USUAL_SPREAD, _WORTH = 0.1, 3
 _NORMAL = re.compile(
-    r"\b(?:(?<!no )(?<!not )(?<!non )(?:good|ok|okay|normal|healthy|intact|pass|passed|undamaged)"
+    r"\b(?:(?<!\bn )(?<!\b(?:no|un|ab) )(?<!\bno[tn] )(?:good|ok|okay|normal|healthy|intact|pass|passed|undamaged)"
     r"|(?:no|not|non|without) ?(?:defect|damage|fault|anomal)\w*|(?:defect|damage|fault) ?free)\b"
 )
-
-Flags = TypeVar("Flags")  # NumPy's or torch's
 
 
 class NormalClass(Stored):
@@ -35,15 +30,6 @@ class NormalClass(Stored):
     def with_scores(self, held_out: Sequence[float]) -> Self:
         threshold = threshold_of(held_out, self.false_alarms) if len(held_out) else None
         return self.model_copy(update={"held_out_scores": sorted(held_out), "threshold": threshold})
-
-    def in_its_classes(self, data: Dataset) -> Dataset:
-        """A detector has one name for every defect."""
-        if not self.is_alone:
-            return data
-        is_normal = data.labels == self.name
-        is_named_otherwise = not is_normal.any() and any(map(says_normal, data.classes))
-        require(not is_named_otherwise, f"The detector's good parts are named {self.name}. Name these so too.")
-        return replace(data, labels=np.where(is_normal, data.labels, ANOMALY))
 
     def threshold_for(self, false_alarms: float | None) -> float | None:
         if false_alarms is None or not self.held_out_scores:
@@ -66,8 +52,3 @@ def threshold_of(scores: Sequence[float], false_alarms: float) -> float:
     logs, freedom = np.log(scores), len(scores) - 1 + _WORTH
     spread = math.sqrt((len(logs) * logs.var() + _WORTH * _USUAL_SPREAD**2) / freedom * (1 + 1 / len(logs)))
     return max(*scores, math.exp(logs.mean() + stdtrit(freedom, 1 - false_alarms) * spread))
-
-
-def unfamiliar_among(is_called_normal: Flags, is_anomalous: Flags, is_far: Flags) -> Flags:
-    """A defect of a new kind looks normal but for a few patches. So those judge a photo that is called normal."""
-    return (is_called_normal & is_anomalous) | (~is_called_normal & is_far)  # type: ignore[operator,no-any-return]

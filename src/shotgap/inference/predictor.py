@@ -20,7 +20,7 @@ from shotgap.inference.channels import in_rgb
 from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.heat_maps import HeatMap
-from shotgap.inference.normal_class import NormalClass
+from shotgap.inference.normal_class import ANOMALY, NormalClass
 
 if TYPE_CHECKING:
     import torch
@@ -61,6 +61,12 @@ class Predictor(ABC):
             batch, normal=normal, is_called_normal=is_called_normal, anomaly_scores=outputs.get("anomaly_score")
         )
 
+    def in_own_classes(self, data: Dataset) -> Dataset:
+        """A detector has one name for every defect."""
+        if self.normal is None or not self.is_detector:
+            return data
+        return replace(data, labels=np.where(data.labels == self.normal.name, data.labels, ANOMALY))
+
     def with_heat_maps(self, batch: AnswerBatch, device: Device) -> AnswerBatch:
         """A batch that came without them gets them by occlusion, which takes dozens of passes an image."""
         images, settings = batch.data.images, self.resize_settings
@@ -100,6 +106,10 @@ class Predictor(ABC):
     @abstractmethod
     def exemplar_digests(self) -> Array:
         """One for each of those images, or none where an earlier release did not store them."""
+
+    @property
+    def is_detector(self) -> bool:
+        return self.normal is not None and self.normal.is_alone
 
     @property
     def exemplar_files(self) -> Sequence[str]:
@@ -159,6 +169,8 @@ class Predictor(ABC):
 
     def anomaly_score(self, images: Any, *, channel_order: str = "rgb", device: Device = None) -> Array:
         """How unlike the normal class each image is: (images,). Past `model.normal.threshold`, it is flagged.
+
+        A model that does not look at patches has no threshold, and gives the probability of its other classes.
 
         Args:
             images: As for `predict_proba`.

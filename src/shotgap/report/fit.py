@@ -95,8 +95,7 @@ class Fit(Result):
         return {"model": self.model, "accuracy": self.accuracy, **doubts, "path": self.path}
 
     def _blocks(self) -> list[Block]:
-        is_detector = self.model.normal is not None and self.model.normal.is_alone
-        summary = self._of_detector() if is_detector else self._of_classifier()
+        summary = self._of_detector() if self.model.is_detector else self._of_classifier()
         summary += thumbnail_sentences(self.thumbnails) if self.path else []
         return [*step_blocks(self.steps), Lines(summary), *([_update_lines(self.update)] if self.update else [])]
 
@@ -107,10 +106,9 @@ class Fit(Result):
         return [f"{made}{saved_in(self.path)}.", *self._of_patches(rule), unknown]
 
     def _of_patches(self, rule: str) -> list[str]:
-        if self.tiles is None:
+        if (patched := patch_backbone_of(self.model.encoders[-1])) is None:
             return []
-        where = "the whole frame" if self.tiles == (1, 1) else "{} by {} tiles".format(*self.tiles)
-        looks, normal = f"It looks patch by patch, at {where}.", self.model.normal
+        looks, normal = f"It looks patch by patch, at {patched.tiling}.", self.model.normal
         if normal is None or normal.threshold is None:
             return [looks]
         rule += f" past an anomaly score of {normal.threshold:.3g}"
@@ -142,6 +140,8 @@ class Fit(Result):
     def _of_recall(self, one: Recall) -> str:
         (found_before, found), (alarms_before, alarms) = (map(percent, pair) for pair in (one.recall, one.false_alarms))
         victims = f"{self.normal} is rejected" if self.normal not in (None, one.name) else "the rest is taken for it"
+        if one.false_alarms[1] is None:
+            return f"The threshold for {one.name} finds {found}% of it held out. No other photo could show its cost."
         if (found, alarms) == (found_before, alarms_before):
             return f"{found}% of held-out {one.name} is found with no threshold, and {alarms}% of {victims}."
         return (

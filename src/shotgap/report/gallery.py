@@ -16,6 +16,7 @@ from shotgap.data.dataset import Dataset
 from shotgap.data.load import load
 from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.exemplars import thumbnail_of
+from shotgap.inference.normal_class import ANOMALY
 from shotgap.inference.prediction import DecisionRules, PredictedImage
 from shotgap.inference.predictor import Predictor
 
@@ -28,6 +29,7 @@ _SECTIONS = {
     "wrong": ("Mistakes", "The surest come first: there the label may be what is wrong."),
     "missed": ("Missed", "Of classes that the model does not know, yet not called unfamiliar. The surest come first."),
     "doubtful": ("Doubtful", "The confidence is below {sure_from:g}%. The least sure come first."),
+    "anomalies": ("Anomalies", "Their anomaly score is past {threshold:.3g}. The highest come first."),
     "unfamiliar": ("Unfamiliar", "Unlike the labelled photos, and perhaps of no class here. The furthest come first."),
     "sure": ("Sure", "The least sure come first."),
     "unreadable": ("Unreadable", "These files have no prediction."),
@@ -91,6 +93,8 @@ class Gallery:
             return "unreadable", 0.0
         if truth != case.guess and truth in self._model.classes:
             return "wrong", row.confidence
+        if self._model.is_detector and case.guess == ANOMALY:
+            return "anomalies", row.anomaly_score or 0.0
         if row.unfamiliar:
             return "unfamiliar", row.distance or 0.0
         if truth not in (None, case.guess):
@@ -101,12 +105,14 @@ class Gallery:
         """Returns how many labelled photos it shows."""
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
-        exemplars = self._model.exemplars
+        exemplars, normal = self._model.exemplars, self._model.normal
         sections = [
             {
                 "name": name,
                 "title": title,
-                "about": about.format(sure_from=100 * self._rules.sure_from),
+                "about": about.format(
+                    sure_from=100 * self._rules.sure_from, threshold=normal.threshold if normal else None
+                ),
                 "size": self._sizes[name],
                 "cards": sorted(self._heaps[name], reverse=True),
             }

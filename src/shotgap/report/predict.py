@@ -37,6 +37,7 @@ class Predictions(Result):
     transductive: bool
     predictions: list[Prediction] | None
     rejected: int = 0  # labels left blank for being unfamiliar; one may count as `abstained` too
+    anomalies: int | None = None  # for a detector
     sorted: Sorted | None = None
     report: str | None = None
     heat_maps: str | None = None  # their folder
@@ -46,10 +47,11 @@ class Predictions(Result):
         return {name: getattr(self, name) for name in ("images", "abstained", "unfamiliar", "unreadable", "path")}
 
     def _blocks(self) -> list[Block]:
+        flagged = f"{self.unfamiliar:,} unfamiliar{' and left blank' if self.rejected else ''}"
         summary = (
             f"{'TRANSDUCTIVE predictions' if self.transductive else 'Predictions'} for "
             f"{count(self.images, 'image')}{f', saved in {self.path}' if self.path else ''}: "
-            f"{self.unfamiliar:,} unfamiliar{' and left blank' if self.rejected else ''}, "
+            f"{flagged if self.anomalies is None else f'{self.anomalies:,} called anomaly'}, "
             f"{self.abstained:,} left blank for low confidence, {self.unreadable:,} unreadable."
         )
         rows = [
