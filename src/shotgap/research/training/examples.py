@@ -70,8 +70,9 @@ def shift_and_flip(pixels: Tensor, offsets: Array, flips: Array) -> Tensor:
     last, places = size - 1, np.arange(size)
     columns = np.where(flips[:, None], last - places, places)
     rows, columns = (last - np.abs(last - np.abs(line)) for line in (places + offsets[:, :1], columns + offsets[:, 1:]))
-    sources = (np.arange(count)[:, None, None] * size + rows[:, :, None]) * size + columns[:, None, :]
-    return pixels.view(-1, 3)[torch.from_numpy(sources).to(pixels.device)]
+    # Only these lines are sent to the device: an index for every pixel is larger than the batch itself.
+    lines = torch.from_numpy(np.stack([(np.arange(count)[:, None] * size + rows) * size, columns])).to(pixels.device)
+    return pixels.view(-1, 3)[lines[0, :, :, None] + lines[1, :, None, :]]
 
 
 def shrink(pixels: Tensor, size: int) -> Tensor:
