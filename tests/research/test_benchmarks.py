@@ -260,6 +260,21 @@ def test_reproduce_runs_a_subset_and_resumes(tmp_path, cli, layout):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("encoder", "weight_decay"), [("convnet64", 2e-4), ("resnet12", 5e-4)])
+def test_tiered_imagenet_takes_its_own_recipe(tmp_path, encoder, weight_decay):
+    rng = np.random.default_rng(0)
+    for part, names in published_split("tiered-imagenet").items():
+        labels = np.arange(len(names)).repeat(EACH if part == "test" else 2)
+        dump(tmp_path / "data" / f"{part}_labels.pkl", {"labels": labels})
+        np.savez(tmp_path / "data" / f"{part}_images.npz", images=rng.integers(0, 256, (len(labels), 16, 16, 3), "u1"))
+    options = {"benchmark": "tiered-imagenet", "encoder": encoder, "variant": "phase1", "episodes": 10}
+    settings = shotgap.reproduce(tmp_path / "data", out=tmp_path / "grid", dry_run=True, **options).settings
+    recipe = settings["recipes"]["phase1"]
+    assert settings["benchmark"] == "tiered-imagenet"
+    assert (recipe["batch_size"], recipe["weight_decay"]) == (128, weight_decay)
+
+
+@pytest.mark.slow
 def test_each_phase_names_the_hardware_that_trained_it(tmp_path, monkeypatch):
     data = write_class_split(tmp_path / "data")
     (tmp_path / "quick.toml").write_text("epochs = 1\nsteps = 1\nvalidations = 1\nvalidation_episodes = 20\n")
