@@ -1,9 +1,7 @@
 """One row for each of the paper's grids."""
 
-import json
-from pathlib import Path
-
 import numpy as np
+from findings import grids
 
 from shotgap._utils.messages import percent
 from shotgap.report.blocks import Table
@@ -22,11 +20,9 @@ def best_on_validation(results: Results) -> tuple[str, str]:
     return max(dict.fromkeys((cell["variant"], cell["learner"]) for cell in results.document["cells"]), key=merit)
 
 
-def headline(folder: Path) -> Table:
-    documents = {file.stem: json.loads(file.read_text(encoding="utf-8")) for file in folder.glob("*.json")}
+def headline() -> Table:
     rows = []
-    for name in sorted(name for name, document in documents.items() if "cells" in document):
-        results = Results(documents[name])
+    for name, results in grids().items():
         variant, learner = best_on_validation(results)
         cells = results.cells(variant, learner)
         was_tuned = any(cell["chosen"]["phase"] == 2 for cell in cells)

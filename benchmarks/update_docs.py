@@ -1,13 +1,14 @@
 """Bring the docs up to date: copy in what results/ holds, and write the reference pages from the code.
 
 A result goes between `<!-- results: NAME -->` and `<!-- end -->`. NAME/PART is one part of a transcript, and
-NAME/short is a grid's first two tables. `headline` sums up the grids.
+NAME/short is a grid's first two tables. Each of SUMMARIES sums up the grids.
 """
 
 import json
 import re
 from pathlib import Path
 
+from findings import claims, gains
 from headline import headline
 from reference import PAGES
 
@@ -16,11 +17,12 @@ from shotgap.research.report.reproduce import paper_blocks
 
 ROOT = Path(__file__).resolve().parent.parent
 ALL_PAGES = sorted(page for pattern in ("*.md", "docs/**/*.md", "benchmarks/*.md") for page in ROOT.glob(pattern))
+SUMMARIES = {"headline": headline, "claims": claims, "gains": gains}
 
 
 def markdown_of(name: str) -> str:
-    if name == "headline":
-        return as_markdown([headline(ROOT / "benchmarks" / "results")])
+    if name in SUMMARIES:
+        return as_markdown([SUMMARIES[name]()])
     file, _, part = name.partition("/")
     document = json.loads((ROOT / "benchmarks" / "results" / f"{file}.json").read_text(encoding="utf-8"))
     if "cells" in document:  # written by `shotgap reproduce`

@@ -32,7 +32,7 @@ def test_each_result_stands_once():
     shown = re.findall(r"<!-- results: ([\w/-]+) -->", text)
     kept = {file.stem for file in (ROOT / "benchmarks" / "results").glob("*.json")}
     assert len(shown) == len(set(shown))
-    assert {name.partition("/")[0] for name in shown} == {*kept, "headline"}
+    assert {name.partition("/")[0] for name in shown} == {*kept, *update_docs.SUMMARIES}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
