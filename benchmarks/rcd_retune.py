@@ -4,15 +4,13 @@ A trial costs several times as much here, so there are fewer. No test class is t
 """
 
 from common import arguments, publish
-from search import table_of, tune_phase_2
+from search import phase_2_of, table_of, tune_phase_2
 
 from shotgap._utils.options.read import ReadOptions
-from shotgap._utils.storage.documents import Json
 from shotgap.cli.allocator import keep_freed_memory
 from shotgap.data.load import load
 from shotgap.encoders.run_folder import read_run
 from shotgap.research.paper.published import benchmark_of
-from shotgap.research.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 
 SHARED = [{"tuning_rate": 0.0004}, {"supervised_weight": 0.0}, {"way": 10, "shot": 3, "query": 3}]
 OWN = {
@@ -22,18 +20,12 @@ OWN = {
 LAST = [{"steps": 1000}]
 
 
-def chosen_on_cifar(discrepancy: str) -> Json:
-    recipe = read_recipe("cifar-fs-convnet64", Recipe(), discrepancy).as_json()
-    phase_2 = {name: value for name, value in recipe.items() if name not in (*KEPT_BY_INIT, "discrepancy")}
-    return phase_2 | {"with_control": False}
-
-
 def main() -> None:
     inputs = arguments(__doc__, "data", "base", "work")
     keep_freed_memory()  # as the command does
     data = load(inputs.data, ReadOptions())
     searches = [
-        tune_phase_2(data, inputs.base, inputs.work, loss, chosen_on_cifar(loss), OWN[loss] + LAST)
+        tune_phase_2(data, inputs.base, inputs.work, loss, phase_2_of("cifar-fs-convnet64", loss), OWN[loss] + LAST)
         for loss in inputs.parts or OWN
     ]
     if not inputs.parts:

@@ -12,6 +12,7 @@ from shotgap.data.dataset import Dataset
 from shotgap.encoders.run_folder import read_run
 from shotgap.report.blocks import Table
 from shotgap.research.paper.grid import is_finished
+from shotgap.research.training.recipe import KEPT_BY_INIT, Recipe, read_recipe
 
 
 def digest(config: Json) -> str:
@@ -21,6 +22,12 @@ def digest(config: Json) -> str:
 
 def described(changes: Json) -> str:
     return ", ".join(f"{name} = {json.dumps(value)}" for name, value in changes.items()) or "none"
+
+
+def phase_2_of(recipe: str, discrepancy: str) -> Json:
+    settings = read_recipe(recipe, Recipe(), discrepancy).as_json()
+    phase_2 = {name: value for name, value in settings.items() if name not in (*KEPT_BY_INIT, "discrepancy")}
+    return phase_2 | {"with_control": False}
 
 
 @dataclass(frozen=True)
@@ -33,13 +40,20 @@ class Tuned:
 
 
 def tune_phase_2(data: Dataset, run: Path, work: Path, discrepancy: str, start: Json, changes: Sequence[Json]) -> Tuned:
-    """Each change is tried in turn, on top of those that validated better."""
+    """Each change is tried in turn, on top of those that validated better. One that diverges scores zero."""
     kept, accuracies = {}, []
     for change in [{}, *changes]:
         config = start | kept | change
         out = work / "search" / f"{discrepancy}-{digest(config)}"
         if not is_finished(out):
-            shotgap.train(data, out=out, init=run, discrepancy=discrepancy, config=config)
+            try:
+                shotgap.train(data, out=out, init=run, discrepancy=discrepancy, config=config)
+            except shotgap.InputError as error:
+                if "NaN" not in str(error):
+                    raise
+                accuracies.append(0.0)
+                print(discrepancy, described(change), "diverged", flush=True)
+                continue
         phase1, *later = (entry["validation_accuracy"] for entry in read_run(out).candidates)
         if max(later) > max(accuracies, default=0):
             kept |= change
