@@ -117,7 +117,7 @@ def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
         return {kind: "the accuracy may be chance" for kind in CAUSES if kind not in ("chance", *_BESIDE_CHANCE)}
     why = {}
     if not situation.cv.is_calibrated:
-        why = dict.fromkeys(("shift", "unknown-class", *_NEED_CALIBRATION), "there are too few labels")
+        why = dict.fromkeys(("shift", "unknown-class", "detail", *_NEED_CALIBRATION), "there are too few labels")
     elif situation.new is None:
         why = dict.fromkeys(
             ("shift", "unknown-class"),

@@ -72,4 +72,4 @@ def _in_words(encoder: Encoder) -> str:
     assert encoder.resize_settings is not None
     (height, width, _), patched = encoder.resize_settings.shape, patch_backbone_of(encoder)
     part = {"crop": "only the centre", "pad": "the padded frame"}.get(encoder.resize_settings.resize, "the whole frame")
-    return f"{part} at {width} by {height} pixels{', patch by patch' if patched else ''}"
+    return f"{'each patch of ' if patched else ''}{part} at {width} by {height} pixels"
