@@ -23,6 +23,7 @@ from shotgap.api.arguments import (
     is_onnx,
 )
 from shotgap.data import load as loading
+from shotgap.data.dataset import Dataset
 from shotgap.data.photo_files import name_in_table
 from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
@@ -128,37 +129,27 @@ def predict(
         rules = replace(rules, top=min(top, len(classifier.classes)))
         drawn = None if heat_maps is None else HeatMapFolder(Path(heat_maps), loading.as_paths(inputs) or [])
         inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
-        batches = _answers(
-            classifier, inputs, reading, device, transductive, method, (report, heat_maps) != (None, None)
-        )
+        with_heat = report is not None or drawn is not None
+        batches = _answers(classifier, inputs, reading, device, transductive, method, with_heat)
         value_range = classifier.resize_settings.value_range if classifier.resize_settings else None
         sorter = None if sort_into is None else Sorter(Path(sort_into), classifier.classes, value_range)
         gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
 
         table = None if out is None or str(out) == "-" else Path(out)
-        columns = rules.top, transductive, classifier.normal is not None
-        header = [*prediction.csv_header(*columns), *(["heat_map"] if drawn else [])]
-        with nullcontext(None) if out is None else writing_csv(Path(out), header) as write:
+        columns = prediction.Columns(rules.top, transductive, classifier.normal is not None, drawn is not None)
+        with nullcontext(None) if out is None else writing_csv(Path(out), columns.header()) as write:
             for batch in batches:
                 mapped = batch if drawn is None else classifier.with_heat_maps(batch, device)
                 cases = list(prediction.predicted_images(mapped, classifier.classes, rules))
                 for case in cases:
-                    tally.update(_counted_as(case.prediction, rules))
-                    file = drawn.add(batch.data, case.row, case.heat_map) if drawn and case.heat_map else None
-                    if write is None:
-                        kept.append(replace(case.prediction, heat_map=str(file) if file else None))
-                        if case.guess is not None and len(pictures) < MOST_PICTURES:
-                            pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
-                    else:
-                        path = case.prediction.path if table is None else name_in_table(batch.data, case.row, table)
-                        shown_as = path_in_table(file.absolute(), table.absolute().parent) if file and table else file
-                        write(
-                            [
-                                path,
-                                *prediction.csv_cells(case.prediction, *columns),
-                                *[str(shown_as or "")] * bool(drawn),
-                            ]
-                        )
+                    row = _as_written(batch.data, case, table, drawn)
+                    tally.update(_counted_as(row, rules))
+                    if write is not None:
+                        write(columns.cells(row))
+                        continue
+                    kept.append(row)
+                    if case.guess is not None and len(pictures) < MOST_PICTURES:
+                        pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
         if table is not None:
@@ -238,6 +229,17 @@ def _answers(
     if not transductive:
         return model.answers(inputs, reading, device, with_heat)
     return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method, with_heat))
+
+
+def _as_written(
+    data: Dataset, case: prediction.PredictedImage, table: Path | None, drawn: HeatMapFolder | None
+) -> prediction.Prediction:
+    """With its heat map drawn, and with paths that start at the folder of any table."""
+    row = case.prediction if table is None else replace(case.prediction, path=name_in_table(data, case.row, table))
+    if drawn is None or case.heat_map is None:
+        return row
+    file = drawn.add(data, case.row, case.heat_map)
+    return replace(row, heat_map=path_in_table(file.absolute(), table.absolute().parent) if table else str(file))
 
 
 def _counted_as(row: prediction.Prediction, rules: prediction.DecisionRules) -> dict[str, bool]:

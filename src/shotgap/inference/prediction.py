@@ -87,25 +87,29 @@ def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: Decision
         yield PredictedImage(row, prediction, first.label, is_doubtful, nearest or (), others, next(heat_maps, None))
 
 
-def csv_header(top: int, transductive: bool, is_scored: bool) -> list[str]:
-    extra = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "confidence")]
-    if transductive:
-        extra.append("transductive")
-    if is_scored:
-        extra.append("anomaly_score")
-    return ["path", "label", "confidence", "unfamiliar", *extra]
+@dataclass(frozen=True)
+class Columns:
+    """Those of a table of predictions."""
 
+    top: int
+    transductive: bool
+    anomaly_score: bool
+    heat_map: bool
 
-def csv_cells(prediction: Prediction, top: int, transductive: bool, is_scored: bool) -> list[str]:
-    """Those after its path."""
-    if prediction.error is not None:
-        cells = ["", "", "unreadable", *[""] * 2 * (top - 1)]
-    else:
-        flag = "" if prediction.unfamiliar is None else str(prediction.unfamiliar).lower()
-        cells = [prediction.label or "", f"{prediction.confidence:.6f}", flag]
-        cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
-    if transductive:
-        cells.append("true")
-    if is_scored:
-        cells.append("" if prediction.anomaly_score is None else f"{prediction.anomaly_score:.6f}")
-    return cells
+    def header(self) -> list[str]:
+        ranked = [f"{column}_{rank}" for rank in range(2, self.top + 1) for column in ("label", "confidence")]
+        return ["path", "label", "confidence", "unfamiliar", *ranked, *self._optional()]
+
+    def cells(self, prediction: Prediction) -> list[str]:
+        if prediction.error is not None:
+            cells = ["", "", "unreadable", *[""] * 2 * (self.top - 1)]
+        else:
+            flag = "" if prediction.unfamiliar is None else str(prediction.unfamiliar).lower()
+            cells = [prediction.label or "", f"{prediction.confidence:.6f}", flag]
+            cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
+        score = "" if prediction.anomaly_score is None else f"{prediction.anomaly_score:.6f}"
+        optional = {"transductive": "true", "anomaly_score": score, "heat_map": prediction.heat_map or ""}
+        return [prediction.path, *cells, *(optional[name] for name in self._optional())]
+
+    def _optional(self) -> list[str]:
+        return [name for name in ("transductive", "anomaly_score", "heat_map") if getattr(self, name)]

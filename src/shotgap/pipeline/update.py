@@ -15,9 +15,7 @@ from shotgap.data.dataset import Array, Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.leakage import History, rows_to_fit
 from shotgap.data.near_duplicates.groups import group_near_duplicates
-from shotgap.data.near_duplicates.signatures import is_near_duplicate
 from shotgap.encoders.augmentation import AugmentationPlan
-from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.extract import extract_augmented, extract_features
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet, keys_of, stacked
 from shotgap.encoders.patch_backbone import patch_backbone_of
@@ -25,17 +23,15 @@ from shotgap.inference.inputs import check_takes
 from shotgap.inference.normal_class import ANOMALY
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import is_built_in
-from shotgap.metrics.folds import cross_fit_folds
 from shotgap.model.model import Model
 from shotgap.model.ood import nearest_distance
 from shotgap.model.reference_set import ReferenceSet, group_digests, group_names
 from shotgap.pipeline.anomaly_detector import build_detector
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import build_model, rows_to_score
-from shotgap.pipeline.good_parts import scores_of
-from shotgap.pipeline.patch_features import patch_features, without_photos
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import SearchSpace
+from shotgap.pipeline.update_inspection import with_inspection, with_patches_learned
 from shotgap.pipeline.zero_shot import ZeroShot, useful_zero_shot
 
 _SAME_IMAGE = 1e-4  # a cosine distance
@@ -101,9 +97,9 @@ def update_model(
     )
     if not patch_backbone_of(old.encoder):  # whose output says little of which photo is which
         data = group_near_duplicates(data, options.reading)
-    space = _with_inspection(space, old, data.classes, false_alarms, options, not_redone)
+    space = with_inspection(space, old, data.classes, false_alarms, options, not_redone)
     if old.looks_at_patches:
-        features, space = _with_patches_learned(old, new, added, data, features, space, options, not_redone)
+        features, space = with_patches_learned(old, new, added, data, features, space, options, not_redone)
     plan = _augmentation_plan(old.reference, kept, replace(data, images=new.images), space, not_redone)
     features = replace(features, plan=plan, augmented=_augmented(old, kept, added, features, plan, options.device))
 
@@ -125,80 +121,6 @@ def update_model(
     new_classes = sorted(set(data.classes) - set(old.classes))
     update = Update(len(kept), len(added), replaced, int(is_forgotten.sum()), new_classes, not_redone)
     return remember_photos(model, added, thumbnails, earlier=old), data, cv, update
-
-
-def _with_inspection(
-    space: SearchSpace,
-    old: Model,
-    classes: list[str],
-    false_alarms: float | None,
-    options: Options,
-    not_redone: list[str],
-) -> SearchSpace:
-    """The first fit's normal class and promises, unless the user asks for others now."""
-    asked, normal = options.inspection, old.normal.name if old.normal else None
-    if old.looks_at_patches:
-        require(
-            asked.normal in (None, normal) and normal in (None, *classes),
-            f"The model's patches were learned from {normal or 'all its classes'}, which an update cannot change. "
-            "Fit on all the photos, without the model.",
-        )
-    else:
-        normal = asked.normal or (normal if normal in classes else None)
-        if asked.normal:
-            not_redone.append("The model has not looked at its old photos patch by patch, so it does not now.")
-    recall = asked.checked_recall()
-    if asked.recall is None:
-        recall = {
-            name: share
-            for name, share in old.settings.recall.items()
-            if name in classes or (normal and name == ANOMALY)
-        }
-        not_redone += [
-            f"The recall of {name} is dropped with that class." for name in old.settings.recall if name not in recall
-        ]
-    space = replace(space, normal=normal, recall=recall)
-    space = replace(space, false_alarms=false_alarms or (old.normal or space).false_alarms)
-    return space.for_classes(classes, guesses_normal=False)
-
-
-def _with_patches_learned(
-    old: Model,
-    new: Dataset,
-    added: Dataset,
-    data: Dataset,
-    features: FeatureSet,
-    space: SearchSpace,
-    options: Options,
-    not_redone: list[str],
-) -> tuple[FeatureSet, SearchSpace]:
-    """The Gaussian forgets the photos that come again, and learns from the normal ones among the `added`."""
-    *others, last = old.encoders
-    backbone, kept = patch_backbone_of(last), len(data) - len(added)
-    assert backbone is not None
-    backbone, is_new = without_photos(backbone, new, options.device), np.arange(len(data)) >= kept
-    is_held_out = (data.labels == space.normal) & ~is_new & bool(old.normal and old.normal.held_out_scores)
-    if len(added):
-        folds = cross_fit_folds(data.targets, data.group_ids, options.seed)
-        patches = patch_features(backbone, added, folds[kept:], space.normal, options.device, numbers=np.unique(folds))
-        backbone, features = patches.backbone, patches.added_to(features, len(others), features.select(np.arange(kept)))
-        is_held_out[is_new] = patches.is_held_out & ~_are_known(added, data, old)
-    # The old scores are from a Gaussian that knew less, and so too high, once as many new photos have joined it.
-    scores = scores_of(is_held_out & is_new, data, features)
-    if len(scores) < len(scores_of(is_held_out & ~is_new, data, features)):
-        scores = scores_of(is_held_out, data, features)
-    if kept and len(data.classes) > 1:
-        not_redone.append("The old photos keep the patch features that they had before the new ones were learned.")
-    encoders = [*others, Encoder(last.name, backbone, history=last.history)]
-    return features, replace(space, encoders=encoders, normal_scores=scores)
-
-
-def _are_known(added: Dataset, data: Dataset, old: Model) -> Array:
-    """Copies of the old photos that stay, and further photos of their groups: no fold holds those out."""
-    kept, history = len(data) - len(added), old.history
-    signatures = history.signatures[np.isin(history.learned, data.digests[:kept])[: len(history.signatures)]]
-    is_of_old_group = data.group_ids is not None and np.isin(data.group_ids[kept:], data.group_ids[:kept])
-    return np.asarray(is_near_duplicate(added, signatures) | is_of_old_group)
 
 
 def _without_unlearned_outsiders(new: Dataset, old: Model) -> Dataset:
