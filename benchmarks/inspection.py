@@ -20,6 +20,7 @@ import numpy as np
 from common import ROOT, arguments, publish
 from field_sets import CPU
 from inspection_sets import DRAWS, GOOD, LABELS, NEAR, SETS, Draw, Photo, as_table, draws_in
+from PIL import Image
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import shotgap
@@ -167,7 +168,7 @@ def row_of(name: str, by_set: list[float], last: float | None = None) -> list[st
     ]
 
 
-def publish_classifiers(by_set: dict[str, list[Draw]], results: dict[str, list[dict]]) -> None:
+def publish_classifiers(results: dict[str, list[dict]]) -> None:
     names = {
         "earlier": f"fit of {EARLIER}",
         "whole frame": "fit --tiles 0",
@@ -234,6 +235,16 @@ def publish_detectors(by_set: dict[str, list[Draw]], results: dict[str, dict], s
     )
 
 
+def draw_figure(draw: Draw, work: Path) -> None:
+    """For the guide: the first new leaf of each kind, and the last. They are under the MIT licence."""
+    model = shotgap.fit(as_table(draw.good(GOOD_PHOTOS[-1]), work / "figure.csv")).model
+    files = [*{photo.label: photo.file for photo in draw.scored[::-1]}.values(), draw.scored[-1].file]
+    (batch,), sheet = model.answers(files, ReadOptions(), CPU, with_heat=True), Image.new("RGB", (1152, 384))
+    for place, (file, heat_map) in enumerate(zip(files, batch.heat_maps, strict=True)):
+        sheet.paste(heat_map.drawn_on(Image.open(file)).resize((384, 192)), (place % 3 * 384, place // 3 * 192))
+    sheet.save(ROOT / "docs" / "figures" / "heat-maps.jpg", quality=85)
+
+
 def main() -> None:
     inputs = arguments(__doc__, "inspection", "anomalib", "work")
     keep_freed_memory()  # as the command does
@@ -268,7 +279,8 @@ def main() -> None:
     for name in SETS:
         for result, earlier in zip(found["classifier"][name], found["earlier"][name], strict=True):
             result["earlier"] = earlier
-    publish_classifiers(by_set, found["classifier"])
+    draw_figure(by_set["coffee-leaf"][0], work)
+    publish_classifiers(found["classifier"])
     detected = {peer: found[peer] for peer in PEERS} | found["detector"]
     publish_detectors(by_set, detected, found["speed"])
 
