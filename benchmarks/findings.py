@@ -43,7 +43,8 @@ def gains() -> Table:
     for shot in SHOTS:
         for name, results in grids().items():
             ours, theirs = (find("accuracy", "phase1", "pn", shot) for find in (results.ours, results.theirs))
-            row = [name, str(shot), f"{with_interval(ours)}; paper {theirs:.1f}"]
+            seeds = paired(results, LOSSES[0], "phase1", shot)["seeds"]
+            row = [name, str(shot), str(len(seeds)), f"{with_interval(ours)}; paper {theirs:.1f}"]
             for loss in LOSSES:
                 whole, own = (
                     written(paired(results, loss, one, shot), "accuracy") for one in ("phase1", CONTROLS[loss])
@@ -51,8 +52,8 @@ def gains() -> Table:
                 row += [f"{whole}; paper {papers_change(results, 'accuracy', loss, shot):+.1f}", own]
             rows.append(row)
     columns = [f"{NAMES[loss]} over {baseline}" for loss in LOSSES for baseline in ("phase 1", "its control")]
-    title = "PN's test accuracy in %, and RCD's gains in points, over three seeds of phase 2"
-    return Table(title, ["grid", "shot", "phase 1", *columns], rows)
+    title = "PN's test accuracy in %, and RCD's gains in points, averaged over the seeds of phase 2"
+    return Table(title, ["grid", "shot", "seeds", "phase 1", *columns], rows)
 
 
 def against_floor(shot: int) -> Callable[[Results], str]:
