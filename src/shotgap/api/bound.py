@@ -56,6 +56,7 @@ def bound(
     images: PathLike | None = None,
     encoding: str | None = None,
     value_range: str | tuple[float, float] | None = None,
+    bands: str | Sequence[int] | None = None,
     separate_copies: bool = False,
     min_images: int | None = None,
     skip_bad: bool = False,

@@ -32,7 +32,8 @@ from shotgap.pipeline.search_space import check_effort, search_space_for
 from shotgap.report.fit import Fit
 from shotgap.report.label import Labelling
 
-_FOR_FIT = ("image_size", "resize", "region", "mirror", "class_level", "group_by", "value_range", "seed", "device")
+_FOR_IMAGES = ("image_size", "resize", "region", "mirror", "value_range", "bands")
+_FOR_FIT = (*_FOR_IMAGES, "class_level", "group_by", "seed", "device")
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding")
 
 
@@ -59,6 +60,7 @@ def label(
     images: PathLike | None = None,
     encoding: str | None = None,
     value_range: str | tuple[float, float] | None = None,
+    bands: str | Sequence[int] | None = None,
     seed: int = 0,
     device: Device = None,
 ) -> Labelling:

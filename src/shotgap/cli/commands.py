@@ -47,6 +47,7 @@ OwnPhotos = Annotated[
 FalseAlarms = Annotated[float | None, Option(help="The false-positive rate of the `unfamiliar` flag. Default: 0.025.")]
 Names = Annotated[str | None, Option(help="A table with a class and its description in each row.")]
 
+_TABLES = ("path_column", "label_column", "images", "encoding")
 _MEASURING = (ImageOptions, SelectionOptions, ReadOptions, "way", "shot", "query", "episodes", "reuse", "protocol")
 
 # The groups of `shotgap --help`. Each lists its commands in the order of this file.
@@ -179,9 +180,7 @@ def demo(
     """Try all of that on drawn photos. It also works offline."""
 
 
-@command(
-    LABELS, ImageOptions, "class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range"
-)
+@command(LABELS, ImageOptions, "class_level", "group_by", *_TABLES, "value_range", "bands")
 def label(
     unlabelled: Annotated[str, Argument(help="A folder of photos, or a table that lists them.")],
     labelled: Annotated[list[str] | None, Option(help="Photos that have labels already. May be repeated.")] = None,

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,11 @@ class ReadOptions(OptionGroup):
     value_range: str | tuple[float, float] | None = declare(
         None,
         "LOW,HIGH: the values of 16-bit and floating-point images that become black and white.",
+        flag_type=str | None,
+    )
+    bands: str | Sequence[int] | None = declare(
+        None,
+        "The bands of a TIFF to show as red, green and blue, such as 4,1,2; or one, as grey. The first is 1.",
         flag_type=str | None,
     )
     separate_copies: bool = declare(False, "Do not group the copies of a photo. Scores may then be too good.")
