@@ -18,7 +18,8 @@ from shotgap._utils.storage.cache import Entry, file_key
 from shotgap.data import images
 from shotgap.data.text import EncodingError, is_western
 
-SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ZIPS = (".zip", ".tm")  # the second is a project of Teachable Machine
+SUFFIXES = (*_ZIPS, ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_BYTES = 500 * 10**9
 MAX_MEMBERS = 5_000_000
 
@@ -108,7 +109,7 @@ def extract(archive: Path, folder: Path, encoding: str | None = None) -> None:
 
 def check_names(archive: Path, classes: Sequence[str]) -> None:
     """For an archive whose encoding no one has named. A garbled name does harm only where it names a class."""
-    if archive.suffix.lower() == ".zip":
+    if archive.suffix.lower() in _ZIPS:
         with zipfile.ZipFile(archive) as zipped:
             names = [name.decode(_ZIP_ENCODING) for name in _legacy_names(zipped).values()]
         steps = {step for name in names for step in re.split(r"[/\\]", name)}
@@ -127,7 +128,7 @@ def check_names(archive: Path, classes: Sequence[str]) -> None:
 
 @contextmanager
 def _members(archive: Path, encoding: str | None) -> Iterator[list[Member]]:
-    if archive.suffix.lower() == ".zip":
+    if archive.suffix.lower() in _ZIPS:
         with zipfile.ZipFile(archive) as zipped:
             yield [
                 (name, info.file_size, partial(zipped.open, info))

@@ -12,7 +12,7 @@ MAX_DEPTH = 64
 
 _CLUTTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin")
 _PAPERWORK = {f".{name}" for name in ("txt", "md", "rst", "pdf", "xml", "xmp", "names", "yaml", "yml", "py", "ipynb")}
-_PAPERWORK |= {f".{name}" for name in ("csv", "tsv", "json", "jsonl", "xlsx", "xls", "ods", "parquet")}
+_PAPERWORK |= {f".{name}" for name in ("csv", "tsv", "json", "jsonl", "xlsx", "xls", "ods", "parquet", "labels", "cls")}
 
 
 def is_clutter(name: str) -> bool:

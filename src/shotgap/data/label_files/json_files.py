@@ -8,12 +8,13 @@ from typing import Any
 
 from shotgap._utils.messages import InputError, cause_of
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.label_files import coco, few_shot_specs, fiftyone, label_studio
+from shotgap.data.label_files import coco, edge_impulse, few_shot_specs, fiftyone, label_studio
 from shotgap.data.label_files.entries import LabelFile, NotALabelFileError, entry, is_image_name
 from shotgap.data.label_files.records import read_records
 from shotgap.data.text import read_text
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
+_LINES = (".jsonl", ".ndjson")
+SUFFIXES = (".json", *_LINES, edge_impulse.SUFFIX)
 
 
 def read_json(file: Path, reading: ReadOptions) -> LabelFile:
@@ -43,7 +44,7 @@ def _document(file: Path, reading: ReadOptions) -> Any:
             values.append(value)
     except (ValueError, RecursionError) as error:
         raise NotALabelFileError(f"{file} is not valid JSON: {cause_of(error)}. Export it again.") from error
-    is_one_document = len(values) == 1 and (file.suffix.lower() == ".json" or isinstance(values[0], list))
+    is_one_document = len(values) == 1 and (file.suffix.lower() not in _LINES or isinstance(values[0], list))
     return values[0] if is_one_document else values
 
 
@@ -71,6 +72,7 @@ def _read_mapping(document: Any, file: Path, reading: ReadOptions) -> LabelFile 
 
 
 _READERS: tuple[Callable[[Any, Path, ReadOptions], LabelFile | None], ...] = (
+    edge_impulse.read,
     label_studio.read,
     fiftyone.read,
     coco.read,
