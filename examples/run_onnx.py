@@ -15,6 +15,8 @@ from PIL import Image, ImageCms, ImageOps
 
 def read(path, rule):
     """Upright, with eight bits, opaque, and in sRGB."""
+    if rule.get("bands"):
+        raise ValueError(f"The model takes the bands {rule['bands']} of a TIFF, which Pillow cannot choose.")
     image, least = Image.open(path), max(*(rule.get("canvas") or [rule["size"]]), rule.get("crop_from") or 0) * 3 // 2
     least = max(image.size) if rule.get("region") else least  # which counts the photo's own pixels
     is_deep_colour = image.mode.startswith("RGB") and ";16" in str(image.tile)

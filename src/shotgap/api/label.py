@@ -23,6 +23,7 @@ from shotgap.data.load import as_paths, load
 from shotgap.data.several_paths import read_paths
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.inference.inputs import check_takes
 from shotgap.labelling.labeller import Destination, Labeller
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.server import listen, serving
@@ -147,6 +148,7 @@ def _labeller(
     one_photo = photos.data.select(np.arange(1))
     space = search_space_for(one_photo, options, "quick" if effort == "quick" else "normal", encoder)
     first = use_intermediate_layers(space.encoders[0], one_photo)
+    photos = replace(photos, data=check_takes(photos.data, first.resize_settings))  # a RUN brings its own bands
     return Labeller(photos, table, first, destination, options.seed, options.device)
 
 

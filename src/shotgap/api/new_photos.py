@@ -36,7 +36,8 @@ def check_table(table: Path, data: Any, new: Any, overwrite: bool) -> None:
 def read_new(source: Any, labelled: Dataset, reading: ReadOptions, seed: int) -> Dataset:
     """Whatever is wrong with them shows here, before the long work. Any labels that they have are ignored."""
     try:
-        new = load(source, ReadOptions(encoding=reading.encoding, skip_bad=reading.skip_bad), "ignored")
+        own = ReadOptions(encoding=reading.encoding, bands=reading.bands, skip_bad=reading.skip_bad)
+        new = load(source, own, "ignored")
         require(
             (new.images is None) == (labelled.images is None),
             "The labelled and the new data must both be photos, or both be features.",

@@ -27,7 +27,8 @@ _PLACEHOLDERS = {
     "UNLABELLED.npz": "the features of photos that have no labels yet",
 }
 _READING = [field.name for field in fields(ReadOptions) if SHARED[field.name].flag_type is not None]
-_READ_BY_LABEL = ("class_level", "group_by", "path_column", "label_column", "images", "encoding", "value_range")
+_READ_BY_SUGGEST = ("path_column", "label_column", "images", "encoding", "value_range", "bands")
+_READ_BY_LABEL = ("class_level", "group_by", *_READ_BY_SUGGEST)
 _IMAGE_OPTIONS = [field.name for field in fields(ImageOptions) if field.name not in _READING]
 
 
@@ -65,7 +66,7 @@ class Invocation:
             words = [*self._fit(), "--learner", learner, "--out", _unused("model")]
         elif verdict.action != "features":
             excluded = [word for source in self._sources() for word in ("--exclude", source)]
-            table_flags = self._flags("path_column", "label_column", "images", "encoding", "value_range", "skip_bad")
+            table_flags = self._flags(*_READ_BY_SUGGEST, "skip_bad")
             words = [*self._suggest(classes * min(verdict.shot, 10)), *self._encoding(), *excluded, *table_flags]
         elif self.has_images and named and named != [DEFAULT_ENCODER] and len(self._sources()) == 1:
             words = ["compare", *self._data(), "--encoder", named[0], "--encoder", DEFAULT_ENCODER]

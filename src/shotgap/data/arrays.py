@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shotgap._utils.messages import require, warn
 
 _CHANNELS = (1, 3, 4)
-_MOST_BANDS = 13  # of a satellite's image
+MOST_BANDS = 13  # of a satellite's image
 
 
 def is_torch(value: object, kind: str = "Tensor") -> bool:
@@ -59,7 +59,7 @@ def is_one_image(values: Any) -> bool:
     if last in _CHANNELS:
         return True
     require(
-        last > _MOST_BANDS or last >= min(first, middle),
+        last > MOST_BANDS or last >= min(first, middle),
         f"An array of shape {shape} looks like one image with {last} channels, and an image has 1, 3 or 4. "
         f"Keep the three that show most. For {first} narrow grey images, give list(array).",
     )

@@ -6,10 +6,10 @@ GDAL and tifffile mark any fourth band as alpha unless they are told otherwise, 
 from PIL import Image
 from PIL.TiffImagePlugin import EXTRASAMPLES
 
-from shotgap._utils.messages import warn
+from shotgap._utils.messages import option, warn
 
 _GEO_TAGS = {33550, 33922, 34264, 34735, 42112}  # pixel scale, tie points, transformation, keys, GDAL's metadata
-_PREMULTIPLIED = (1,)
+_UNSPECIFIED, _PREMULTIPLIED = (0,), (1,)
 _WITH_ALPHA = ("RGBA", "LA")
 
 
@@ -22,6 +22,8 @@ def has_extra_band(image: Image.Image) -> bool:
 def without_measured_band(image: Image.Image) -> Image.Image:
     """Only a TIFF loses the band: other formats define it as transparency."""
     tags = getattr(image, "tag_v2", {})
+    if image.mode == "RGB" and tags.get(EXTRASAMPLES) == _UNSPECIFIED:  # which Pillow has left out
+        warn_of_spare_band()
     if image.mode not in _WITH_ALPHA or tags.get(EXTRASAMPLES) == _PREMULTIPLIED:
         return image
     counts = image.getchannel("A").histogram()
@@ -34,12 +36,21 @@ def without_measured_band(image: Image.Image) -> Image.Image:
     if _GEO_TAGS & set(tags) or (tags and are_both_pictures):
         warn(
             "The last band of a TIFF is marked as transparency, but holds a measurement, such as near infrared. "
-            "It is left out, and only the colours are used."
+            f"It is left out, and only the colours are used. {_way_to_show(len(image.mode))}"
         )
         return colours
     if are_both_pictures and not opaque:
         warn(
             "The last band of an image is nowhere opaque. It is taken as transparency, and laid over white. "
-            "If it is a measurement, such as near infrared, give the images without it, or as TIFF files."
+            "If it is a measurement, such as near infrared, give the images without it, "
+            f"or as TIFF files with {option('bands')}."
         )
     return image
+
+
+def warn_of_spare_band() -> None:
+    warn(f"The fourth band of a TIFF is left out, and only the colours are used. {_way_to_show(4)}")
+
+
+def _way_to_show(last: int) -> str:
+    return f"To show it, choose the bands, as in {option('bands', (last, 1, 2) if last > 3 else (last,))}."

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 
 import numpy as np
 
 from shotgap._utils.messages import InputError, collected_warnings, count, first_few, option, require, warn
+from shotgap.data.chosen_bands import bands_of
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.images import DECODING, UnreadableImageError
 from shotgap.data.pillow_state import raised_limits
@@ -43,7 +45,9 @@ def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, 
         for start in range(0, len(rows), batch_size):
             batch = rows[start : start + batch_size]
             with collected_warnings():  # so that what holds for many images is said once
-                outcomes = [outcome for share in pool.map(read, np.array_split(batch, threads)) for outcome in share]
+                # A thread needs this one's context, to name an option as the reader would type it.
+                shares = [pool.submit(copy_context().run, read, share) for share in np.array_split(batch, threads)]
+                outcomes = [outcome for share in shares for outcome in share.result()]
             failures = {int(row): cause for row, cause in zip(batch, outcomes, strict=True) if isinstance(cause, str)}
             pixels = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)], dtype=np.uint8)
             yield Decoded(
@@ -55,8 +59,8 @@ def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, 
 
 def find_unreadable(data: Dataset, rows: Array, like: ResizeSettings | None = None) -> dict[int, str]:
     """`like` are the settings that they will be read with."""
-    decoding, region = (like.decoding, like.region) if like else (DECODING, None)
-    small = ResizeSettings(8, value_range=data.value_range, decoding=decoding, region=region)
+    decoding, region, bands = (like.decoding, like.region, like.bands) if like else (DECODING, None, bands_of(data))
+    small = ResizeSettings(8, value_range=data.value_range, decoding=decoding, region=region, bands=bands)
     batches = decode_batches(data, rows, small, 256)
     return {row: cause for batch in batches for row, cause in batch.failures.items()}
 
@@ -65,6 +69,8 @@ def report_unreadable(data: Dataset, failures: dict[int, str], skip_bad: bool) -
     if not failures:
         return
     named = [f"{data.paths[row]} ({cause})" for row, cause in sorted(failures.items())]
+    if len(failures) == len(data) > 1 and len(causes := set(failures.values())) == 1:  # so it is said once
+        raise InputError(f"No image can be read ({causes.pop()}): {first_few(data.paths, 3)}.")
     require(len(failures) < len(data) or not skip_bad, f"No image can be read: {first_few(named)}.")
     if not skip_bad:
         listing = "\n  ".join([f"{count(len(named), 'image')} cannot be read:", *named])

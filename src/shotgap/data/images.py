@@ -12,14 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from shotgap.data import raw, tiff
-from shotgap.data.bands import has_extra_band, without_measured_band
+from shotgap._utils.messages import option, warn
+from shotgap._utils.options.bands import Bands
+from shotgap.data import multiband, raw, tiff
+from shotgap.data.bands import has_extra_band, warn_of_spare_band, without_measured_band
 from shotgap.data.colour import in_srgb, transform_of
-from shotgap.data.depth import ValueRange, overshoots, to_eight_bits, warn_if_darkened
-from shotgap.data.pillow_state import MAX_PIXELS, open_bytes, open_image
+from shotgap.data.depth import ValueRange, overshoots, shared_range, to_eight_bits, warn_if_darkened
+from shotgap.data.dicom import files as dicom, pixels as dicom_pixels
+from shotgap.data.pillow_state import open_bytes, open_image
+from shotgap.data.unreadable import TOO_LARGE, UnreadableImageError as UnreadableImageError, refuse_too_large
 
 SUFFIXES = {f".{name}" for name in ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff")}
-SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm"}
+SUFFIXES |= {".avif", ".heic", ".heif", ".pgm", ".ppm", *dicom.SUFFIXES}
 
 # An encoder keeps the decoding that it was made with. 1 takes a file's first image and its values as they are.
 # 2 makes corrections: it looks behind a preview, leaves out a band that is no transparency, converts to sRGB, lays a
@@ -46,10 +50,6 @@ _TO_UPRIGHT = {
 }
 
 
-class UnreadableImageError(Exception):
-    """The message says why, in a few words."""
-
-
 class Header(NamedTuple):
     """What a file says of itself, as text."""
 
@@ -59,6 +59,8 @@ class Header(NamedTuple):
 
 
 def header_of(file: Path) -> Header:
+    if dicom.is_dicom(file):  # whose header is private
+        return Header("{} by {}".format(*sorted(dicom.size_of(file), reverse=True)))
     with _opened(_full_image(file)) as image:
         size, exif = f"{max(image.size)} by {min(image.size)}", Image.Exif()
         exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG to look behind its pixels
@@ -68,9 +70,14 @@ def header_of(file: Path) -> Header:
         )
 
 
-def upright_size(file: Path | bytes) -> tuple[int, int]:
+def upright_size(file: Path | bytes, bands: Bands | None = None) -> tuple[int, int]:
     """The width and height that `decode` gives. Of a JPEG, only the header is read."""
-    with _opened(_full_image(file)) as image:
+    if dicom.is_dicom(file):
+        return dicom.size_of(file)
+    if _bands_to_read(full := _full_image(file), bands):
+        with open_bytes(full) as content:
+            return _upright(Image.new("1", multiband.size_of(content)), multiband.orientation_of(content)).size
+    with _opened(full) as image:
         if image.format in ("JPEG", "MPO"):
             return _upright(Image.new("1", image.size), _orientation(image)).size
     return decode(file, value_range=(0, 1)).size
@@ -78,8 +85,10 @@ def upright_size(file: Path | bytes) -> tuple[int, int]:
 
 def looks_like_image(file: Path) -> bool:
     """For files whose name does not say. Only the header is read."""
+    if dicom.is_dicom(file):
+        return dicom.has_image(file)
     with suppress(*_DAMAGE), open_bytes(file) as content:
-        if raw.is_raw(content):
+        if raw.is_raw(content) or _is_tiff(file):
             return True
     return _opens(file)
 
@@ -89,10 +98,18 @@ def decode(
     at_least: int | None = None,
     value_range: ValueRange | None = None,
     decoding: Decoding = DECODING,
+    bands: Bands | None = None,
 ) -> Image.Image:
     """`at_least` lets a large image be decoded at a fraction of its size, with both sides no shorter than that."""
-    if decoding > 1 or not _opens(file):
+    if bands and not _is_tiff(file):
+        warn(f"{option('bands', bands)} acts on TIFF files. Other images are taken to show those bands already.")
+    if dicom.is_dicom(file):  # first, since its preamble may be that of a TIFF
+        values = dicom_pixels.values_in(file)
+        return _picture_of(values, value_range or shared_range([values], may_be_photos=False), decoding)
+    if bands or decoding > 1 or not _opens(file):
         file = _full_image(file)
+        if chosen := _bands_to_read(file, bands):
+            return _picture_of_bands(file, chosen, value_range, decoding, are_asked_for=bool(bands))
     with _opened(file) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
@@ -114,9 +131,11 @@ def may_be_corrected(content: bytes) -> bool:
     """False only where every decoding gives the same pixels. Every file is asked, so the usual ones are not opened."""
     if (marks := _MARKS.get(content[:3])) and not marks.search(content):
         return False
+    if dicom.is_dicom(content):
+        return False
     try:
         with _opened(content) as image:
-            return needs_correcting(image) or _full_image(content) is not content
+            return needs_correcting(image) or _full_image(content) is not content or bool(_bands_to_read(content))
     except UnreadableImageError:
         return True
 
@@ -130,9 +149,14 @@ def range_for(values: NDArray[Any], value_range: ValueRange | None, decoding: De
     return (0, 1) if value_range is None and decoding > 1 and overshoots(values) else value_range
 
 
-def deep_values_in(file: Path | bytes) -> NDArray[Any] | None:
+def deep_values_in(file: Path | bytes, bands: Bands | None = None) -> NDArray[Any] | None:
     """The values as they are stored. None for an 8-bit image, of which only the header is read."""
-    with _opened(file := _full_image(file)) as image:
+    if dicom.is_dicom(file):
+        return _if_deep(dicom_pixels.values_in(file))
+    if chosen := _bands_to_read(file := _full_image(file), bands):
+        with _refusing(file), open_bytes(file) as content:
+            return _if_deep(multiband.read_bands(content, chosen))
+    with _opened(file) as image:
         return _deep_colours(image, file) if _is_deep_colour(image) else deep_values_of(image)
 
 
@@ -140,8 +164,13 @@ def deep_values_of(image: Image.Image) -> NDArray[Any] | None:
     return np.asarray(image) if image.mode in _DEEP_MODES else None
 
 
-def has_more_pages(file: Path | bytes) -> bool:
-    with _opened(_full_image(file)) as image:
+def has_more_pages(file: Path | bytes, bands: Bands | None = None) -> bool:
+    if dicom.is_dicom(file):
+        return dicom.has_more_frames(file)
+    if _bands_to_read(file := _full_image(file), bands):
+        with open_bytes(file) as content:
+            return multiband.has_more_planes(content)
+    with _opened(file) as image:
         return bool(getattr(image, "is_animated", False))
 
 
@@ -165,6 +194,39 @@ def to_rgb(
     if at_least and (factor := min(image.size) // at_least) > 1:
         image = image.reduce(factor)  # converting costs more than decoding
     return _upright(in_srgb(image, transform), orientation)
+
+
+def _is_tiff(file: Path | bytes) -> bool:
+    with suppress(*_DAMAGE), open_bytes(file) as content:
+        return content.read(4) in tiff.SIGNATURES
+    return False
+
+
+def _bands_to_read(file: Path | bytes, asked_for: Bands | None = None) -> Bands | None:
+    """None for a file that Pillow is to read."""
+    if _is_tiff(file):
+        with suppress(*_DAMAGE), open_bytes(file) as content:  # opening it says what is wrong
+            return asked_for or multiband.unasked_bands(content)
+    return None
+
+
+def _picture_of_bands(
+    file: Path | bytes, bands: Bands, value_range: ValueRange | None, decoding: Decoding, *, are_asked_for: bool
+) -> Image.Image:
+    with _refusing(file), open_bytes(file) as content:
+        if not are_asked_for and tiff.band_count(content) > len(bands):
+            warn_of_spare_band()
+        picture = _picture_of(multiband.read_bands(content, bands), value_range, decoding)
+        return _upright(picture, multiband.orientation_of(content))
+
+
+def _picture_of(values: NDArray[Any], value_range: ValueRange | None, decoding: Decoding) -> Image.Image:
+    pixels = values if values.dtype == np.uint8 else to_eight_bits(values, range_for(values, value_range, decoding))
+    return Image.fromarray(pixels).convert("RGB")
+
+
+def _if_deep(values: NDArray[Any]) -> NDArray[Any] | None:
+    return None if values.dtype == np.uint8 else values
 
 
 def _opens(file: Path | bytes) -> bool:
@@ -191,15 +253,18 @@ def _full_image(file: Path | bytes) -> Path | bytes:
 
 @contextmanager
 def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
+    with _refusing(file), open_image(file) as image:
+        refuse_too_large(image.width * image.height)
+        yield image
+
+
+@contextmanager
+def _refusing(file: Path | bytes) -> Iterator[None]:
     """Whatever goes wrong with the image inside the block becomes an UnreadableImageError."""
-    too_large = f"over the limit of {MAX_PIXELS // 1_000_000} megapixels"
     try:
-        with open_image(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise UnreadableImageError(too_large)
-            yield image
+        yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UnreadableImageError(too_large) from error
+        raise UnreadableImageError(TOO_LARGE) from error
     except MemoryError as error:
         raise UnreadableImageError("too large for the free memory") from error
     except UnidentifiedImageError as error:
@@ -210,10 +275,8 @@ def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
 
 def _why_unidentified(file: Path | bytes) -> str:
     with suppress(*_DAMAGE), open_bytes(file) as content:
-        if not (start := content.read(4)):
+        if not content.read(1):
             return "empty"
-        if start in tiff.SIGNATURES and (bands := tiff.band_count(content)) > 3:
-            return f"a TIFF of {bands} bands: save the three that show most as red, green and blue"
     return "not an image"
 
 

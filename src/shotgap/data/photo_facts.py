@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import laplace
 
 from shotgap._utils.options.images import Region
+from shotgap.data.chosen_bands import bands_of
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
 from shotgap.data.images import DECODING, Header, UnreadableImageError, header_of
@@ -34,7 +35,13 @@ class PhotoFacts:
 def photo_facts(data: Dataset, rows: Array, region: Region | None = None) -> PhotoFacts:
     """Of those rows that can be read."""
     settings = ResizeSettings(
-        _SIDE, "squash", "bilinear", value_range=data.value_range, decoding=DECODING, region=region
+        _SIDE,
+        "squash",
+        "bilinear",
+        value_range=data.value_range,
+        decoding=DECODING,
+        region=region,
+        bands=bands_of(data),
     )
     read, measures, tags = [], [], []
     for batch in decode_batches(data, rows, settings, 64):

@@ -1,22 +1,16 @@
 """From a row of a dataset back to its file."""
 
-from bisect import bisect_right
 from pathlib import Path
 
 from shotgap._utils.storage.cache import cache_root
 from shotgap.data.dataset import Dataset, text_array
-from shotgap.data.sources import ChainedImages, EncodedImages
+from shotgap.data.sources import encoded_file
 from shotgap.data.table_paths import path_in_table
 
 
 def file_of(data: Dataset, row: int) -> Path | None:
     """None for features, and for an image that is held in memory. `paths` will not do: they are spelled for people."""
-    source, place = data.images, int(data.source_rows[row])
-    while isinstance(source, ChainedImages):
-        part = bisect_right(source.starts, place) - 1
-        place -= source.starts[part]
-        source = source.sources[part]
-    file = source.files[place] if isinstance(source, EncodedImages) else None
+    file = None if data.images is None else encoded_file(data.images, int(data.source_rows[row]))
     return file if isinstance(file, Path) else None
 
 

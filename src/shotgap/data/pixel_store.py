@@ -40,7 +40,7 @@ def pixel_digests(data: Dataset, resize_settings: ResizeSettings) -> Array:
 
 def pixels_key(data: Dataset, resize_settings: ResizeSettings) -> str:
     content = pixel_digests(data, resize_settings).tobytes() + repr(resize_settings).encode()
-    return hashlib.sha256(content).hexdigest()[:24]
+    return hashlib.sha256(content + str(resize_settings.bands or "").encode()).hexdigest()[:24]
 
 
 def _write_store(data: Dataset, resize_settings: ResizeSettings, path: Path) -> None:

@@ -1,12 +1,13 @@
 """From an image of any shape to the pixels that an encoder takes, and where those lie in the image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from shotgap._utils.messages import InputError, warn
+from shotgap._utils.options.bands import Bands, checked_bands
 from shotgap._utils.options.images import ImageOptions, Region
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import Decoding, UnreadableImageError
@@ -30,9 +31,11 @@ class ResizeSettings:
     region: Region | None = None  # the part that stands for the whole image
     region_of: tuple[int, int] | None = None  # the width and height of the images that it was chosen in
     canvas: tuple[int, int] | None = None  # the width and height to squash to, in place of the square
+    bands: Bands | None = field(default=None, repr=False)  # of a TIFF; cache keys that have none were made of the repr
 
     def __post_init__(self) -> None:
         ImageOptions(self.size, self.resize, self.region)  # refuses bad values
+        checked_bands(self.bands)
         if self.interpolation.upper() not in Image.Resampling.__members__:
             raise InputError(f"Pillow has no interpolation named {self.interpolation}.")
 

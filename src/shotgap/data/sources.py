@@ -1,5 +1,6 @@
 """Where images come from: files, arrays, or a dataset. Nothing is decoded until it is asked for."""
 
+import copy
 import hashlib
 import io
 import os
@@ -10,13 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from shotgap._utils.messages import option, require
+from shotgap._utils.options.bands import Bands
 from shotgap._utils.storage.cache import keep_for
 from shotgap.data.arrays import image_values
 from shotgap.data.depth import ValueRange, is_eight_bit, overshoots, to_eight_bits, warn_if_darkened
@@ -84,9 +86,19 @@ class EncodedImages(_Hashed):
     """Image files, on disk or as bytes."""
 
     files: Sequence[Path | bytes]
+    bands: Bands | None = None
+    original: object = field(default=None, repr=False)  # an archive stays in the cache for as long as that lives
 
     def __len__(self) -> int:
         return len(self.files)
+
+    def with_bands(self, bands: Bands | None) -> Self:
+        """The two share their digests, so no file is hashed again."""
+        if bands == self.bands:
+            return self
+        twin = copy.copy(self)
+        vars(twin).update(bands=bands, original=self)
+        return twin
 
     def open(
         self,
@@ -95,13 +107,14 @@ class EncodedImages(_Hashed):
         value_range: ValueRange | None = None,
         decoding: Decoding = DECODING,
     ) -> Image.Image:
-        return decode(self._as_hashed(row) if self._digests else self.files[row], at_least, value_range, decoding)
+        file = self._as_hashed(row) if self._digests else self.files[row]
+        return decode(file, at_least, value_range, decoding, self.bands)
 
     def deep_values(self, row: int) -> NDArray[Any] | None:
-        return deep_values_in(self.files[row])
+        return deep_values_in(self.files[row], self.bands)
 
     def has_more_pages(self, row: int) -> bool:
-        return has_more_pages(self.files[row])
+        return has_more_pages(self.files[row], self.bands)
 
     def _hash(self, row: int) -> int:
         content = self._content(self.files[row])
@@ -228,8 +241,8 @@ def _path_or_bytes(file: Any) -> Path | bytes:
 class ChainedImages:
     """Several sources, end to end."""
 
-    def __init__(self, sources: Sequence[ImageSource]) -> None:
-        self.sources = sources
+    def __init__(self, sources: Sequence[ImageSource], original: object = None) -> None:
+        self.sources, self.original = sources, original  # see `EncodedImages`
         self.starts = [0, *accumulate(len(source) for source in sources)]
 
     def __len__(self) -> int:
@@ -261,6 +274,8 @@ class ChainedImages:
 def open_for(resize_settings: ResizeSettings, source: ImageSource, row: int) -> Image.Image:
     """As the encoder with those settings takes it. `open` alone gives an image as people should see it."""
     source, row = _origin(source, row)
+    if isinstance(source, EncodedImages):
+        source = source.with_bands(resize_settings.bands)
     if isinstance(source, EncodedImages | DecodedImages):
         return source.open(row, resize_settings.decode_size, resize_settings.value_range, resize_settings.decoding)
     return source.open(row, resize_settings.decode_size, resize_settings.value_range)
@@ -269,7 +284,14 @@ def open_for(resize_settings: ResizeSettings, source: ImageSource, row: int) -> 
 def size_of(source: ImageSource, row: int) -> tuple[int, int]:
     """Its upright width and height."""
     source, row = _origin(source, row)
-    return upright_size(source.files[row]) if isinstance(source, EncodedImages) else source.open(row, None, (0, 1)).size
+    if isinstance(source, EncodedImages):
+        return upright_size(source.files[row], source.bands)
+    return source.open(row, None, (0, 1)).size
+
+
+def encoded_file(source: ImageSource, row: int) -> Path | bytes | None:
+    source, row = _origin(source, row)
+    return source.files[row] if isinstance(source, EncodedImages) else None
 
 
 def corrections_of(source: ImageSource) -> dict[int, int]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shotgap._utils.messages import count, note, require
+from shotgap._utils.options.bands import checked_bands
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import archives, folders, tables
 from shotgap.data.dataset import Dataset
@@ -39,17 +40,17 @@ def stream(inputs: Any, reading: ReadOptions) -> Iterator[Dataset]:
         if path.is_file() and folders.is_image(path):
             loose.append((path, path))
             continue
-        yield from _batches(iter(loose))
+        yield from _batches(iter(loose), reading)
         loose = []
         refuse_stand_in(path)
         if archives.is_archive(path) or (path.is_dir() and any(map(folders.is_image, folders.walk(path)))):
             with archives.opened(path, reading.encoding) as root:
-                yield from _batches(_images_in(root, path))
+                yield from _batches(_images_in(root, path), reading)
         elif tables.is_label_file(path):
-            yield from _batches(_rows_of(path, reading))
+            yield from _batches(_rows_of(path, reading), reading)
         else:
             yield load(path, reading, "ignored")
-    yield from _batches(iter(loose))
+    yield from _batches(iter(loose), reading)
 
 
 def _images_in(root: Path, path: Path) -> Iterator[tuple[Path, Path]]:
@@ -73,8 +74,9 @@ def _rows_of(table: Path, reading: ReadOptions) -> Iterator[tuple[Path, Path]]:
     return ((file_at[entry.path], file_at[entry.path]) for entry in listed.entries)
 
 
-def _batches(files: Iterator[tuple[Path, Path]]) -> Iterator[Dataset]:
+def _batches(files: Iterator[tuple[Path, Path]], reading: ReadOptions) -> Iterator[Dataset]:
     while batch := list(islice(files, _FILES_AT_A_TIME)):
-        data = Dataset.of(_Unhashed([file for file, _ in batch]), "image files", paths=[shown for _, shown in batch])
+        images = _Unhashed([file for file, _ in batch], checked_bands(reading.bands))
+        data = Dataset.of(images, "image files", paths=[shown for _, shown in batch])
         warn_of_unused_pages(data)
         yield data

@@ -5,19 +5,22 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from shotgap._utils.messages import count, first_few, option, progress, warn
+from shotgap._utils.options.bands import checked_bands
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.atomic import replacing
 from shotgap._utils.storage.cache import cache_root, private_folder, trim_cache
+from shotgap.data.chosen_bands import bands_of, with_bands
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
 from shotgap.data.depth import ValueRange, shared_range
 from shotgap.data.images import DECODING, UnreadableImageError
+from shotgap.data.patients import dicom_file_of, with_patients_grouped
 from shotgap.data.pixel_store import pixels_key
 from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import ChainedImages, EncodedImages, ImageSource, size_of
@@ -42,12 +45,19 @@ class Thumbnails:
         return np.asarray(np.ptp(self.pixels, axis=(1, 2)) < _FLAT)
 
 
+def surveyed(data: Dataset, reading: ReadOptions) -> Dataset:
+    """With the bands to show, the range of their values, and the groups that the files themselves give."""
+    data = with_patients_grouped(with_bands(data, checked_bands(reading.bands)))
+    return replace(data, value_range=value_range_of(data, reading))
+
+
 def value_range_of(data: Dataset, reading: ReadOptions) -> ValueRange | None:
     """The user's own, or else one that suits a sample of the images."""
     if reading.value_range is None:
         return shared_range(_deep_values(data), may_be_photos=not _are_files(data.images))
     if _are_files(data.images) and next(_deep_values(data), None) is None:
-        warn(f"{option('value_range')} acts on images of more than eight bits, and these have eight.")
+        why = "have eight, or a DICOM window" if dicom_file_of(data, 0) else "have eight"
+        warn(f"{option('value_range')} acts on images of more than eight bits, and these {why}.")
     return reading.black_and_white()
 
 
@@ -64,7 +74,7 @@ def sizes_of(data: Dataset, most: int) -> list[tuple[int, int]]:
 def thumbnails_of(data: Dataset) -> Thumbnails:
     """Of every image, or of a sample where there are too many."""
     rows = np.arange(len(data)) if len(data) <= MAX_SURVEYED else _sample_of(data)
-    resize_settings = ResizeSettings(THUMBNAIL_SIZE, "crop", value_range=data.value_range, decoding=DECODING)
+    resize_settings = _for_thumbnails(data, "crop")
     name = f"{pixels_key(data, resize_settings)}-thumbnails.npz"
     with suppress(*_MISSING_OR_DAMAGED), np.load(cache_root() / "pixels" / name) as stored:
         return Thumbnails(stored["rows"], stored["pixels"])
@@ -81,7 +91,7 @@ def thumbnails_of(data: Dataset) -> Thumbnails:
 
 def warn_of_blank_images(data: Dataset, thumbnails: Thumbnails) -> None:
     flat_centres = thumbnails.rows[thumbnails.is_flat]
-    whole = ResizeSettings(THUMBNAIL_SIZE, value_range=data.value_range, decoding=DECODING)
+    whole = _for_thumbnails(data, "squash")
     blank = [
         data.paths[row]
         for batch in decode_batches(data, flat_centres, whole, 256)
@@ -108,15 +118,20 @@ def warn_of_identical_pictures(data: Dataset, thumbnails: Thumbnails) -> None:
 def warn_of_unused_pages(data: Dataset) -> None:
     assert data.images is not None
     with_pages = []
-    for path, row in zip(data.paths.tolist(), data.source_rows.tolist(), strict=True):
+    for row, path in enumerate(data.paths.tolist()):
         with suppress(UnreadableImageError):
-            if path.lower().endswith(_WITH_PAGES) and data.images.has_more_pages(row):
+            may_have_pages = path.lower().endswith(_WITH_PAGES) or dicom_file_of(data, row)
+            if may_have_pages and data.images.has_more_pages(int(data.source_rows[row])):
                 with_pages.append(path)
     if with_pages:
         warn(
             f"Only the first page or frame is used of {count(len(with_pages), 'image')}: {first_few(with_pages, 3)}. "
             "If the others matter, save the one that shows the class, or a projection of them, as an image of its own."
         )
+
+
+def _for_thumbnails(data: Dataset, resize: str) -> ResizeSettings:
+    return ResizeSettings(THUMBNAIL_SIZE, resize, value_range=data.value_range, decoding=DECODING, bands=bands_of(data))
 
 
 def _are_files(images: ImageSource | None) -> bool:

@@ -14,6 +14,7 @@ from torch import nn
 from shotgap._utils.hardware import seeded
 from shotgap._utils.messages import InputError, command, note, option, require, warn
 from shotgap._utils.options.images import ImageOptions
+from shotgap.data.chosen_bands import bands_of
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.images import DECODING, UnreadableImageError
@@ -54,6 +55,8 @@ def choose_encoder(choice: EncoderChoice, data: Dataset, image_options: ImageOpt
     require(
         backbone, f"{encoder.name} was trained on a feature file, so it takes features. Run {command('embed')} first."
     )
+    if backbone and (bands := bands_of(data)):
+        backbone.preprocessing = backbone.preprocessing.resizing_with(bands=bands)
     if backbone and data.value_range:
         backbone.preprocessing = _with_value_range(encoder, backbone.preprocessing, data.value_range, image_options)
     if backbone and image_options.region is not None:

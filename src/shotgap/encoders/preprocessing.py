@@ -21,7 +21,7 @@ class Preprocessing:
         described = asdict(self)
         described = {"framing": described.pop("resize_settings"), **described}
         del described["framing"]["region_of"]  # which changes no pixel
-        for name in ("value_range", "region", "canvas"):
+        for name in ("value_range", "region", "canvas", "bands"):
             if described["framing"][name] is None:
                 del described["framing"][name]
         if not self.bgr:

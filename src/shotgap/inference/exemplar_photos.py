@@ -13,6 +13,7 @@ from pathlib import Path, PurePath
 
 from shotgap._utils.messages import InputError, count, warn
 from shotgap._utils.storage.cache import Entry
+from shotgap.data.chosen_bands import with_bands
 from shotgap.data.dataset import Dataset
 from shotgap.data.photo_files import file_of, lasting_file_of
 from shotgap.data.sources import EncodedImages, digest
@@ -37,6 +38,7 @@ class ExemplarPhotos:
         """`earlier` is the model that this one is an update of."""
         self._model, self._digests = model, model.exemplar_digests.tolist()
         self._value_range = model.resize_settings.value_range if model.resize_settings else None
+        self._bands = model.resize_settings.bands if model.resize_settings else None
         known = _known_to([earlier, model] if earlier else [model])
         self._by_digest = {one: known.get(one, _Original()) for one in self._digests}
 
@@ -44,6 +46,7 @@ class ExemplarPhotos:
         """Returns how many of them the data holds."""
         if data.images is None:
             return 0
+        data = with_bands(data, self._bands)
         rows = {one: row for row, one in enumerate(data.digests.tolist()) if one in self._by_digest}
         side = max(_THUMBNAIL, self._model.resize_settings.size if self._model.resize_settings else 0)
         for one, row in rows.items():
@@ -81,13 +84,14 @@ class ExemplarPhotos:
         found = {place: photo for place, one in enumerate(self._digests) if (photo := self._photo(one))}
         labels = [self._model.exemplars[place].label for place in found]
         paths = [photo if isinstance(photo, Path) else "" for photo in found.values()]
-        data = Dataset.of(EncodedImages(list(found.values())), "image files", labels, paths=paths)
+        data = Dataset.of(EncodedImages(list(found.values()), self._bands), "image files", labels, paths=paths)
         return replace(data, digests=self._model.exemplar_digests[list(found)])
 
     def _thumbnail(self, one: int) -> str:
         if (held := self._by_digest[one].thumbnail) or not (photo := self._photo(one)):
             return held
-        return thumbnail_of(Dataset.of(EncodedImages([photo]), ""), 0, _THUMBNAIL, self._value_range)
+        bands = self._bands if isinstance(photo, Path) else None  # a stand-in shows them already
+        return thumbnail_of(Dataset.of(EncodedImages([photo], bands), ""), 0, _THUMBNAIL, self._value_range)
 
     def _photo(self, one: int) -> Path | bytes:
         """A file that still has that digest, or else its stand-in. Empty where there is neither."""

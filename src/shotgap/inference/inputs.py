@@ -9,6 +9,7 @@ import numpy as np
 from shotgap._utils.messages import command, count, require
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.arrays import as_array, is_torch, unnested
+from shotgap.data.chosen_bands import reading_for, with_bands
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.resizing import ResizeSettings
 from shotgap.data.stream import stream
@@ -28,16 +29,17 @@ def read_inputs(
     if isinstance(inputs, Dataset):  # which has been read, and described to the user
         parts: Iterator[Dataset] = iter([inputs])
     else:
-        parts = stream(_batched(unnested(inputs), resize_settings, width), reading)
+        parts = stream(_batched(unnested(inputs), resize_settings, width), reading_for(resize_settings, reading))
     return (check_takes(data, resize_settings) for data in parts)
 
 
 def check_takes(data: Dataset, resize_settings: ResizeSettings | None) -> Dataset:
+    """The data, showing the model's own bands."""
     require(
         data.images is None or resize_settings is not None,
         f"The model was fitted on a feature file, so it takes features. Run {command('embed')} on the images first.",
     )
-    return data
+    return with_bands(data, resize_settings.bands) if resize_settings else data
 
 
 def batch_rows(data: Dataset, decoded_at_once: Sequence[ResizeSettings] = ()) -> list[Array]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from shotgap._utils.options.bands import Bands
+from shotgap.data.chosen_bands import bands_of
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
 from shotgap.data.photo_files import lasting_file_of
@@ -27,18 +29,19 @@ class Picture:
     caption: str
     source: Path | str  # a file, or a JPEG in base64
     value_range: ValueRange | None = None
+    bands: Bands | None = None
 
     @classmethod
     def of(cls, data: Dataset, row: int, caption: str, heat_map: HeatMap | None = None) -> "Picture":
         file, path = None if heat_map else lasting_file_of(data, row), str(data.paths[row])
         source = thumbnail_of(data, row, _SIDE, data.value_range, heat_map) if file is None else file.absolute()
-        return cls(path, caption, source, data.value_range)
+        return cls(path, caption, source, data.value_range, bands_of(data))
 
     def jpeg(self) -> str:
         """In base64. Empty for a row of features, and for a file that has gone."""
         if isinstance(self.source, str):
             return self.source
-        return thumbnail_of(Dataset.of(EncodedImages([self.source]), ""), 0, _SIDE, self.value_range)
+        return thumbnail_of(Dataset.of(EncodedImages([self.source], self.bands), ""), 0, _SIDE, self.value_range)
 
 
 def pictures_of_mistakes(data: Dataset, confusions: Sequence[Confusion]) -> list[Picture]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, require, warn
+from shotgap.data.chosen_bands import bands_of, with_bands
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained
 from shotgap.data.photo_files import file_of
 from shotgap.data.sources import EncodedImages
@@ -47,6 +48,7 @@ def gather_photos(
     test_rows = {} if test_part is None else _as_rows(_nameable(test_part, table), table)
     data = chained([data, *_from_other_pools(table, {*_keys(data, table), *test_rows})])
     data = replace(data, splits=np.full(len(data), ""), value_range=pool.value_range or data.value_range)
+    data = with_bands(data, bands_of(pool))
 
     keys = np.array(_keys(data, table))
     has_label = (data.labels != UNLABELLED) | np.isin(keys, list(table.rows))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from shotgap._utils.messages import InputError, in_a_list, option, require
+from shotgap._utils.options.bands import checked_bands
 from shotgap._utils.options.option_group import OptionGroup, declare
 
 MAX_SIZE = 2048
@@ -23,6 +24,7 @@ class ImageOptions(OptionGroup):
     )
     mirror: bool | None = declare(None, "Average each image with its mirror image. Not for text or digits.")
     value_range: str | tuple[float, float] | None = None  # declared and checked with the options of reading
+    bands: str | Sequence[int] | None = None  # likewise declared
 
     def __post_init__(self) -> None:
         require(
@@ -34,6 +36,7 @@ class ImageOptions(OptionGroup):
             f"{option('image_size', self.image_size)} is out of range. Use 1 to {MAX_SIZE}.",
         )
         self.checked_region()
+        checked_bands(self.bands)
 
     @classmethod
     def listed(cls) -> str:
