@@ -10,9 +10,8 @@ import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, warn
 from shotgap.data.dataset import UNLABELLED, Dataset
+from shotgap.data.label_sets import NO_CLASS as NO_CLASS, joined, labels_in
 from shotgap.data.splits import PARTS
-
-NO_CLASS = "(none of these)"  # the label of an image that was looked at, and belongs to no class
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # as pandas writes a column of numbers that has a blank
 # Accents, invisible characters, what stands between words, and punctuation round them. The sign of `A+` or `-1` counts.
@@ -42,20 +41,20 @@ def without_decimals(label: str) -> str:
 
 def with_numbers_joined(data: Dataset) -> Dataset:
     """`1.0` keeps its spelling unless the data also has whole numbers that some such label equals."""
-    whole = {name: without_decimals(name) for name in data.classes if without_decimals(name) != name}
-    return _renamed(data, whole) if set(whole.values()) & set(data.classes) else data
+    whole = {name: without_decimals(name) for name in data.label_names if without_decimals(name) != name}
+    return _renamed(data, whole) if set(whole.values()) & set(data.label_names) else data
 
 
 def with_case_matched(data: Dataset) -> Dataset:
     """A later part takes the first part's spelling. Inside one part, `a` and `A` may be letters."""
     by_part = [names for part in PARTS if (names := set(data.labels[data.splits == part].tolist()) - {UNLABELLED})]
-    if len(by_part) > 1:
+    if len(by_part) > 1 and not data.is_multi_label:
         later = set.union(*by_part[1:])
         respelt = _respellings(later, sorted(by_part[0]))
         respelt = {old: new for old, new in respelt.items() if not any({old, new} <= names for names in by_part)}
         if respelt and (not data.has_class_split or later == respelt.keys()):
             data = _noted(data, respelt)
-    _warn_of_like_spellings(data.classes)
+    _warn_of_like_spellings(data.label_names)
     return data
 
 
@@ -70,7 +69,8 @@ def _warn_of_like_spellings(classes: Sequence[str]) -> None:
 
 def spelt_as(data: Dataset, classes: Sequence[str]) -> Dataset:
     """With the labels spelt as a model's classes are."""
-    respelt = {old: new for old, new in _respellings(data.classes, classes).items() if new not in data.classes}
+    names = data.label_names
+    respelt = {old: new for old, new in _respellings(names, classes).items() if new not in names}
     return _noted(data, respelt) if respelt else data
 
 
@@ -101,4 +101,6 @@ def _noted(data: Dataset, respelt: dict[str, str]) -> Dataset:
 
 
 def _renamed(data: Dataset, names: dict[str, str]) -> Dataset:
+    if data.is_multi_label:
+        names = {own: joined(names.get(one, one) for one in labels_in(own)) for own in data.classes}
     return replace(data, labels=np.array([names.get(label, label) for label in data.labels.tolist()]))

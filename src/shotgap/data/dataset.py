@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from shotgap._utils.messages import count, first_few, require
 from shotgap.data.depth import ValueRange
+from shotgap.data.label_sets import NO_CLASS, labels_in
 from shotgap.data.sources import ChainedImages, ImageSource, digest
 
 Array = NDArray[Any]
@@ -58,6 +60,7 @@ class Dataset:
     from_folders: bool = False  # so that any labels are the names of folders
     benchmark: str | None = None  # the one whose own file format this was
     is_fixed_episode: bool = False  # the train part is its shots, and the test part its queries
+    is_multi_label: bool = False  # so that each of `labels`, and of `classes`, is a set of labels
     value_range: ValueRange | None = None  # that suits its images of more than eight bits
 
     @classmethod
@@ -109,6 +112,17 @@ class Dataset:
         return [str(name) for name in np.unique(self.labels) if name != UNLABELLED]
 
     @cached_property
+    def label_names(self) -> list[str]:
+        """The classes, or the labels that their sets are made of."""
+        return list(self.label_sizes()) if self.is_multi_label else self.classes
+
+    def label_sizes(self) -> dict[str, int]:
+        """The images that have each of those, in their order."""
+        labels = self.labels[self.labels != UNLABELLED].tolist()
+        sizes = Counter([one for own in labels for one in labels_in(own)] if self.is_multi_label else labels)
+        return dict(sorted(sizes.items()))
+
+    @cached_property
     def targets(self) -> Array:
         """Each row's place in `classes`. All rows must have a label."""
         return np.searchsorted(np.array(self.classes), self.labels)
@@ -125,8 +139,8 @@ class Dataset:
     @cached_property
     def has_class_split(self) -> bool:
         """Whether there are two or more parts, and no class is in two of them."""
-        if self.part_of_class_split:
-            return True
+        if self.part_of_class_split or self.is_multi_label:
+            return not self.is_multi_label
         in_a_part = (self.splits != "") & (self.labels != UNLABELLED)
         pairs = set(zip(self.labels[in_a_part].tolist(), self.splits[in_a_part].tolist(), strict=True))
         return len({split for _, split in pairs}) > 1 and len({label for label, _ in pairs}) == len(pairs)
@@ -143,7 +157,7 @@ class Dataset:
         return self.features
 
     def describe(self) -> str:
-        names, sizes = np.unique(self.labels[self.labels != UNLABELLED], return_counts=True)
+        sizes, kind = self.label_sizes(), "label" if self.is_multi_label else "class"
         facts = [self.layout]
         if self.has_class_split:
             facts.append("a class split")
@@ -151,16 +165,18 @@ class Dataset:
             facts.append("an image split")
         elif any(parts):
             facts.append(f"only a {parts[0]} part")
-        facts += [count(len(names), "class"), count(len(self), "image" if self.images is not None else "feature row")]
-        if 0 < sizes.sum() < len(self):
-            facts.append(f"{len(self) - sizes.sum():,} of them unlabelled")
+        facts += [count(len(sizes), kind), count(len(self), "image" if self.images is not None else "feature row")]
+        if 0 < (unlabelled := int((self.labels == UNLABELLED).sum())) < len(self):
+            facts.append(f"{unlabelled:,} of them unlabelled")
+        if self.is_multi_label:
+            facts.append(f"{(self.labels == NO_CLASS).sum():,} with none of the labels")
         if groups := len(set(self.groups.tolist()) - {""}):
             facts.append(count(groups, "group"))
         summary = ", ".join([*facts, f"{count(self.skipped, 'file')} skipped"])
-        if not len(names):
+        if not sizes:
             return summary
-        classes = first_few((f"{name} ({size:,})" for name, size in zip(names, sizes, strict=True)), _CLASSES_SHOWN)
-        return f"{summary}. Classes: {classes}"
+        listed = first_few((f"{name} ({size:,})" for name, size in sizes.items()), _CLASSES_SHOWN)
+        return f"{summary}. {'Labels' if self.is_multi_label else 'Classes'}: {listed}"
 
 
 def chained(parts: Sequence[Dataset]) -> Dataset:

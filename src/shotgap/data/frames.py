@@ -15,7 +15,6 @@ from shotgap.data.dataset import Dataset
 from shotgap.data.features import from_arrays
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import columns
-from shotgap.data.label_files.cells import interpreted
 from shotgap.data.label_files.entries import as_text, entry
 from shotgap.data.label_files.image_paths import locate
 from shotgap.data.label_files.one_hot import one_hot_labels
@@ -32,7 +31,8 @@ _VECTOR_NAMES = ("embedding", "embeddings", "features", "vector")
 def from_frame(frame: Any, reading: ReadOptions) -> Dataset | None:
     """None for anything that is no frame. None of these libraries is imported for the asking."""
     if hasattr(frame, "with_format") and hasattr(frame, "features"):  # Hugging Face's
-        names = {column: kind.names for column, kind in frame.features.items() if hasattr(kind, "names")}
+        kinds = {column: getattr(kind, "feature", kind) for column, kind in frame.features.items()}  # or of a list
+        names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
         return from_columns(frame.with_format("arrow")[:].to_pydict(), reading, "the dataset", names)
     if hasattr(frame, "to_pydict"):
         return from_arrow(frame, reading, "the table")
@@ -66,7 +66,7 @@ def from_columns(cells: Columns, reading: ReadOptions, origin: str, names: Colum
         f"{option('label_column', reading.label_column)} is not in {origin}, which has {first_few(header)}.",
     )
     labels, splits, groups = (None if column is None else values[column] for column in (label, split, group))
-    if labels is not None and header[label or 0] not in (names or {}):
+    if labels is not None and (header[label or 0] not in (names or {}) or list in map(type, labels)):
         labels = _interpreted(labels, splits, reading, origin)
     if inputs is None or np.ndim(values[inputs][0]) == 1:
         others = [column for index, column in enumerate(values) if index not in (label, split, group)]
@@ -95,9 +95,7 @@ def _interpreted(labels: Sequence[Any], splits: Sequence[Any] | None, reading: R
     """As the same cells would be read in a file."""
     cells = (as_cell(label.tolist() if hasattr(label, "tolist") else label) for label in labels)
     entries = [entry(f"row {row}", [cell], "" if splits is None else splits[row]) for row, cell in enumerate(cells)]
-    entries = interpreted(entries, origin, reading, part_of_file(Path(origin).stem) or "")
-    tables.report_several_labels({one.path: one.labels for one in entries}, origin, reading)
-    return [one.label for one in entries]
+    return tables.labels_of_cells(entries, origin, reading, part_of_file(Path(origin).stem) or "")
 
 
 def _input_column(cells: Columns, reading: ReadOptions, origin: str) -> int | None:
@@ -145,7 +143,6 @@ def _one_hot_labels(cells: Columns, taken: Sequence[int | None], reading: ReadOp
         (number, ["" if column in taken else as_text(cell) for column, cell in enumerate(row)])
         for number, row in enumerate(zip(*cells.values(), strict=True))
     ]
-    if (labels := one_hot_labels(header, rows, taken, f"In {origin}, row")) is None:
+    if (labels := one_hot_labels(header, rows, taken, f"In {origin}, row", reading.multi_label)) is None:
         return None
-    tables.report_several_labels({f"row {row}": names for row, names in enumerate(labels)}, origin, reading)
-    return [names[0] if len(names) == 1 else "" for names in labels]
+    return tables.one_label_each({f"row {row}": names for row, names in enumerate(labels)}, origin, reading)

@@ -1,13 +1,17 @@
 """Labels, paths and groups of any type, as text."""
 
 from collections.abc import Iterator, ValuesView
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from shotgap._utils.messages import require
+from shotgap._utils.messages import option, require
 from shotgap.data.arrays import is_torch
 from shotgap.data.dataset import UNLABELLED, Array, text_array
+from shotgap.data.label_sets import joined
+
+_SEVERAL = (list, tuple, set, frozenset)
 
 
 def as_names(values: Any, what: str) -> list[str] | None:
@@ -20,24 +24,35 @@ def as_names(values: Any, what: str) -> list[str] | None:
     return [str(text) for text in text_array(map(_name, cells.tolist()))]
 
 
-def as_labels(values: Any) -> list[str] | None:
-    """Like `as_names`, but one-hot rows give their column: its name in a data frame, and else its number."""
+def as_labels(values: Any, multi_label: bool = False) -> list[str] | None:
+    """Like `as_names`, but rows of ones and zeros give their columns: the names in a data frame, and else numbers."""
     if values is None:
         return None
     cells = _cells_of(values)
-    if cells.ndim != 2 or cells.shape[1] == 1:
-        return as_names(cells, "labels")
+    if is_indicator_matrix(cells):
+        columns = as_names(list(getattr(values, "columns", range(cells.shape[1]))), "labels") or []
+        rows = [list(compress(columns, row)) for row in cells.tolist()]
+    else:
+        rows = [list(row) if isinstance(row, _SEVERAL) else [row] for row in cells.tolist()] if cells.ndim else []
+    if multi_label and rows:
+        names = (as_names(row, "labels") or [] for row in rows)
+        return [UNLABELLED if own == [UNLABELLED] else joined(own) for own in names]
     require(
-        is_one_hot(cells),
-        f"The labels have shape {cells.shape}, and are not one-hot: some row has no 1, or several. Give each row one.",
+        all(len(row) == 1 for row in rows),
+        "Some rows of the labels are not one-hot, or list several labels or none. "
+        f"Give each row one, or give {option('multi_label', True)}.",
     )
-    columns = list(getattr(values, "columns", range(cells.shape[1])))
-    return as_names([columns[column] for column in cells.argmax(axis=1)], "labels")
+    return as_names([row[0] for row in rows] if rows else cells, "labels")
+
+
+def is_indicator_matrix(values: Any) -> bool:
+    cells = _cells_of(values)
+    return cells.ndim == 2 and cells.shape[1] > 1 and bool(((cells == 0) | (cells == 1)).all())
 
 
 def is_one_hot(values: Any) -> bool:
     cells = _cells_of(values)
-    return cells.ndim == 2 and bool(((cells == 0) | (cells == 1)).all() and (cells.sum(axis=1) == 1).all())
+    return is_indicator_matrix(cells) and bool((cells.sum(axis=1) == 1).all())
 
 
 def _cells_of(values: Any) -> Array:

@@ -23,6 +23,7 @@ from shotgap.data.dataset import UNLABELLED, Dataset, text_array
 from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.layouts.place import Labels
 from shotgap.data.memory import from_memory
+from shotgap.data.multi_label import as_multi_label, refuse_label_sets, without_rare_labels
 from shotgap.data.several_paths import read_paths
 
 
@@ -49,12 +50,18 @@ def load(
     """Outsiders are the images that are labelled as of no class. `name_all` gives a class to images with no label."""
     paths = as_paths(data)
     # Once, here: a generator cannot be read twice.
-    reading = replace(reading, labels=as_labels(reading.labels), groups=as_names(reading.groups, "groups"))
+    given = as_labels(reading.labels, reading.multi_label)
+    reading = replace(reading, labels=given, groups=as_names(reading.groups, "groups"))
     dataset = from_memory(data, reading) if paths is None else read_paths(paths, reading, labels)
     dataset = with_numbers_joined(_as_told(dataset, reading))
-    if name_all and dataset.images is not None and not dataset.classes:
+    if name_all and dataset.images is not None and not dataset.classes and not reading.multi_label:
         dataset = replace(dataset, labels=text_array([name_all(dataset)] * len(dataset)))
-    if labels != "ignored":
+    if labels != "ignored" and reading.multi_label:
+        require(not reading.benchmark, f"{option('benchmark')} splits the classes of images that have one label each.")
+        dataset = with_case_matched(with_numbers_joined(as_multi_label(with_outsiders_marked(dataset))))
+    elif labels != "ignored":
+        if dataset.images is None:
+            refuse_label_sets(dataset)
         dataset = with_case_matched(with_outsiders_marked(dataset))
         if not keeps_outsiders:
             is_hopeless = labels == "required" and dataset.classes == [NO_CLASS]
@@ -73,7 +80,8 @@ def load(
     if labels != "required":
         return dataset
     dataset = _labelled(dataset, reading.min_images)
-    splits.warn_of_partial_overlap(dataset)
+    if not dataset.is_multi_label:
+        splits.warn_of_partial_overlap(dataset)
     splits.warn_of_strays(dataset)
     from shotgap.data.near_duplicates.groups import warn_of_identical_files
 
@@ -140,6 +148,8 @@ def _labelled(data: Dataset, min_images: int | None) -> Dataset:
     require(not blank.all(), f"No image has a label. {way_out}")
     if blank.any():
         warn(f"Left out {count(int(blank.sum()), 'image')} with no label yet: {first_few(data.paths[blank], 3)}.")
+    if data.is_multi_label:
+        return without_rare_labels(data.select(~blank), min_images or 0)
     return without_small_classes(data.select(~blank), min_images)
 
 

@@ -14,7 +14,7 @@ from shotgap.data.arrays import as_array, is_one_image, is_torch, unnested
 from shotgap.data.dataset import Dataset, chained
 from shotgap.data.features import from_arrays
 from shotgap.data.frames import from_frame
-from shotgap.data.given_names import as_labels, is_one_hot
+from shotgap.data.given_names import as_labels, is_indicator_matrix, is_one_hot
 from shotgap.data.images import SUFFIXES
 from shotgap.data.sources import is_file, source_of
 from shotgap.data.splits import standard_parts
@@ -31,8 +31,8 @@ def from_memory(data: Any, reading: ReadOptions) -> Dataset:
         return _from_mapping(data, reading)
     if (frame := from_frame(data, reading)) is not None:
         return frame
-    if isinstance(data, tuple) and len(data) == 2 and _are_inputs_and_labels(*data):
-        labels = as_labels(data[1])
+    if isinstance(data, tuple) and len(data) == 2 and _are_inputs_and_labels(data[0], data[1], reading):
+        labels = as_labels(data[1], reading.multi_label)
         return _collect(_as_batch(data[0], labels), labels)
     data = _as_batch(data, reading.labels)
     require(
@@ -41,7 +41,7 @@ def from_memory(data: Any, reading: ReadOptions) -> Dataset:
         "(images, labels), (features, labels), a data frame or a torch Dataset.",
     )
     if _holds_pairs(data):
-        return _collect(Inputs(data), labels_of(data))
+        return _collect(Inputs(data), labels_of(data, reading.multi_label))
     return _collect(data, None)
 
 
@@ -50,7 +50,8 @@ def _from_mapping(data: Mapping[str, Any], reading: ReadOptions) -> Dataset:
     frames = [] if "features" in data else [from_frame(value, reading) for value in data.values()]
     parts = [frame for frame in frames if frame is not None]
     if not parts or len(parts) < len(data) or any(part.images is None for part in parts):
-        return from_arrays(data, "the dictionary")
+        several = {"labels": as_labels(data.get("labels"), True)} if reading.multi_label else {}
+        return from_arrays({**data, **several}, "the dictionary")
     if len(parts) == 1:
         return parts[0]
     names = standard_parts(list(data), "The dictionary")
@@ -62,12 +63,13 @@ def _from_mapping(data: Mapping[str, Any], reading: ReadOptions) -> Dataset:
     )
 
 
-def _are_inputs_and_labels(first: Any, second: Any) -> bool:
+def _are_inputs_and_labels(first: Any, second: Any, reading: ReadOptions) -> bool:
     """As against two images, or two (image, label) pairs."""
     if _is_pair(second) or is_file(second) or isinstance(second, Image.Image):
         return False
     shape = tuple(getattr(second, "shape", ()))
-    is_image = len(shape) > 2 or (len(shape) == 2 and shape[1] > 1 and not is_one_hot(second))
+    could_be_labels = is_indicator_matrix if reading.multi_label else is_one_hot
+    is_image = len(shape) > 2 or (len(shape) == 2 and shape[1] > 1 and not could_be_labels(second))
     is_batch = isinstance(first, list | tuple) or len(getattr(first, "shape", ())) == 4
     return is_batch or not is_image
 

@@ -34,7 +34,8 @@ def read_parquet(path: Path) -> Any:
 def class_names_in(table: Any) -> dict[str, Sequence[str]]:
     """For each column of an Arrow table that Hugging Face has numbered, the names of its classes."""
     described = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {column: kind["names"] for column, kind in described.items() if "names" in kind}
+    kinds = {column: kind.get("feature", kind) for column, kind in described.items() if isinstance(kind, dict)}
+    return {column: kind["names"] for column, kind in kinds.items() if "names" in kind}
 
 
 def with_class_names(
@@ -42,7 +43,11 @@ def with_class_names(
 ) -> dict[str, Sequence[Any]]:
     """A number without a name is no label: Hugging Face gives -1 to a test image whose label is kept back."""
     by_number = {column: dict(enumerate(classes)) for column, classes in names.items() if column in cells}
-    return {**cells, **{column: list(map(name_of.get, cells[column])) for column, name_of in by_number.items()}}
+
+    def named(cell: Any, name_of: Mapping[int, str]) -> Any:
+        return list(map(name_of.get, cell)) if isinstance(cell, list) else name_of.get(cell)
+
+    return {**cells, **{column: [named(one, own) for one in cells[column]] for column, own in by_number.items()}}
 
 
 @contextmanager

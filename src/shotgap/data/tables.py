@@ -1,18 +1,21 @@
 """Any label file to checked entries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from shotgap._utils.messages import InputError, count, first_few, note, option, require, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import parquet
 from shotgap.data.class_names import without_decimals
+from shotgap.data.dataset import UNLABELLED
 from shotgap.data.folder_names import part_of_file
 from shotgap.data.label_files import answers, delimited, json_files, records, spreadsheets, xml_files
-from shotgap.data.label_files.cells import interpreted
+from shotgap.data.label_files.cells import interpreted, with_blanks_as_none
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
 from shotgap.data.label_files.image_paths import locate
+from shotgap.data.label_sets import joined
 from shotgap.data.splits import part_named, standard_parts
 
 _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {
@@ -57,11 +60,16 @@ def read_bare_labels(table: Path, reading: ReadOptions, rows: int) -> list[str] 
         return None
     if (cells := delimited.read_one_column(table, reading, rows)) is None:
         return None
-    entries = interpreted(
+    return labels_of_cells(
         [Entry(f"row {row}", (cell,) if cell else ()) for row, cell in enumerate(cells)], table, reading
     )
-    report_several_labels({one.path: one.labels for one in entries}, table, reading)
-    return [one.label for one in entries]
+
+
+def labels_of_cells(entries: list[Entry], origin: object, reading: ReadOptions, part: str = "") -> list[str]:
+    """For a column that comes without a file of its own."""
+    entries = with_blanks_as_none(entries, origin) if reading.multi_label else entries
+    entries = interpreted(entries, origin, reading, part)
+    return one_label_each({one.path: one.labels for one in entries}, origin, reading)
 
 
 def files_in(
@@ -77,9 +85,14 @@ def interpreted_entries(labels: LabelFile, table: Path, reading: ReadOptions, pa
     """Every row, with the classes that its cell names."""
     if unchecked := sum(entry.is_unchecked for entry in labels.entries):
         note(f"{table} marks {count(unchecked, 'row')} as unchecked. Those count as unlabelled.")
-    if labels.is_literal:
-        return labels.entries
-    return interpreted(labels.entries, table, reading, part or part_of_file(table.stem) or "")
+    entries = labels.entries
+    if reading.multi_label and not labels.says_none:
+        entries = with_blanks_as_none(entries, table)
+    if not labels.is_literal:
+        entries = interpreted(entries, table, reading, part or part_of_file(table.stem) or "")
+    return [
+        replace(one, labels=(joined(one.labels),)) if reading.multi_label and one.labels else one for one in entries
+    ]
 
 
 def checked_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: str = "") -> list[Entry]:
@@ -89,24 +102,36 @@ def checked_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: 
     for entry, own_part in zip(entries, standard_parts([row.split for row in entries], table), strict=True):
         entry = replace(entry, split=own_part)
         earlier = by_path.setdefault(entry.path, entry)
+        if reading.multi_label and earlier.labels and entry.labels:  # a row for each label
+            by_path[entry.path] = earlier = replace(earlier, labels=(joined(earlier.labels + entry.labels),))
+            entry = replace(entry, labels=earlier.labels)
         if earlier.labels and entry.labels and _meaning(earlier) != _meaning(entry):
+            several = f", or give {option('multi_label', True)}" * (earlier.labels != entry.labels)
             raise InputError(
                 f"{_where(entry, table)} lists {entry.path} again, with another label, split or group. "
-                "Keep one of the rows."
+                f"Keep one of the rows{several}."
             )
         if not earlier.labels and entry.labels:
             by_path[entry.path] = entry
-    if repeats := len(labels.entries) - len(by_path):
+    if (repeats := len(labels.entries) - len(by_path)) and not reading.multi_label:
         warn(f"{table} repeats {count(repeats, 'row')}; each image is used once.")
-    report_several_labels({entry.path: entry.labels for entry in by_path.values()}, table, reading)
+    one_label_each({entry.path: entry.labels for entry in by_path.values()}, table, reading)
     return list(by_path.values())
 
 
-def report_several_labels(labels_of: dict[str, tuple[str, ...]], origin: object, reading: ReadOptions) -> None:
+def one_label_each(labels_of: Mapping[Any, tuple[str, ...]], origin: object, reading: ReadOptions) -> list[str]:
+    """As a `Dataset` has them. Several are refused, unless the data is multi-label."""
+    if reading.multi_label:
+        return [joined(labels) if labels else UNLABELLED for labels in labels_of.values()]
     if several := [f"{path} ({' and '.join(labels)})" for path, labels in labels_of.items() if len(labels) > 1]:
         finding = f"{origin} gives several labels to {count(len(several), 'image')}: {first_few(several, 5)}."
-        require(reading.skip_bad, f"{finding} Keep one each, or go on without them with {option('skip_bad', True)}.")
+        require(
+            reading.skip_bad,
+            f"{finding} To learn them all, give {option('multi_label', True)}. "
+            f"Or keep one each, or go on without them with {option('skip_bad', True)}.",
+        )
         warn(f"{finding} They count as unlabelled.")
+    return [labels[0] if len(labels) == 1 else UNLABELLED for labels in labels_of.values()]
 
 
 def _where(entry: Entry, table: Path) -> str:

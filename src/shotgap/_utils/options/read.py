@@ -47,6 +47,7 @@ class ReadOptions(OptionGroup):
     separate_copies: bool = declare(False, "Do not group the copies of a photo. Scores may then be too good.")
     min_images: int | None = declare(None, "Leave out classes with fewer images.")
     skip_bad: bool = declare(False, "Go on without unreadable images, and images with several labels.")
+    multi_label: bool = False  # which only some commands take, each with its own help
 
     def __post_init__(self) -> None:
         self.black_and_white()

@@ -4,15 +4,17 @@ import ast
 import json
 import re
 import string
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from shotgap._utils.messages import first_few, note, option, require
+from shotgap._utils.messages import count, first_few, note, option, require, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.class_names import NO_CLASS, without_decimals
 from shotgap.data.label_files.entries import Entry, MarksRegionsError, NoLabelColumnError, entry
+from shotgap.data.label_sets import NOT_YET
 
 _SPREADSHEET_ERROR = r"#[^\W\d][\w/ ]*[!?]|#[¡¿].+|#\w/\w|#NV|Err:\d+"  # in any language: #REF!, #NOM?, #N/A
 _NO_VALUE = re.compile(
@@ -26,12 +28,36 @@ OF_A_REGION = {"x", "points", "bbox", "rle"}
 def interpreted(entries: Sequence[Entry], origin: object, reading: ReadOptions, part: str = "") -> list[Entry]:
     """With the classes that their cells name. `part` is that of the entries that have none of their own."""
     entries = _without_withheld_labels(entries, part)
-    entries = _respelt(entries, _unpacked(_labels_of(entries), origin))
+    lists = _unpacked(_labels_of(entries), origin)
+    if reading.multi_label:
+        none = {cell: (NO_CLASS,) for cell, items in lists.items() if not items}
+        entries = _respelt(entries, lists | none | _split_cells(_labels_of(entries) - lists.keys(), origin))
+        labels = _labels_of(entries)
+        return _respelt(entries, dict.fromkeys(_words_for_no_value(labels, labels, origin, reading), ()))
+    entries = _respelt(entries, lists)
     labels = _labels_of(entries)
     # A folder of the same name vouches for a class, however it is spelt.
     in_doubt = labels - {label for one in entries for label in one.labels if f"/{label}/" in f"/{one.path}"}
     blanks = _words_for_no_value(in_doubt, labels, origin, reading)
-    return _respelt(entries, dict.fromkeys(blanks, ()) | _joined_classes(in_doubt - blanks, labels - blanks))
+    several = _joined_classes(in_doubt - blanks, labels - blanks)
+    _warn_of_lists(in_doubt - blanks - several.keys(), labels, origin)
+    return _respelt(entries, dict.fromkeys(blanks, ()) | several)
+
+
+def with_blanks_as_none(entries: Sequence[Entry], origin: object) -> list[Entry]:
+    """In a multi-label table, an empty cell says that the image has none of the labels, as an empty list does.
+
+    Not where the table has its own word for that; nor in a part with no label at all, which nobody has looked at.
+    """
+    labelled = {one.split for one in entries if one.labels}
+    is_none = [not (one.labels or one.is_unchecked) and one.split in labelled for one in entries]
+    if not any(is_none) or NO_CLASS in _labels_of(entries):
+        return list(entries)
+    warn(
+        f"{origin} gives no label to {count(sum(is_none), 'image')}, which is taken to mean that none applies. "
+        f"Where nobody has looked yet, write {NOT_YET}, or remove the row."
+    )
+    return [replace(one, labels=(NO_CLASS,)) if none else one for one, none in zip(entries, is_none, strict=True)]
 
 
 def structure_in(cell: str) -> Any:
@@ -89,7 +115,7 @@ def _unpacked(cells: Collection[str], origin: object) -> dict[str, tuple[str, ..
 
 
 def _words_for_no_value(in_doubt: set[str], labels: set[str], origin: object, reading: ReadOptions) -> set[str]:
-    blanks = set(filter(_NO_VALUE.fullmatch, in_doubt))
+    blanks = {label for label in in_doubt if _NO_VALUE.fullmatch(label) or label == NOT_YET}
     words = set(filter(_PERHAPS_NO_VALUE.fullmatch, in_doubt))
     classes = labels - blanks - words - {NO_CLASS}
     words = {word for word in words if classes and not _belongs_among(word, classes)}
@@ -119,9 +145,40 @@ def _joined_classes(in_doubt: set[str], labels: set[str]) -> dict[str, tuple[str
     """`miner;rust` names two classes where each is a label too. `Smith, John` names one."""
     joined: dict[str, tuple[str, ...]] = {}
     for joiner in _JOINERS:
-        split = {cell: tuple(filter(None, map(str.strip, cell.split(joiner)))) for cell in in_doubt}
-        several = {cell: names for cell, names in split.items() if len(set(names)) > 1}
+        several = _split_at(joiner, in_doubt)
         # Once the sign is known to join, it also joins a class that never stands alone.
         if any(map(labels.issuperset, several.values())):
             joined |= {cell: names for cell, names in several.items() if joiner != "," or labels & set(names)}
     return joined
+
+
+def _warn_of_lists(in_doubt: set[str], labels: set[str], origin: object) -> None:
+    """Where a part of one cell recurs in another, as in `miner, rust` and `rust, scab`."""
+    for joiner in _JOINERS:
+        several = _split_at(joiner, in_doubt)
+        cells = Counter(name for label in labels for name in set(several.get(label, [label])))
+        if doubtful := sorted(cell for cell, names in several.items() if max(cells[name] for name in names) > 1):
+            warn(
+                f"In {origin}, {first_few(map(repr, doubtful), 3)} could be several labels, or one name that holds "
+                f"{joiner!r}. Each is taken for one class. For several labels, give {option('multi_label', True)}."
+            )
+            return
+
+
+def _split_cells(cells: set[str], origin: object) -> dict[str, tuple[str, ...]]:
+    """Of a multi-label table. Commas and spaces part labels only where nothing plainer does."""
+    if plain := next((joiner for joiner in ";|" if any(joiner in cell for cell in cells)), None):
+        return _split_at(plain, cells)
+    if several := _split_at(",", cells):
+        note(f"In {origin}, commas part the labels. If a name holds a comma, join them with semicolons instead.")
+        return several
+    several = _split_at(" ", cells - {NO_CLASS})
+    if is_joiner := any(map(cells.issuperset, several.values())):
+        warn(f"In {origin}, spaces are taken to part the labels. If a name holds a space, write it as `leaf_rust`.")
+    return several if is_joiner else {}
+
+
+def _split_at(joiner: str, cells: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Those that hold several names."""
+    split = {cell: tuple(filter(None, map(str.strip, cell.split(joiner)))) for cell in cells}
+    return {cell: names for cell, names in split.items() if len(set(names)) > 1}

@@ -10,6 +10,7 @@ from shotgap._utils.messages import first_few, note, warn
 from shotgap.data.class_names import NO_CLASS, without_decimals
 from shotgap.data.label_files.columns import LABEL_NAMES, plain
 from shotgap.data.label_files.entries import as_text, is_image_name
+from shotgap.data.label_sets import JOINER, labels_in
 from shotgap.data.text import EncodingError, read_text
 
 _LIST_NAME = re.compile(r"[^.]*(?:label|class|categor|synset).*\.(?:txt|csv|tsv|json)|.*\.names", re.IGNORECASE)
@@ -18,7 +19,7 @@ _MAX_BYTES = 10**6
 
 
 def are_numbers(labels: Iterable[str]) -> bool:
-    return all(without_decimals(label).isdecimal() for label in labels if label not in ("", NO_CLASS))
+    return all(without_decimals(one).isdecimal() for label in labels for one in labels_in(label))
 
 
 def may_list_classes(file: Path) -> bool:
@@ -30,13 +31,13 @@ def listed_names(labels: Collection[str], files: Iterable[Path], encoding: str |
     labels = set(labels) - {"", NO_CLASS}
     if not labels or not are_numbers(labels):
         return {}
-    numbers = {label: int(without_decimals(label)) for label in sorted(labels)}
+    numbers = {one: int(without_decimals(one)) for label in sorted(labels) for one in labels_in(label)}
     lists = {file: read for file in files if may_list_classes(file) and (read := _read_list(file, encoding))}
     fitting = {file: names for file, listed in lists.items() if (names := _names_of(numbers, listed))}
     if len({tuple(names.items()) for names in fitting.values()}) == 1:
         file, names = next(iter(fitting.items()))
         note(f"The numbered classes take their names from {file}.")
-        return names
+        return {label: JOINER.join(names[one] for one in labels_in(label)) for label in labels}
     if lists:
         warn(f"The classes keep their numbers, since it is unclear which name in {first_few(lists)} each one has.")
     return {}

@@ -23,6 +23,7 @@ from shotgap.data.label_files.entries import (
     is_image_name,
 )
 from shotgap.data.label_files.one_hot import one_hot_labels
+from shotgap.data.label_sets import JOINER, PROBABILITY_OF
 
 Row = tuple[int, list[str]]  # the line number, and the cells
 
@@ -94,10 +95,14 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
     if path is None or (reading.label_column and label is None):
         raise no_header(file, ",".join(header), reading)
     is_named = label is not None and (bool(reading.label_column) or plain(header[label]) in LABEL_NAMES)
-    one_hot = None if is_named else one_hot_labels(header, body, (path, split, group), f"{file}, line")
+    taken = path, split, group
+    one_hot = None if is_named else one_hot_labels(header, body, taken, f"{file}, line", reading.multi_label)
 
     was = None if one_hot else was
     labels_by_row = one_hot or [() if label is None else (cells[label],) for _, cells in body]
+    is_predicted = {"confidence", "unfamiliar"} <= set(header)
+    if is_predicted and any(name.startswith(PROBABILITY_OF) for name in header):
+        labels_by_row = [tuple(JOINER.join(own).split(JOINER)) for own in labels_by_row]
     statuses = {column: name for column, name in enumerate(map(plain, header)) if "status" in name and column != label}
 
     def entry_of(line: int, cells: list[str], whole_path: str, labels: Sequence[str]) -> Entry:
@@ -112,13 +117,13 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
         return replace(listed, was=was_cell, is_unchecked=is_unchecked)
 
     paths = _whole_paths(body, folder, path, Path(reading.images or file.parent))
-    is_predicted = {"confidence", "unfamiliar"} <= set(header)
     return LabelFile(
         "a one-hot label table" if one_hot else "a label table",
         [entry_of(*row, path, own) for row, path, own in zip(body, paths, labels_by_row, strict=True)],
         lacks_labels=None if one_hot or label is not None else _no_label_column(file, header),
         is_predicted=is_predicted,
         is_literal=bool(one_hot) or is_predicted or tuple(header) == HEADER,
+        says_none=bool(one_hot) or is_predicted or tuple(header) == HEADER,
         claims_labels=label is not None and bool(_PLAINLY_LABELS.fullmatch(plain(header[label]))),
     )
 

@@ -53,6 +53,7 @@ class LabelFile:
     lacks_labels: NotALabelFileError | None = None  # what to say where labels are needed, if it only lists images
     is_predicted: bool = False  # by a model, so that it outranks no one's own labels
     is_literal: bool = False  # its labels come from a list of classes, so that even `null` is one
+    says_none: bool = False  # in so many words, so that a row with no label has not been looked at
     claims_labels: bool = True  # False where it could as well say something else of the images, such as their source
 
 

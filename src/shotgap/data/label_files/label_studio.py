@@ -8,6 +8,7 @@ from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_files.cells import OF_A_REGION
 from shotgap.data.label_files.columns import path_column, plain
 from shotgap.data.label_files.entries import LabelFile, MarksRegionsError, NotALabelFileError, entry
+from shotgap.data.label_sets import NO_CLASS
 
 
 def read(tasks: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
@@ -23,11 +24,12 @@ def read(tasks: Any, file: Path, reading: ReadOptions) -> LabelFile | None:
     if not questions:
         raise NotALabelFileError(f"{file} holds no choices. Export a Label Studio project that classifies images.")
     require(len(asked) == 1, f"{file} answers {first_few(questions)}. Choose one with {option('label_column')}.")
-    entries = [
-        entry(_image_of(task["data"], file, reading), [choice for name, choice in task_answers if name == asked[0]])
-        for task, task_answers in zip(tasks, answers, strict=True)
-    ]
-    return LabelFile("a Label Studio export", entries, is_literal=True)
+    entries = []
+    for task, task_answers in zip(tasks, answers, strict=True):
+        choices = [choice for name, choice in task_answers if name == asked[0]]
+        is_done = reading.multi_label and any(not one.get("was_cancelled") for one in task["annotations"])
+        entries.append(entry(_image_of(task["data"], file, reading), choices or [NO_CLASS] * is_done))
+    return LabelFile("a Label Studio export", entries, is_literal=True, says_none=True)
 
 
 def _answers(task: dict[str, Any]) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from shotgap.data.folder_names import says_unlabelled
 from shotgap.data.label_files.entries import NotALabelFileError
+from shotgap.data.label_sets import NO_CLASS
 
 _ROW_NUMBERS = ("", "#", "id", "index", "unnamed: 0")
 _WORDS = {"": 0.0, "false": 0.0, "true": 1.0}
@@ -11,7 +12,11 @@ _NEARLY_ALL = 0.9
 
 
 def one_hot_labels(
-    header: Sequence[str], rows: Sequence[tuple[int, Sequence[str]]], taken: Collection[int | None], origin: str
+    header: Sequence[str],
+    rows: Sequence[tuple[int, Sequence[str]]],
+    taken: Collection[int | None],
+    origin: str,
+    multi_label: bool,
 ) -> list[tuple[str, ...]] | None:
     """Each numbered row's classes, or None if the columns that are not yet `taken` are not of this kind."""
     others = [column for column, name in enumerate(header) if column not in taken and name.lower() not in _ROW_NUMBERS]
@@ -22,7 +27,7 @@ def one_hot_labels(
     if len(classes) < 2 or not any(labels):
         return None
     # Among other columns, ones and zeros are likelier to be remarks, such as is_blurred.
-    if classes != others and sum(len(names) == 1 for names in labels) < _NEARLY_ALL * len(rows):
+    if classes != others and not multi_label and sum(len(names) == 1 for names in labels) < _NEARLY_ALL * len(rows):
         return None
     for column in classes:
         if None in flags[column]:
@@ -32,6 +37,10 @@ def one_hot_labels(
                 "Correct the cell."
             )
     no_class = {name for name in header if says_unlabelled(name)}  # Roboflow gives unlabelled images a column
+    if multi_label:  # where others have zeros, a row of blanks has not been looked at
+        has_zeros = any(filled[column] > flags[column].count(True) for column in classes)
+        is_seen = [not has_zeros or any(cells[column] for column in classes) for _, cells in rows]
+        labels = [names or (NO_CLASS,) * seen for names, seen in zip(labels, is_seen, strict=True)]
     return [tuple(name for name in names if name not in no_class) for names in labels]
 
 

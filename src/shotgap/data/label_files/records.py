@@ -24,7 +24,8 @@ def read_parquet_table(file: Path, reading: ReadOptions) -> LabelFile:
     columns = with_class_names(table.to_pydict(), names)
     rows = enumerate((list(map(as_cell, row)) for row in zip(*columns.values(), strict=True)), 1)
     labels = read_columns(file, list(columns), rows, reading)
-    return replace(labels, is_literal=True) if names else labels
+    has_lists = any(isinstance(cell, list) for column in names for cell in columns.get(column, ()))
+    return replace(labels, is_literal=True) if names and not has_lists else labels
 
 
 def as_cell(value: Any) -> str:

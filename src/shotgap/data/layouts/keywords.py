@@ -12,7 +12,7 @@ from PIL import IptcImagePlugin
 from shotgap._utils.messages import first_few, option, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import folders, tables
-from shotgap.data.dataset import UNLABELLED, Dataset
+from shotgap.data.dataset import Dataset
 from shotgap.data.label_files.columns import plain
 from shotgap.data.label_files.entries import entry
 from shotgap.data.layouts.place import Place
@@ -37,9 +37,10 @@ def read(place: Place) -> Dataset | None:
     is_asked = are_asked_for(place.reading)
     if not place.images or place.labels == "ignored" or (place.reading.class_level is not None and not is_asked):
         return None
+    takes_several = is_asked or place.reading.multi_label
     if not is_asked:
         sample = _keywords(place.images[:: 1 + len(place.images) // _SAMPLE], place)
-        if not _could_be_classes(sample):
+        if not (any(sample.values()) if takes_several else _could_be_classes(sample)):
             return None
         if place.has_class_folders:
             _warn_if_folders_differ(sample, place)
@@ -48,18 +49,20 @@ def read(place: Place) -> Dataset | None:
     if not any(keywords.values()):
         warn(f"No photo in {place.shown_as} has keywords.")
         return None
-    if not is_asked and any(len(own) > 1 for own in keywords.values()):
-        warn(f"Some photos have several keywords, so none is a label. To take them, give {_the_option()}.")
+    if not takes_several and any(len(own) > 1 for own in keywords.values()):
+        warn(
+            f"Some photos have several keywords, so none is a label. To take them, give {option('multi_label', True)}."
+        )
         return None
-    tables.report_several_labels(
-        {str(place.shown(image)): own for image, own in keywords.items()}, place.shown_as, place.reading
+    labels = tables.one_label_each(
+        {place.shown(image): own for image, own in keywords.items()}, place.shown_as, place.reading
     )
     folders.warn_of_other_files(place.others)
     parts = [place.part_around(image) for image in place.images]
     data = Dataset.of(
         EncodedImages(place.images),
         LAYOUT,
-        [own[0] if len(own) == 1 else UNLABELLED for own in keywords.values()],
+        labels,
         paths=map(place.shown, place.images),
         splits=parts if len(set(parts)) > 1 else None,
         groups=[place.by_folder[image].group for image in place.images],
