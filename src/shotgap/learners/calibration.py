@@ -2,13 +2,14 @@
 
 import numpy as np
 import torch
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import brentq, minimize, minimize_scalar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shotgap.data.dataset import Array
 
 _CALIBRATION_CELLS = 5_000_000  # logits used to fit one number
+_LEAST_SLOPE = 0.1  # for each standard deviation of the margins
 
 
 def label_margins(logits: Tensor, targets: Array) -> Tensor:
@@ -51,3 +52,16 @@ def confidence_inverse_temperature(logits: Tensor, targets: Array) -> float:
         return float((share * factor * logits).softmax(dim=1).amax(dim=1).mean()) - most
 
     return factor if excess(1) <= 0 else factor * float(brentq(excess, 0, 1, xtol=1e-5))
+
+
+def platt_scaling(margins: Array, is_positive: Array) -> tuple[float, float]:
+    """The slope and intercept that make log-odds of the margins (Platt, 1999). The slope keeps their order."""
+    positives, negatives, spread = is_positive.sum(), (~is_positive).sum(), max(float(margins.std()), 1e-9)
+    targets = np.where(is_positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+    def loss(line: Array) -> float:
+        log_odds = line[0] * margins.astype(float) / spread + line[1]
+        return float(np.mean(np.logaddexp(0, log_odds) - targets * log_odds))
+
+    slope, intercept = minimize(loss, [1.0, 0.0], bounds=[(_LEAST_SLOPE, None), (None, None)]).x
+    return float(slope / spread), float(intercept)

@@ -1,0 +1,78 @@
+"""Average precision and F1, label by label, and their means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.label_sets import indicators
+from shotgap.metrics.intervals import Estimate, wilson
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """The rates are None where no scored image has the label."""
+
+    name: str
+    images: int  # that have it
+    threshold: float
+    average_precision: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+
+
+@dataclass(frozen=True)
+class MultiLabelScores:
+    labels: list[LabelScore]  # the worst first
+    mean_average_precision: Estimate | None
+    macro_f1: Estimate | None
+    accuracy: Estimate | None  # the share of images whose labels are all right
+
+
+def multi_label_scores(
+    data: Dataset, names: Sequence[str], probabilities: Array, thresholds: Sequence[float]
+) -> MultiLabelScores:
+    """`probabilities` is (images, names), with NaN where an image was not scored for a label."""
+    truths, is_scored = indicators(data.labels.tolist(), names), ~np.isnan(probabilities)
+    things = np.arange(len(data)) if data.group_ids is None else data.group_ids
+    scores, draws = [], []
+    for place, (name, threshold) in enumerate(zip(names, thresholds, strict=True)):
+        rows = is_scored[:, place]
+        truth, own = truths[rows, place], probabilities[rows, place]
+        rates = _rates(truth, own, threshold) if truth.any() else ()
+        scores.append(LabelScore(name, int(truths[:, place].sum()), threshold, *rates))
+        draws += [len(np.unique(things[rows][truth]))] * bool(rates)
+    rows = np.asarray(is_scored.any(axis=1))
+    is_right = ((probabilities >= np.array(thresholds)) == truths)[rows].all(axis=1, where=is_scored[rows])
+    return MultiLabelScores(
+        sorted(scores, key=lambda one: one.f1 or 0.0),
+        _mean([one.average_precision for one in scores], draws),
+        _mean([one.f1 for one in scores], draws),
+        _mean([is_right.mean()], [len(np.unique(things[rows]))]) if rows.any() else None,
+    )
+
+
+def best_f1(truth: Array, probabilities: Array) -> float:
+    """At any threshold."""
+    from sklearn.metrics import precision_recall_curve  # slow to import, and predicting does without
+
+    precision, recall, _ = precision_recall_curve(truth, probabilities)
+    return float((2 * precision * recall / (precision + recall).clip(min=1e-12)).max())
+
+
+def _rates(truth: Array, probabilities: Array, threshold: float) -> tuple[float, float, float, float]:
+    from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+
+    at_threshold = precision_recall_fscore_support(truth, probabilities >= threshold, average="binary", zero_division=0)
+    precision, recall, f1 = map(float, at_threshold[:3])
+    return float(average_precision_score(truth, probabilities)), precision, recall, f1
+
+
+def _mean(rates: Sequence[float | None], draws: Sequence[int]) -> Estimate | None:
+    """Each rate varies about as a share of its label's images does (Boyd et al., 2013)."""
+    if not draws:
+        return None
+    mean = float(np.mean([rate for rate in rates if rate is not None]))
+    return Estimate(mean, *wilson(mean, len(draws) ** 2 / sum(1 / one for one in draws)), "images")
