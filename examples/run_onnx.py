@@ -80,4 +80,8 @@ def classify(model, photo):
 
 if __name__ == "__main__":
     by_class = classify(*sys.argv[1:])
-    print(max(by_class, key=by_class.get))
+    metadata = onnxruntime.InferenceSession(sys.argv[1]).get_modelmeta().custom_metadata_map
+    if thresholds := json.loads(metadata.get("thresholds", "null")):  # a multi-label model
+        print(";".join(name for name, least in zip(by_class, thresholds, strict=True) if by_class[name] >= least))
+    else:
+        print(max(by_class, key=by_class.get))

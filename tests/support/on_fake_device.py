@@ -52,6 +52,9 @@ COMMANDS = [
     "fit inspector more --out inspector-2",
     "fit new/kind00/020.png --normal kind00 --out detector",
     "diagnose few --tiles 0 --skip-trial --report report.html",
+    "fit tags.csv --multi-label --out tagger --effort quick",
+    "fit tagger more --out tagger-2",
+    "diagnose tags.csv --multi-label --effort quick --skip-trial --new photos/kind05",
     "label new --labelled few --out labels.csv --model labelled --no-browser",
     "suggest split/val --count 3",
     "suggest split/test --count 3 --model model",
@@ -69,6 +72,9 @@ def prepare():
     write_classes(Path("few"), 3, 8, first=10)
     write_classes(Path("more"), 4, 3, first=30)
     write_classes(Path("new"), 3, 3, first=20)
+    tags = {"kind00": "a", "kind01": "a;b", "kind02": ""}
+    rows = [f"{file},{tags[file.parent.name]}" for file in Path("few").glob("*/*")]
+    Path("tags.csv").write_text("\n".join(["path,label", *rows]))
     for part in ("train", "val", "test"):
         write_classes(Path("split", part), [f"{part}{kind}" for kind in range(5)], 8, first=ord(part[1]) * 10)
     settings = QUICK | {"epochs": 1, "steps": 1, "way": 3, "query": 2, "validation_episodes": 10}

@@ -21,13 +21,14 @@ def most_informative(
 ) -> Array:
     """Rows of the pool, the most useful first. The cost is the pool's size squared.
 
-    The `features`, and a model's `logits`, are of `pool` images, and then of those that are labelled.
+    The `features`, and a model's `logits`, are of `pool` images, and then of those that are labelled. The logits
+    are (images, classes); or (images, labels, 2), for and against each label.
     A label covers the images that resemble it, and that the model answers alike. Each pick is the one that adds the
     most coverage to the labels before it, where an image counts by the model's uncertainty, to `uncertainty_power`.
     """
     points, weights = points_of(features), torch.ones(pool)
     if logits is not None:
-        answers = (logits / 2).softmax(dim=1).sqrt()  # of unit length; softened, so that the runner-up shows
+        answers = unit_length((logits / 2).softmax(dim=-1).sqrt().flatten(1))  # softened, so that the runner-up shows
         points = unit_length(torch.cat([points, ANSWERS_WEIGHT**0.5 * answers], dim=1))
         weights = uncertainty_of(logits[:pool]) ** uncertainty_power
     within, to_labelled = (1 - points[:pool] @ points.T).clamp_(min=0).split([pool, len(points) - pool], dim=1)
@@ -41,8 +42,8 @@ def most_informative(
 
 
 def uncertainty_of(logits: Tensor) -> Tensor:
-    best = logits.softmax(dim=1).topk(2).values
-    return 1 + _LEAST_UNCERTAINTY - (best[:, 0] - best[:, 1])
+    best = logits.softmax(dim=-1).topk(2).values
+    return 1 + _LEAST_UNCERTAINTY - (best[..., 0] - best[..., 1]).reshape(len(logits), -1).mean(dim=1)
 
 
 def herd(kernel: Tensor, covered: Tensor, weights: Tensor, count: int) -> Array:

@@ -1,6 +1,6 @@
 """The diagnosis of the model that `fit` would ship, read from that fit's own cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +49,7 @@ CAUSES: dict[str, Measure] = {
 }
 _BESIDE_CHANCE = ("detail", "features")  # the others read answers that are only guesses
 _NEED_CALIBRATION = ("overlap", "wrong-labels")
-_KEEP = Action(
+KEEP = Action(
     "stop", "Keep this model: twice the labels would gain under a point", Estimate(0, 0, 0, "images"), False, "nothing"
 )
 
@@ -67,9 +67,13 @@ def find_causes(situation: Situation, kinds: Sequence[str] = tuple(CAUSES)) -> F
 
 
 def by_weight(found: Found) -> list[Cause]:
+    return weightiest_first(one.cause for one in found.values())
+
+
+def weightiest_first(causes: Iterable[Cause]) -> list[Cause]:
     """A cause whose cost cannot be measured leads: while it stands, every other figure is in doubt."""
     # Among those a shift comes last, since a shortcut can be what makes the new photos differ.
-    causes = sorted((one.cause for one in found.values()), key=lambda cause: cause.kind == "shift")
+    causes = sorted(causes, key=lambda cause: cause.kind == "shift")
     return sorted(causes, key=lambda cause: -np.inf if cause.points is None else -cause.points)
 
 
@@ -89,7 +93,7 @@ def diagnose_model(situation: Situation, questions: Questions) -> Findings:
 
     found = find_causes(situation)
     causes, curve = by_weight(found), curve_under(situation, found)
-    actions, predicted = actions_of(causes) or [_KEEP], np.array(data.classes)[cv.predicted]
+    actions, predicted = actions_of(causes) or [KEEP], np.array(data.classes)[cv.predicted]
     return Findings(
         causes=causes,
         model=replace(_with_floor(summary, curve), classes=_by_class(data, scored, predicted)),
@@ -97,7 +101,7 @@ def diagnose_model(situation: Situation, questions: Questions) -> Findings:
         not_measured=_not_measured(situation, found),
         verdict=Verdict(actions[0].kind, actions),
         confusions=confusions(scored.labels, predicted, scored.paths),
-        suspects=_suspects(situation, found)[: questions.suspects],
+        suspects=suspects_in(situation, found)[: questions.suspects],
         curve=_measured_curve(cv, accuracy, round(curve.pilot.shots)),
         forecast=_forecast(cv, curve, questions.forecast or _usual_forecast(curve)),
         target=None if questions.target is None else curve.labels_for(questions.target),
@@ -128,7 +132,7 @@ def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
     return why | (dict.fromkeys(("shortcut", "detail"), "it takes the photos") if situation.facts is None else {})
 
 
-def _suspects(situation: Situation, found: Found) -> list[LabelIssue]:
+def suspects_in(situation: Situation, found: Found) -> list[LabelIssue]:
     if "wrong-labels" not in found:
         return []
     cv, places = situation.cv, np.array(found["wrong-labels"].explains)

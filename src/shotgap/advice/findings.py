@@ -8,6 +8,7 @@ from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import LabelIssue
 from shotgap.metrics.confusions import Confusion
 from shotgap.metrics.intervals import Estimate
+from shotgap.metrics.multi_label import MultiLabelScores
 from shotgap.pipeline.summary import Step
 
 
@@ -46,6 +47,7 @@ class NewPhotosSummary:
 class Findings:
     causes: list[Cause] = field(default_factory=list)  # only those that were found, the weightiest first
     model: ModelSummary | None = None  # None in a diagnosis of one learner in episodes
+    multi_label: MultiLabelScores | None = None  # which stands in place of `model`
     new: NewPhotosSummary | None = None
     not_measured: dict[str, str] = field(default_factory=dict)  # for each kind of cause that could not be, why
     verdict: Verdict | None = None

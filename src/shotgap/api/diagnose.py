@@ -12,6 +12,7 @@ from shotgap._utils.options.episodes import EpisodeOptions, whole_numbers
 from shotgap._utils.storage.atomic import write_text
 from shotgap._utils.storage.outputs import check_output
 from shotgap.advice.diagnose import diagnose_model
+from shotgap.advice.diagnose_labels import diagnose_labels
 from shotgap.advice.findings import Findings
 from shotgap.advice.new_photos import LEAST_NEW, NewPhotos
 from shotgap.advice.questions import Questions
@@ -23,6 +24,7 @@ from shotgap.api.next_step import Invocation
 from shotgap.data.dataset import Dataset
 from shotgap.data.descriptions import Descriptions
 from shotgap.data.load import load
+from shotgap.data.multi_label import by_rarest_label
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.inference.pictures import Picture
 from shotgap.learners.base import Learner
@@ -30,6 +32,7 @@ from shotgap.learners.registry import LearnerChoice, find_learners
 from shotgap.model.folder import claimed_model_folder, write_model
 from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
+from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.detail_trial import try_more_detail
 from shotgap.pipeline.encoder_trial import try_other_encoders
@@ -42,6 +45,8 @@ from shotgap.research.analysis.verdict import LearnerVerdict
 from shotgap.research.diagnose import InEpisodes, decompose, diagnose_learner, with_chance
 from shotgap.research.prepare import Prepared, prepare
 
+_LABELS_WITH_TRIALS = 3  # the worst ones, since each trial embeds photos of its own
+
 
 @documents_shared_options
 def diagnose(
@@ -52,6 +57,7 @@ def diagnose(
     skip_trial: bool = False,
     effort: str = "normal",
     encoder: EncoderChoices = None,
+    multi_label: bool = False,
     names: Descriptions | None = None,
     normal: str | None = None,
     tiles: int | None = None,
@@ -107,6 +113,7 @@ def diagnose(
         effort: As for `fit`.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             A list of them is used together. Default: facebook/dinov2-small.
+        multi_label: An image may have several labels, or none. The causes are then given label by label.
         names: As for `fit`.
         learner: pn, rr, lr, lda, auto, package.module:name or a function; or several, in a list or with commas.
         details: Print the tables too. The result holds them either way.
@@ -133,6 +140,10 @@ def diagnose(
     if report is not None:
         require(Path(report).suffix.lower() in (".html", ".htm"), f"{option('report', report)} must end in .html.")
         check_output(Path(report), overwrite, "report")
+    require(
+        not multi_label or (forecast is None and target is None),
+        f"{option('forecast')} and {option('target')} are for one label to an image.",
+    )
     if to_label is not None:
         check_table(Path(to_label), data, new, overwrite)
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
@@ -143,6 +154,7 @@ def diagnose(
             dataset.images is not None,
             bool((dataset.splits != "").any()),
         )
+        in_episodes: InEpisodes | None
         if _asks_for_episodes(dataset, invocation, options):
             prepared = _prepared(dataset, invocation, options)
             findings, in_episodes, next_command = _of_learner(prepared, learners, questions, invocation)
@@ -151,20 +163,30 @@ def diagnose(
             new_data = None if new is None else read_new(new, dataset, options.reading, seed)
             cv = cross_validate(dataset, search_space_for(dataset, options, effort, encoder, names=names), options)
             model = None if out is None and new is None and report is None else build_model(cv)
-            new_photos, first_choice = _new_photos(new_data, cv, model, options), next(iter(invocation.encoders), None)
-            findings = _of_model(cv, new_photos, first_choice, questions, options, skip_trial)
-            if model is not None and report is not None:
-                mapped = heat_map_pictures(model, cv, options.device)
+            first_choice = next(iter(invocation.encoders), None)
+            require(
+                cv.scorable.any(),
+                "The encoder learned from all these images, so none can be scored fairly. "
+                f"Give other images, or use {option('include_learned', True)}.",
+            )
+            if isinstance(cv, BinaryRelevance):
+                findings, in_episodes = _of_labels(cv, new_data, first_choice, questions, options, skip_trial), None
+            else:
+                situation, untried = _with_trials(cv, first_choice, options, skip_trial)
+                findings = diagnose_model(replace(situation, new=_new_photos(new_data, cv, model, options)), questions)
+                findings = replace(findings, not_measured=findings.not_measured | untried)
+                mapped = [] if model is None or report is None else heat_map_pictures(model, cv, options.device)
+                in_episodes = decompose(cv, options)
             if new_data is not None and to_label is not None:
                 picks = [path for cause in findings.causes for path in cause.action.to_label]
                 to_label = to_label if write_table(Path(to_label), new_data, picks, options.reading) else None
-            (findings, next_command), in_episodes = invocation.with_commands(findings), decompose(cv, options)
+            findings, next_command = invocation.with_commands(findings)
             dataset, summary, leaks, first = cv.data, DataSummary.of(cv.data, split), cv.leaks, cv.space.encoders[0]
             if model is not None and out is not None:
                 write_model(remember_photos(model, dataset, thumbnails), Path(out))
     result = Diagnosis(
         **vars(findings),
-        **vars(in_episodes),
+        **(vars(in_episodes) if in_episodes else {"results": [], "classes": [], "settings": None}),
         data=summary,
         leaks=leaks,
         path=None if out is None else os.fspath(out),
@@ -179,19 +201,10 @@ def diagnose(
     return result
 
 
-def _of_model(
-    cv: CrossValidation,
-    new: NewPhotos | None,
-    encoder: EncoderChoice,
-    questions: Questions,
-    options: Options,
-    skip_trial: bool,
-) -> Findings:
-    require(
-        cv.scorable.any(),
-        "The encoder learned from all these images, so none can be scored fairly. "
-        f"Give other images, or use {option('include_learned', True)}.",
-    )
+def _with_trials(
+    cv: CrossValidation, encoder: EncoderChoice, options: Options, skip_trial: bool
+) -> tuple[Situation, dict[str, str]]:
+    """And why no other encoder was tried, if none was."""
     trial, untried = None, None
     if cv.data.images is None:
         untried = "it takes the photos"
@@ -203,8 +216,33 @@ def _of_model(
         except InputError as error:  # as on a machine with no network
             warn(f"No other encoder was tried: {cause_of(error)}")
             untried = "the other encoder could not be loaded"
-    findings = diagnose_model(Situation(cv, new, trial, detail=try_more_detail(cv, encoder, options)), questions)
-    return replace(findings, not_measured=findings.not_measured | ({"features": untried} if untried else {}))
+    situation = Situation(cv, trial=trial, detail=try_more_detail(cv, encoder, options))
+    return situation, {"features": untried} if untried else {}
+
+
+def _of_labels(
+    labels: BinaryRelevance,
+    new: Dataset | None,
+    encoder: EncoderChoice,
+    questions: Questions,
+    options: Options,
+    skip_trial: bool,
+) -> Findings:
+    by_label, untried = {name: Situation(cv) for name, cv in labels.by_label.items()}, dict[str, str]()
+    measured = [one.name for one in labels.scores.labels if one.f1 is not None]
+    if len(measured) > _LABELS_WITH_TRIALS:
+        untried = dict.fromkeys(("detail", "features"), f"for all but the {_LABELS_WITH_TRIALS} worst labels")
+    for name in measured[:_LABELS_WITH_TRIALS]:
+        by_label[name], own = _with_trials(labels.by_label[name], encoder, options, skip_trial)
+        untried |= own
+    of_new = None
+    if new is not None:
+        cv = CrossValidation(by_rarest_label(labels.data), labels.features, labels.space, labels.seed, labels.scorable)
+        new_photos = _new_photos(new, cv, build_model(cv), options)
+        of_new = None if new_photos is None else Situation(cv, new_photos)
+    findings = diagnose_labels(by_label, of_new, labels.scores)
+    suspects = findings.suspects[: questions.suspects]
+    return replace(findings, suspects=suspects, not_measured=findings.not_measured | untried)
 
 
 def _new_photos(new: Dataset | None, cv: CrossValidation, model: Model | None, options: Options) -> NewPhotos | None:
@@ -231,9 +269,10 @@ def _prepared(data: Dataset, invocation: Invocation, options: Options) -> Prepar
     require(
         len(invocation.encoders) <= 1
         and asked["effort"] == "normal"
+        and not asked["multi_label"]
         and all(asked[name] is None for name in ("names", "out", "new", "normal", "tiles")),
         f"{option('effort')}, {option('names')}, {option('new')}, {option('out')}, {option('normal')}, "
-        f"{option('tiles')} and several encoders are for a model. With "
+        f"{option('tiles')}, {option('multi_label')} and several encoders are for a model. With "
         f"{option('learner')}, {option('way')}, {option('shot')} or a class split, no model is made.",
     )
     return prepare(data, invocation.encoders or [None], options, for_fit=True)

@@ -29,6 +29,7 @@ def embed(
     out: PathLike | None = None,
     overwrite: bool = False,
     encoder: EncoderChoice = None,
+    multi_label: bool = False,
     split: str | None = None,
     image_size: int | None = None,
     resize: str | None = None,
@@ -60,6 +61,7 @@ def embed(
         overwrite: Replace a file that shotgap did not write.
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             Default: facebook/dinov2-small.
+        multi_label: An image may have several labels, or none. Give it to `fit` too.
 
     Example:
         >>> embedded = shotgap.embed("photos", out="features.npz")

@@ -168,10 +168,9 @@ def _evaluate_model(
         require(false_alarms is None or not model.is_detector, f"Give a detector's {option('false_alarms')} to fit.")
         gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
         name_all = partial(name_of_good_parts, None, known=model.normal.name) if model.normal else None
-        data = check_takes(
-            spelt_as(load(source, options.reading, name_all=name_all), model.classes), model.resize_settings
-        )
-        data = renamed_as_in(model, data) if isinstance(model, Model) else data
+        data = load(source, replace(options.reading, multi_label=model.is_multi_label), name_all=name_all)
+        data = check_takes(spelt_as(data, model.classes), model.resize_settings)
+        data = renamed_as_in(model, data) if isinstance(model, Model) and not model.is_multi_label else data
         split = leakage.part_for_model(data, options.selection.split)
         data = leakage.select_part(data, split, model.histories)
         data, leaks = leakage.select_scorable(data, model.histories, options.selection)
@@ -188,9 +187,7 @@ def _evaluate_model(
         if gallery is None or report is None:
             return result
         for batch in batches:
-            gallery.add(
-                model.in_own_classes(batch.data), predicted_images(batch, model.classes, rules), is_labelled=True
-            )
+            gallery.add(model.in_own_classes(batch.data), predicted_images(batch, model, rules), is_labelled=True)
         shown = gallery.write(Path(report), [model_accuracy_sentence(result)], warnings)
     return replace(result, report=str(report), labelled_in_report=shown)
 

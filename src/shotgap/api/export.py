@@ -62,7 +62,8 @@ def export(
     check_onnx_path(Path(out), overwrite)
     with collected_warnings() as warnings:
         classifier = as_model(model)
-        photos = None if data is None else spelt_as(loading.load(data, ReadOptions()), classifier.classes)
+        reading = ReadOptions(multi_label=classifier.is_multi_label)
+        photos = None if data is None else spelt_as(loading.load(data, reading), classifier.classes)
         exemplar_photos = ExemplarPhotos(classifier)
         if photos is not None:
             exemplar_photos.look_in(photos)

@@ -13,6 +13,7 @@ from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.inspection import RecallChoice
 from shotgap.advice.causes.base import Cause
 from shotgap.advice.diagnose import by_weight, find_causes
+from shotgap.advice.diagnose_labels import causes_by_label
 from shotgap.advice.situation import Situation
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options, is_onnx
 from shotgap.data.descriptions import Descriptions
@@ -24,6 +25,7 @@ from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
 from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
 from shotgap.model.model import Model
+from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
 from shotgap.pipeline.good_parts import name_of_good_parts
@@ -41,6 +43,7 @@ def fit(
     effort: str = "normal",
     encoder: EncoderChoice | Sequence[EncoderChoice] = None,
     learner: str | Learner = "auto",
+    multi_label: bool = False,
     names: Descriptions | None = None,
     normal: str | None = None,
     tiles: int | None = None,
@@ -85,6 +88,7 @@ def fit(
         encoder: A Hugging Face or timm model, a RUN, a .pth file, convnet64, resnet12, pixels, or your own `nn.Module`.
             A list of them is used together. Default: facebook/dinov2-small.
         learner: auto weighs several. To fix one: pn, rr, lr, lda, package.module:name or a function.
+        multi_label: An image may have several labels, or none. Each label gets its own probability and threshold.
         names: What the classes look like, where their labels do not say: a dictionary, or a table with a class and a
             description in each row.
         recall: The share of a class that must be found, such as {"crack": 0.95}; or of all defects, as "anomaly".
@@ -118,16 +122,19 @@ def fit(
             _refuse_what_an_update_keeps(effort, encoder, options)
             old = as_model(start)
             name_all = partial(name_of_good_parts, normal, known=old.normal.name if old.normal else None)
-            dataset = load(data, options.reading, keeps_outsiders=True, name_all=name_all)
+            require(
+                old.is_multi_label or not multi_label,
+                f"This model gives one label to an image. For {option('multi_label')}, fit on all the photos.",
+            )
+            reading = replace(options.reading, multi_label=old.is_multi_label)
+            dataset = load(data, reading, keeps_outsiders=True, name_all=name_all)
             model, dataset, cv, update = update_model(old, dataset, learner, names, false_alarms, options, thumbnails)
         if false_alarms is not None and not (model.normal and model.normal.threshold):
             warn(
                 f"{option('false_alarms')} is not used: it is for the patches of a normal class, and this model has "
                 f"none. For the rate of its `unfamiliar` flag, give it to {command('predict')}."
             )
-        if cv is not None and not cv.is_calibrated:
-            warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
-        causes = [] if cv is None else _causes_that_void_the_accuracy(cv)
+        causes = [] if cv is None else _doubts_about(cv)
         for one in model.encoders:
             one.build()  # a model must outlive the files that it came from
         if out is not None:
@@ -135,10 +142,20 @@ def fit(
     return Fit.of(model, dataset, cv, None if out is None else os.fspath(out), split, update, causes, warnings)
 
 
-def _causes_that_void_the_accuracy(cv: CrossValidation) -> list[Cause]:
-    causes = [] if cv.accuracy is None else by_weight(find_causes(Situation(cv), ("chance", "shortcut")))
+def _doubts_about(cv: CrossValidation | BinaryRelevance) -> list[Cause]:
+    """The causes that void the accuracy."""
+    kinds = ("chance", "shortcut")
+    if isinstance(cv, BinaryRelevance):
+        if rare := [name for name, own in cv.by_label.items() if not own.is_calibrated]:
+            warn(f"Too few images can be held out, so the threshold is a guess for: {first_few(rare)}.")
+        causes = causes_by_label({name: Situation(own) for name, own in cv.by_label.items()}, kinds)[0]
+    else:
+        if not cv.is_calibrated:
+            warn("Too few images can be held out, so the confidence and the `unfamiliar` flag are uncalibrated.")
+        causes = [] if cv.accuracy is None else by_weight(find_causes(Situation(cv), kinds))
     for cause in causes:
         doubt = "The accuracy may come from a shortcut, and not hold for new photos."
+        doubt = f"{cause.label}: {doubt}" if cause.label else doubt
         warn(f"{cause.title if cause.kind == 'chance' else doubt} {command('diagnose')} says what to do.")
     return causes
 

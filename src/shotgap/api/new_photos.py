@@ -13,6 +13,7 @@ from shotgap._utils.storage.outputs import check_output, keep_receipt
 from shotgap.data.archives import refuse_for_table
 from shotgap.data.dataset import Dataset
 from shotgap.data.decode import find_unreadable, report_unreadable
+from shotgap.data.label_sets import NOT_YET
 from shotgap.data.load import as_paths, load
 from shotgap.data.photo_files import name_in_table
 from shotgap.data.text import writing_csv
@@ -63,7 +64,9 @@ def write_table(table: Path, new: Dataset, paths: Sequence[str], reading: ReadOp
         return False
     with writing_csv(table, [reading.path_column or "path", reading.label_column or "label"]) as write:
         for path in dict.fromkeys(paths):
-            write([name_in_table(new, int(np.argmax(new.paths == path)), table), ""])
+            write(
+                [name_in_table(new, int(np.argmax(new.paths == path)), table), NOT_YET if reading.multi_label else ""]
+            )
     keep_receipt(table)
     note(f"Listed {count(len(set(paths)), 'photo')} to label in {table}.")
     return True

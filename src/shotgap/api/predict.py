@@ -126,6 +126,11 @@ def predict(
     pictures: list[Picture] = []
     with collected_warnings() as warnings:
         classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
+        require(
+            not (classifier.is_multi_label and (top > 1 or transductive)),
+            f"{option('top')} and {option('transductive')} are for one label to an image. "
+            "A multi-label model gives the probability of every label.",
+        )
         rules = replace(rules, top=min(top, len(classifier.classes)))
         drawn = None if heat_maps is None else HeatMapFolder(Path(heat_maps), loading.as_paths(inputs) or [])
         inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
@@ -136,11 +141,12 @@ def predict(
         gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
 
         table = None if out is None or str(out) == "-" else Path(out)
-        columns = prediction.Columns(rules.top, transductive, classifier.normal is not None, drawn is not None)
+        by_label = classifier.classes if classifier.is_multi_label else ()
+        columns = prediction.Columns(rules.top, transductive, bool(classifier.normal), drawn is not None, by_label)
         with nullcontext(None) if out is None else writing_csv(Path(out), columns.header()) as write:
             for batch in batches:
                 mapped = batch if drawn is None else classifier.with_heat_maps(batch, device)
-                cases = list(prediction.predicted_images(mapped, classifier.classes, rules))
+                cases = list(prediction.predicted_images(mapped, classifier, rules))
                 for case in cases:
                     row = _as_written(batch.data, case, table, drawn)
                     tally.update(_counted_as(row, rules))

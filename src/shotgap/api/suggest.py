@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from shotgap._utils.messages import collected_warnings, option, require, warn
 from shotgap._utils.options.checked import Options
@@ -16,6 +18,7 @@ from shotgap.advice.active_learning import most_informative
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
 from shotgap.data import archives, tables
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.label_sets import NOT_YET
 from shotgap.data.load import as_paths, load
 from shotgap.data.photo_files import name_in_table
 from shotgap.data.table_paths import comparable_paths
@@ -28,7 +31,7 @@ from shotgap.model.input_features import cached_features
 from shotgap.model.model import Model
 from shotgap.report.suggest import Suggestions
 
-_ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad")
+_ABOUT_TABLES = ("path_column", "label_column", "images", "encoding", "skip_bad", "multi_label")
 MOST_SUGGESTIONS = 5000
 _CONSIDERED = 5000  # images; a random sample of a larger pool has the same crowded places, and only it is embedded
 
@@ -42,6 +45,7 @@ def suggest(
     model: ModelChoice | None = None,
     exclude: Any = None,
     random: bool = False,
+    multi_label: bool = False,
     out: PathLike | None = None,
     overwrite: bool = False,
     image_size: int | None = None,
@@ -75,6 +79,8 @@ def suggest(
         model: Prefer images that this `Model`, `Fit` or MODEL folder is unsure of.
         exclude: Data that is labelled already, or a list of paths to such data.
         random: Draw an unbiased sample, for an audit.
+        multi_label: An image may have several labels, or none, as under a multi-label `model`. The table then says
+            (unlabelled) until you fill it in, since an empty cell would mean none.
         out: Write a CSV file to fill in and give to `fit`.
         overwrite: Replace a file that shotgap did not write, or that has changed since.
 
@@ -96,6 +102,8 @@ def suggest(
         check_output(Path(out), overwrite)
         archives.refuse_for_table(as_paths(unlabelled) or ())
     loaded = None if model is None else as_model(model)
+    multi_label = multi_label or (loaded is not None and loaded.is_multi_label)
+    options = replace(options, reading=replace(options.reading, multi_label=multi_label))
     with collected_warnings() as warnings:
         pool = load(unlabelled, options.reading, "ignored")
         done = _already_labelled(pool, exclude, options.reading)
@@ -115,7 +123,7 @@ def suggest(
     if out is not None:
         with writing_csv(Path(out), ["path", "label"]) as write:
             for row in range(len(picked)):
-                write([name_in_table(picked, row, Path(out)), ""])
+                write([name_in_table(picked, row, Path(out)), NOT_YET if multi_label else ""])
         keep_receipt(Path(out))
     strategy = "chance" if random else "coverage" if loaded is None else "coverage and doubt"
     return Suggestions(
@@ -151,6 +159,7 @@ def _most_informative(
         labelled = model.reference.features_like(features, rng.permutation(len(model.reference))[:_CONSIDERED])
         features = stacked([features, labelled])
         logits = model.logits(features)
+        logits = torch.stack([logits, 0 * logits], dim=2) if model.is_multi_label else logits
     return needed.select(np.flatnonzero(is_open)[most_informative(features, size, min(count, size), logits)])
 
 

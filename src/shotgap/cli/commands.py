@@ -45,6 +45,7 @@ OwnPhotos = Annotated[
     ),
 ]
 FalseAlarms = Annotated[float | None, Option(help="The false-positive rate of the `unfamiliar` flag. Default: 0.025.")]
+MultiLabel = Annotated[bool, Option("--multi-label", help="An image may have several labels, or none.")]
 Names = Annotated[str | None, Option(help="A table with a class and its description in each row.")]
 
 _TABLES = ("path_column", "label_column", "images", "encoding")
@@ -61,6 +62,7 @@ def fit(
     ],
     out: Annotated[str, Option(help="The MODEL folder.")],
     effort: Effort = "normal",
+    multi_label: MultiLabel = False,
     names: Names = None,
     thumbnails: Thumbnails = False,
     overwrite: Overwrite = False,
@@ -92,6 +94,7 @@ def diagnose(
     overwrite: Overwrite = False,
     thumbnails: Thumbnails = False,
     effort: Effort = "normal",
+    multi_label: MultiLabel = False,
     names: Names = None,
     skip_trial: Annotated[
         bool, Option("--skip-trial", help="Try no other encoder, which spares a download.", rich_help_panel="Encoder")
@@ -202,6 +205,7 @@ def suggest(
     model: Annotated[str | None, Option(help="Prefer images that this MODEL is unsure of.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Data that is labelled already. May be repeated.")] = None,
     random: Annotated[bool, Option("--random", help="Draw an unbiased sample, for an audit.")] = False,
+    multi_label: MultiLabel = False,
     out: Annotated[str | None, Option(help="A CSV file to fill in and give to `fit`.")] = None,
     overwrite: OverwriteFile = False,
     encoder: Encoder = None,
@@ -213,6 +217,7 @@ def suggest(
 def embed(
     data: Data,
     out: Annotated[str, Option(help="The .npz file.")],
+    multi_label: MultiLabel = False,
     overwrite: OverwriteFile = False,
     encoder: Encoder = None,
 ) -> None:

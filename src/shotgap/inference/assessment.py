@@ -13,6 +13,7 @@ from shotgap.inference.predictor import Predictor
 from shotgap.metrics.accuracy import balanced_accuracy
 from shotgap.metrics.confusions import Confusion, confusions
 from shotgap.metrics.intervals import Estimate
+from shotgap.metrics.multi_label import MultiLabelScores, multi_label_scores
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -47,6 +48,7 @@ class Assessment:
     confusions: list[Confusion]
     abstention: list[Abstention]
     unfamiliar: dict[str, float | None]  # the share flagged, in classes that the model knows and in others
+    multi_label: MultiLabelScores | None = None
 
 
 def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], false_alarms: float | None) -> Assessment:
@@ -57,11 +59,11 @@ def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], fals
             f"The detector's good parts are named {model.normal.name}. Name these so too.",
         )
     kinds, data = data, model.in_own_classes(data)
-    is_known = np.isin(data.labels, model.classes)
+    is_known = model.knows(data.labels)
     require(
-        is_known.any(),
+        is_known.any() and (data.label_names or not kinds.label_names),
         f"The model knows none of these classes. It has {first_few(model.classes, 4)}; "
-        f"the data has {first_few(data.classes, 4)}.",
+        f"the data has {first_few(kinds.label_names, 4)}.",
     )
     if not is_known.all():
         unknown = np.unique(data.labels[~is_known])
@@ -70,16 +72,20 @@ def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], fals
             "They count only towards `unfamiliar`."
         )
 
+    if model.is_multi_label and (lacking := sorted(set(kinds.label_names) - set(model.classes))):
+        warn(f"The model does not know {count(len(lacking), 'label')}: {first_few(lacking)}. They are passed over.")
+
     known = data.select(is_known)
     probabilities = np.concatenate([batch.probabilities for batch in batches])[is_known]
-    confidence, predicted = probabilities.max(axis=1), np.array(model.classes)[probabilities.argmax(axis=1)]
-    right = predicted == known.labels
-    accuracy = balanced_accuracy(right, known)
-    kinds = kinds.select(is_known)
-    sizes, hits = np.bincount(kinds.targets), np.bincount(kinds.targets, right)
-    recalls = [
-        Recall(name, int(size), float(hit / size)) for name, size, hit in zip(kinds.classes, sizes, hits, strict=True)
-    ]
+    predicted, confidence = model.decide(probabilities)
+    right, scores = predicted == known.labels, None
+    if model.thresholds is None:
+        accuracy, recalls = balanced_accuracy(right, known), _recalls(kinds.select(is_known), right)
+    else:
+        scores = multi_label_scores(known, model.classes, probabilities, model.thresholds)
+        assert scores.accuracy is not None
+        accuracy = scores.accuracy
+        recalls = [Recall(one.name, one.images, one.recall) for one in scores.labels if one.recall is not None]
     return Assessment(
         results=[ModelScore(model.encoder_name, model.learner, len(model.classes), accuracy, accuracy.complement())],
         classes=sorted(recalls, key=lambda row: row.recall),
@@ -89,7 +95,13 @@ def assess(model: Predictor, data: Dataset, batches: Sequence[AnswerBatch], fals
             for least in _THRESHOLDS
         ],
         unfamiliar=_shares_flagged([] if model.is_detector else batches, is_known, false_alarms),
+        multi_label=scores,
     )
+
+
+def _recalls(data: Dataset, is_right: Array) -> list[Recall]:
+    sizes, hits = np.bincount(data.targets).tolist(), np.bincount(data.targets, is_right).tolist()
+    return [Recall(name, size, hit / size) for name, size, hit in zip(data.classes, sizes, hits, strict=True)]
 
 
 def _shares_flagged(

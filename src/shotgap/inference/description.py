@@ -20,6 +20,8 @@ from shotgap.inference.normal_class import NormalClass
 PROBABILITIES = "probabilities"
 FURTHER_OUTPUTS = ("unfamiliar", "distance", "nearest", "logits", "anomaly_score", "heat_map")
 
+Thresholds = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=1)]  # of a multi-label model
+
 _BULKY = {"held_out_distances", "album", "album_digests", "learned", "chosen_on", "signatures"}
 
 
@@ -42,6 +44,7 @@ class Description(Stored):
     unfamiliar_distance: float | None = None
     held_out_distances: Annotated[list[float], Field(min_length=1)] | None = None
     normal: NormalClass | None = None
+    thresholds: Thresholds | None = None
     heat_map_input: NonNegativeInt = 0  # the place of the input that the output `heat_map` lies over
     album: list[Exemplar] = Field(default_factory=list)
     album_digests: str = ""  # of those images, in base64

@@ -39,7 +39,7 @@ class ExportedModel(Predictor):
         runtime = self._session.runtime
         self.description = described = Description.from_metadata(self._session.metadata, path)
         self.classes, self.learner, self.calibrated = described.classes, described.learner, described.calibrated
-        self.normal = described.normal
+        self.normal, self.thresholds = described.normal, described.thresholds
         self._outputs = {output.name: output.shape[1:] for output in runtime.get_outputs()}
         self._inputs = shapes = {one.name: one.shape[1:] for one in runtime.get_inputs()}
         pixels = {numbered("pixels", place): list(one.shape) for place, one in enumerate(described.resize_by_input)}
@@ -47,6 +47,7 @@ class ExportedModel(Predictor):
             (shapes == pixels if pixels else list(shapes) == ["features"])
             and self._outputs.get(PROBABILITIES) == [len(self.classes)]
             and (self.normal is None or self.normal.name in self.classes)
+            and len(self.thresholds or self.classes) == len(self.classes)
             and described.heat_map_input < max(1, len(pixels))
             and len(self.exemplar_digests) in (0, len(self.exemplars)),
             f"The graph in {path} does not fit its metadata. Export it again.",

@@ -1,14 +1,18 @@
 """A prediction, and its row in a CSV file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shotgap.data.label_sets import PROBABILITY_OF, labels_in
 from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.heat_maps import HeatMap
+from shotgap.inference.predictor import Predictor
 
 USUALLY_SURE = 0.8  # the confidence below which an image is doubtful, where the user names none
+
+_LABELS_SHOWN = 5  # of a multi-label model, with their probabilities
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Prediction:
     runners_up: list[Guess] = field(default_factory=list)
     error: str | None = None
     anomaly_score: float | None = None  # where the model has a normal class
+    labels: list[str] | None = None  # of a multi-label model, whose `label` is these as a table spells them
+    probabilities: dict[str, float] | None = None  # of each label of a multi-label model
     heat_map: str | None = None  # the picture's file, where those were asked for
 
 
@@ -59,32 +65,35 @@ class PredictedImage:
     heat_map: HeatMap | None = None
 
 
-def predicted_images(batch: AnswerBatch, classes: Sequence[str], rules: DecisionRules) -> Iterator[PredictedImage]:
-    best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, : max(2, rules.top)]
-    confidences = np.take_along_axis(batch.probabilities, best, axis=1)
+def predicted_images(batch: AnswerBatch, model: Predictor, rules: DecisionRules) -> Iterator[PredictedImage]:
+    ranked = _LABELS_SHOWN if model.is_multi_label else max(2, rules.top)
+    best = np.argsort(-batch.probabilities, axis=1, kind="stable")[:, :ranked]
     columns = (
+        *model.decide(batch.probabilities),
         best,
-        confidences,
         batch.unfamiliar(rules.false_alarms),
         batch.distances,
         batch.nearest,
         batch.anomaly_scores,
     )
     answers = zip(*([None] * len(best) if one is None else one.tolist() for one in columns), strict=True)
-    heat_maps = iter(batch.heat_maps or ())
+    heat_maps, rows = iter(batch.heat_maps or ()), iter(batch.probabilities)
     for row, path in enumerate(batch.data.paths.tolist()):
         if row in batch.failures:
             yield PredictedImage(row, Prediction(path, error=batch.failures[row]))
             continue
-        indices, own_confidences, is_unfamiliar, distance, nearest, score = next(answers)
-        first, *others = map(Guess, (classes[index] for index in indices), own_confidences)
-        is_blank = first.confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
-        label = None if is_blank else first.label
+        (guess, confidence, indices, is_unfamiliar, distance, nearest, score), own = next(answers), next(rows)
+        others = [Guess(model.classes[index], float(own[index])) for index in indices[not model.is_multi_label :]]
+        is_blank = confidence < rules.min_confidence or (rules.reject_unfamiliar and is_unfamiliar)
+        label = None if is_blank else guess
         prediction = Prediction(
-            path, label, first.confidence, is_unfamiliar, distance, others[: rules.top - 1], anomaly_score=score
+            path, label, confidence, is_unfamiliar, distance, others[: rules.top - 1], anomaly_score=score
         )
-        is_doubtful = first.confidence < rules.sure_from
-        yield PredictedImage(row, prediction, first.label, is_doubtful, nearest or (), others, next(heat_maps, None))
+        if model.is_multi_label:
+            by_label = dict(zip(model.classes, own.tolist(), strict=True))
+            prediction = replace(prediction, labels=None if is_blank else labels_in(guess), probabilities=by_label)
+        is_doubtful = confidence < rules.sure_from
+        yield PredictedImage(row, prediction, guess, is_doubtful, nearest or (), others, next(heat_maps, None))
 
 
 @dataclass(frozen=True)
@@ -95,18 +104,21 @@ class Columns:
     transductive: bool
     anomaly_score: bool
     heat_map: bool
+    labels: Sequence[str] = ()  # of a multi-label model, each of which has a column
 
     def header(self) -> list[str]:
         ranked = [f"{column}_{rank}" for rank in range(2, self.top + 1) for column in ("label", "confidence")]
-        return ["path", "label", "confidence", "unfamiliar", *ranked, *self._optional()]
+        by_label = [PROBABILITY_OF + name for name in self.labels]
+        return ["path", "label", "confidence", "unfamiliar", *ranked, *by_label, *self._optional()]
 
     def cells(self, prediction: Prediction) -> list[str]:
         if prediction.error is not None:
-            cells = ["", "", "unreadable", *[""] * 2 * (self.top - 1)]
+            cells = ["", "", "unreadable", *[""] * (2 * (self.top - 1) + len(self.labels))]
         else:
             flag = "" if prediction.unfamiliar is None else str(prediction.unfamiliar).lower()
             cells = [prediction.label or "", f"{prediction.confidence:.6f}", flag]
             cells += [cell for guess in prediction.runners_up for cell in (guess.label, f"{guess.confidence:.6f}")]
+            cells += [f"{probability:.6f}" for probability in (prediction.probabilities or {}).values()]
         score = "" if prediction.anomaly_score is None else f"{prediction.anomaly_score:.6f}"
         optional = {"transductive": "true", "anomaly_score": score, "heat_map": prediction.heat_map or ""}
         return [prediction.path, *cells, *(optional[name] for name in self._optional())]

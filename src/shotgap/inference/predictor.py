@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, Literal, Union, overload
 
 import numpy as np
@@ -12,7 +12,9 @@ from PIL import Image
 from shotgap._utils.messages import command, count, first_few, option, require, silenced, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.label_sets import joined, labels_in
 from shotgap.data.leakage import History
+from shotgap.data.multi_label import with_only
 from shotgap.data.resizing import ResizeSettings
 from shotgap.data.sources import open_for, size_of
 from shotgap.inference.answers import AnswerBatch, OodThreshold
@@ -33,6 +35,7 @@ class Predictor(ABC):
     learner: str
     calibrated: bool
     normal: NormalClass | None
+    thresholds: list[float] | None  # of a multi-label model: the probability from which each label is given
 
     @abstractmethod
     def answers(
@@ -62,10 +65,24 @@ class Predictor(ABC):
         )
 
     def in_own_classes(self, data: Dataset) -> Dataset:
-        """A detector has one name for every defect."""
+        """A detector has one name for every defect. A multi-label model passes over the labels that it lacks."""
+        if self.is_multi_label:
+            return with_only(data, self.classes)
         if self.normal is None or not self.is_detector:
             return data
         return replace(data, labels=np.where(data.labels == self.normal.name, data.labels, ANOMALY))
+
+    def decide(self, probabilities: Array) -> tuple[Array, Array]:
+        """Each row's answer, as a `Dataset` spells a label; and the chance that all of it is right."""
+        if self.thresholds is None:
+            return np.array(self.classes)[probabilities.argmax(axis=1)], probabilities.max(axis=1)
+        is_given = probabilities >= np.array(self.thresholds)
+        answers = np.array([joined(compress(self.classes, row)) for row in is_given.tolist()], dtype=np.str_)
+        return answers, np.where(is_given, probabilities, 1 - probabilities).prod(axis=1)
+
+    def knows(self, labels: Array) -> Array:
+        """Whether each could be its answer, once the data is in its own classes."""
+        return np.isin(labels, self.classes) | self.is_multi_label
 
     def with_heat_maps(self, batch: AnswerBatch, device: Device) -> AnswerBatch:
         """A batch that came without them gets them by occlusion, which takes dozens of passes an image."""
@@ -108,6 +125,10 @@ class Predictor(ABC):
         """One for each of those images, or none where an earlier release did not store them."""
 
     @property
+    def is_multi_label(self) -> bool:
+        return self.thresholds is not None
+
+    @property
     def is_detector(self) -> bool:
         return self.normal is not None and self.normal.is_alone
 
@@ -132,8 +153,10 @@ class Predictor(ABC):
 
     def predict(
         self, images: Any, *, reject_unfamiliar: bool = False, channel_order: str = "rgb", device: Device = None
-    ) -> list[str] | list[str | None]:
+    ) -> list[Any]:
         """The likeliest class of each image. It warns of any that is unfamiliar: unlike all the labelled ones.
+
+        A multi-label model gives a list for each image: the labels whose probability reaches their `thresholds`.
 
         Args:
             images: One image or several: paths, a folder, Pillow images, arrays, tensors or encoded bytes. A model
@@ -148,13 +171,14 @@ class Predictor(ABC):
             ['nut']
         """
         probabilities, unfamiliar = self._judged(images, channel_order, device, reject_unfamiliar)
-        return [
-            None if reject_unfamiliar and is_unfamiliar else self.classes[index]
-            for index, is_unfamiliar in zip(probabilities.argmax(axis=1), unfamiliar, strict=True)
-        ]
+        answers = self.decide(probabilities)[0].tolist()
+        answers = list(map(labels_in, answers)) if self.is_multi_label else answers
+        return [None if reject_unfamiliar and flag else own for own, flag in zip(answers, unfamiliar, strict=True)]
 
     def predict_proba(self, images: Any, *, channel_order: str = "rgb", device: Device = None) -> Array:
         """The probability of each class: (images, classes), in the order of `classes`. It warns as `predict` does.
+
+        The rows of a multi-label model need not sum to 1.
 
         Args:
             images: As for `predict`. An unreadable one is an error here; `shotgap.predict` marks it and goes on.

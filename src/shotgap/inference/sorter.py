@@ -12,6 +12,7 @@ from shotgap._utils.messages import option, require
 from shotgap._utils.storage.atomic import check_writable, draft_beside, naming_full_disk
 from shotgap.data.dataset import Dataset
 from shotgap.data.depth import ValueRange
+from shotgap.data.label_sets import NO_CLASS, labels_in
 from shotgap.data.photo_files import file_of
 from shotgap.inference.prediction import PredictedImage
 
@@ -34,7 +35,7 @@ def check_destination(folder: Path, inputs: Iterable[Path], keyword: str) -> Non
 
 class Sorter:
     def __init__(self, folder: Path, classes: Sequence[str], value_range: ValueRange | None) -> None:
-        self._root, self._folders, self._value_range = folder, class_folders(classes), value_range
+        self._root, self._folders, self._value_range = folder, class_folders([*classes, NO_CLASS]), value_range
         self.tally: Counter[str] = Counter(dict.fromkeys(("sure", "doubtful", "unfamiliar", "already_there"), 0))
 
     def add(self, data: Dataset, cases: Iterable[PredictedImage]) -> None:
@@ -42,14 +43,16 @@ class Sorter:
         for case in cases:
             if case.guess is None:  # it cannot be read
                 continue
-            kind, folder = "sure", self._folders[case.guess]
+            labels = [case.guess] if case.guess in self._folders else labels_in(case.guess)
+            kind, folders = "sure", [self._folders[label] for label in labels]
             if case.prediction.unfamiliar:
-                kind, folder = "unfamiliar", PurePath(UNFAMILIAR)
+                kind, folders = "unfamiliar", [PurePath(UNFAMILIAR)]
             elif case.is_doubtful:
-                kind, folder = "doubtful", DOUBTFUL / folder
+                kind, folders = "doubtful", [DOUBTFUL / folder for folder in folders]
             with naming_full_disk(self._root):
-                _, is_new = place_file(*self._content_and_name(data, case), self._root / folder, self._root)
-            self.tally[kind if is_new else "already_there"] += 1
+                content, name = self._content_and_name(data, case)
+                are_new = [place_file(content, name, self._root / folder, self._root)[1] for folder in folders]
+            self.tally[kind if any(are_new) else "already_there"] += 1
 
     def _content_and_name(self, data: Dataset, case: PredictedImage) -> tuple[bytes, str]:
         """An image that is no file of its own becomes a PNG, named after its row."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -13,6 +14,7 @@ from shotgap._utils.hardware import choose_device
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.documents import Stored
 from shotgap.data.dataset import Array
+from shotgap.data.label_sets import indicators
 from shotgap.data.leakage import History
 from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
@@ -41,6 +43,7 @@ class FitSettings(Stored):
     uses_names: bool = False
     descriptions: dict[str, list[str]] = Field(default_factory=dict)
     recall: dict[str, float] = Field(default_factory=dict)
+    normal: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +58,7 @@ class Classifier(Predictor):
     calibrated: bool
     settings: FitSettings
     normal: NormalClass | None = None
+    thresholds: list[float] | None = None
 
     def answers(
         self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
@@ -71,7 +75,8 @@ class Classifier(Predictor):
     def outputs(self, features: FeatureSet, heat: Tensor | None, logits: Tensor | None = None) -> dict[str, Tensor]:
         """As its ONNX graph names them."""
         logits = self.logits(features) if logits is None else logits
-        outputs = {PROBABILITIES: logits.softmax(dim=1), "logits": logits, "nearest": self.nearest(features, logits)}
+        probabilities = logits.sigmoid() if self.is_multi_label else logits.softmax(dim=1)
+        outputs = {PROBABILITIES: probabilities, "logits": logits, "nearest": self.nearest(features, logits)}
         outputs["distance"] = self.detector.distances(features)
         if self.normal is not None:
             if not self.looks_at_patches:
@@ -90,7 +95,7 @@ class Classifier(Predictor):
             assert self.encoder.backbone is not None and self.encoder.backbone.mapped_layer is not None
             labelled = self.reference.features_like(like, self.reference.exemplar_rows.numpy())
             head, layer = self.head_for(labelled), self.encoder.backbone.mapped_layer
-            vars(self)["mapper"] = EvidenceMapper.of(head, labelled, layer, places)
+            vars(self)["mapper"] = EvidenceMapper.of(head, labelled, layer, places, self.is_multi_label)
         return cast(EvidenceMapper, vars(self)["mapper"])
 
     def head_for(self, features: FeatureSet) -> Head:
@@ -103,15 +108,23 @@ class Classifier(Predictor):
     def nearest(self, features: FeatureSet, logits: Tensor) -> Tensor:
         """Places in `exemplars`, the nearest first: (images, neighbours). One is of the predicted class."""
         similarities = self.detector.comparable(features.output) @ self._exemplar_vectors.T
-        is_predicted = self._exemplar_targets == logits.argmax(dim=1, keepdim=True)
+        is_predicted = self._exemplar_classes[logits.argmax(dim=1)]
         of_predicted = similarities.masked_fill(~is_predicted, -2).argmax(dim=1, keepdim=True)
         is_kept = (torch.arange(similarities.shape[1]) == of_predicted) & is_predicted  # `anomaly` has no exemplar
         places = similarities.masked_fill(is_kept, 2).topk(min(NEIGHBOURS, similarities.shape[1])).indices
         return places.gather(1, similarities.gather(1, places).topk(places.shape[1]).indices)
 
     @cached_property
-    def _exemplar_targets(self) -> Tensor:
-        return self.reference.targets[self.reference.exemplar_rows]
+    def reference_labels(self) -> Array:
+        """Those of the reference set's images."""
+        return np.array(self.reference.label_sets or self.classes).take(self.reference.targets.numpy())
+
+    @cached_property
+    def _exemplar_classes(self) -> Tensor:
+        """(classes, exemplars): whether it has that class, or that label."""
+        labels = self.reference_labels[self.reference.exemplar_rows.numpy()]
+        has = indicators(labels, self.classes) if self.is_multi_label else labels[:, None] == np.array(self.classes)
+        return torch.from_numpy(has.T.copy())
 
     @cached_property
     def _exemplar_vectors(self) -> Tensor:
@@ -140,8 +153,8 @@ class Classifier(Predictor):
 
     @cached_property
     def exemplars(self) -> Sequence[Exemplar]:
-        targets = self._exemplar_targets.tolist()
-        return self.reference.thumbnails or [Exemplar(self.classes[target]) for target in targets]
+        labels = self.reference_labels[self.reference.exemplar_rows.numpy()].tolist()
+        return self.reference.thumbnails or list(map(Exemplar, labels))
 
     @cached_property
     def exemplar_digests(self) -> Array:

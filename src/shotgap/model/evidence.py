@@ -6,6 +6,7 @@ patches, and a patch's share of a logit is its heat. Each mean counts as far as 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self, cast
 
 import torch
@@ -26,13 +27,14 @@ class EvidenceMapper:
     place_weights: Tensor  # (means, places)
 
     @classmethod
-    def of(cls, head: Head, labelled: FeatureSet, layer: int, places: int) -> Self:
-        logits, keys = _centred(head.logits(labelled)), (FeatureKey(0, f"{name}@{layer}") for name in _MEANS)
+    def of(cls, head: Head, labelled: FeatureSet, layer: int, places: int, is_multi_label: bool) -> Self:
+        centred = partial(_centred, classes_compete=not is_multi_label)
+        logits, keys = centred(head.logits(labelled)), (FeatureKey(0, f"{name}@{layer}") for name in _MEANS)
         means = {key.pooling: labelled.pooled[key] for key in keys if key in labelled.pooled}
         shares = dict.fromkeys(means, 1e-9)
         weights = head.linear.weight[0].split([labelled.pooled[key].shape[1] for key in head.keys], dim=1)
         for key, weight in zip(head.keys, weights, strict=True):
-            share = float((_centred(labelled.pooled[key] @ weight.T) * logits).mean())
+            share = float((centred(labelled.pooled[key] @ weight.T) * logits).mean())
             shares[key.pooling if key.pooling in means else _MEANS[0]] += max(0.0, share)
         directions = torch.stack([_regression(rows, logits) for rows in means.values()], dim=1)
         baselines = (directions * torch.stack([rows.mean(dim=0) for rows in means.values()])).sum(dim=2)
@@ -49,9 +51,10 @@ class EvidenceMapper:
         return heat[:, 0].lerp(nn.functional.avg_pool2d(heat, 3, 1, 1, count_include_pad=False)[:, 0], 0.75)
 
 
-def _centred(logits: Tensor) -> Tensor:
-    """Over the images, and over the classes."""
-    return logits - logits.mean(dim=0) - logits.mean(dim=1, keepdim=True) + logits.mean()
+def _centred(logits: Tensor, classes_compete: bool) -> Tensor:
+    """Over the images, and over classes that compete."""
+    logits = logits - logits.mean(dim=0)
+    return logits - logits.mean(dim=1, keepdim=True) if classes_compete else logits
 
 
 def _regression(rows: Tensor, logits: Tensor) -> Tensor:

@@ -148,6 +148,7 @@ def _description_of(model: Classifier, exemplars: list[Exemplar]) -> Description
         unfamiliar_distance=threshold.default_distance,
         held_out_distances=None if threshold.held_out is None else threshold.held_out.tolist(),
         normal=model.normal,
+        thresholds=model.thresholds,
         heat_map_input=resize_by_input(model).index(model.encoders[mapping_encoder(model.encoders)].resize_settings),
         album=exemplars,
         album_digests=digests_as_text(model.exemplar_digests),

@@ -19,6 +19,7 @@ from shotgap._utils.storage.weights import damaged, read_weights
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import keys_of
 from shotgap.encoders.stored import WEIGHTS_FILE, StoredEncoder, Weights, pack, unpack
+from shotgap.inference.description import Thresholds
 from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.normal_class import NormalClass
 from shotgap.model.classifier import Classifier
@@ -39,6 +40,7 @@ class StoredModel(Stored):
     sha256: Sha256 | None  # of the weights' file; format 1 has none
     encoders: Annotated[list[StoredEncoder], Field(min_length=1)]
     normal: NormalClass | None = None
+    thresholds: Thresholds | None = None
 
 
 @contextmanager
@@ -84,6 +86,7 @@ def write_model(model: Classifier, folder: Path) -> None:
         sha256=None,
         encoders=encoders,
         normal=model.normal,
+        thresholds=model.thresholds,
     )
 
     def write_document(checksums: dict[str, str]) -> None:
@@ -112,8 +115,10 @@ def read_model(folder: Path, module: nn.Module | None = None) -> dict[str, Any]:
         raise damaged(folder, f"it lacks {error}") from error
     if stored.normal and stored.normal.name not in stored.classes:
         raise damaged(folder, "its normal class is none of its classes")
+    if stored.thresholds and len(stored.thresholds) != len(stored.classes):
+        raise damaged(folder, "it has not one threshold for each label")
     parts |= {"encoders": encoders, "normal": stored.normal}
-    return parts | stored.model_dump(include={"classes", "learner", "calibrated"})
+    return parts | stored.model_dump(include={"classes", "learner", "calibrated", "thresholds"})
 
 
 def _read_files(folder: Path) -> tuple[StoredModel, Weights]:

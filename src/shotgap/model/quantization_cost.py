@@ -14,6 +14,8 @@ import torch
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
+from shotgap.data.label_sets import indicators
+from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.resizing import ResizeSettings
 from shotgap.inference.description import PROBABILITIES
 from shotgap.inference.exemplar_photos import ExemplarPhotos
@@ -74,7 +76,7 @@ class EvaluationSet:
             warn(
                 f"int8 is measured on good parts alone. To see what it costs in defects, give some as {option('data')}."
             )
-        is_known = np.isin(data.labels, model.classes)
+        is_known = model.knows(data.labels)
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
         rows = np.flatnonzero(is_known)
         data = data.select(np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PHOTOS]))
@@ -104,11 +106,16 @@ class EvaluationSet:
         is_scored = np.asarray(~np.isnan(as_new).any(axis=1))
         as_new = np.where(is_scored[:, None], as_new, before["logits"])
         both = np.stack([as_new, as_new + after["logits"] - before["logits"]])
-        was, now = torch.from_numpy(both).softmax(dim=2).numpy()
-        guesses = [was.argmax(axis=1), now.argmax(axis=1)]
-        falls = (was - now)[np.array(exact.classes) == data.labels[:, None]]
-        was_right, is_right = (np.array(exact.classes)[own] == data.labels for own in guesses)
-        change = (is_right.astype(float) - was_right)[is_scored]
+        if exact.is_multi_label:
+            probabilities = torch.from_numpy(both).sigmoid().numpy()
+            truths = indicators(data.labels.tolist(), exact.classes)
+            was, now = np.where(truths, probabilities, 1 - probabilities).prod(axis=2)
+        else:
+            probabilities = torch.from_numpy(both).softmax(dim=2).numpy()
+            was, now = probabilities[:, np.array(exact.classes) == data.labels[:, None]]
+        guesses = [exact.decide(own)[0] for own in probabilities]
+        was_right, is_right = (own == data.labels for own in guesses)
+        change, data = (is_right.astype(float) - was_right)[is_scored], by_rarest_label(data)
         cost = QuantizationCost(
             measured_on=self.kind,
             images=len(data),
@@ -116,7 +123,7 @@ class EvaluationSet:
             labels_changed=float(np.mean(guesses[0] != guesses[1])),
             flags_changed=float(np.mean(before["unfamiliar"] != after["unfamiliar"])),
             speed_up=slow / quick,
-            expected_loss=float(row_weights(data) @ falls),
+            expected_loss=float(row_weights(data) @ (was - now)),
         )
         return cost, float(np.abs(after[PROBABILITIES] - before[PROBABILITIES]).max())
 

@@ -33,6 +33,7 @@ class ReferenceSet:
     held_out_logits: Tensor  # (exemplars, classes), calibrated as the model's own; NaN for one that was not scored
     thumbnails: Sequence[Exemplar] = ()  # of the exemplars, if the user asked for them
     files: Sequence[str] = ()  # where the exemplars lay, which only format 2 stored
+    label_sets: Sequence[str] = ()  # what the `targets` count in, where that is not the model's classes
     is_anonymous: bool = False  # format 1 did not say which images it kept, so the digests are of their features
 
     @classmethod
@@ -49,6 +50,7 @@ class ReferenceSet:
             augmented=torch.cat(list(halved.augmented.values()), dim=2) if halved.augmented else torch.zeros(0, 0, 0),
             exemplar_rows=torch.from_numpy(exemplar_rows),
             held_out_logits=held_out_logits[exemplar_rows],
+            label_sets=data.classes if data.is_multi_label else (),
         )
 
     def __len__(self) -> int:

@@ -28,6 +28,7 @@ class StoredNotes(FitSettings):
     album: list[Exemplar] = Field(default_factory=list)
     files: list[str] = Field(default_factory=list)  # only format 2 has any
     is_anonymous: bool = False
+    label_sets: list[str] = Field(default_factory=list)
 
     def as_tensor(self) -> Tensor:
         return torch.tensor(np.frombuffer(self.model_dump_json().encode(), np.uint8))
@@ -36,7 +37,12 @@ class StoredNotes(FitSettings):
 def as_tensors(model: Classifier) -> Weights:
     """All but its encoders."""
     reference, detector = model.reference, model.detector
-    notes = StoredNotes(**dict(model.settings), album=list(reference.thumbnails), is_anonymous=reference.is_anonymous)
+    notes = StoredNotes(
+        **dict(model.settings),
+        album=list(reference.thumbnails),
+        is_anonymous=reference.is_anonymous,
+        label_sets=list(reference.label_sets),
+    )
     tensors = {
         "fitted_on": torch.tensor(model.history.learned),
         "signatures": torch.tensor(model.history.signatures),
@@ -78,6 +84,7 @@ def parts_from(tensors: Weights, keys: tuple[FeatureKey, ...], scale: float, dis
         held_out_logits=tensors["memory.held_out_logits"],
         thumbnails=notes.album,
         files=notes.files,
+        label_sets=notes.label_sets,
         is_anonymous=notes.is_anonymous,
     )
     return {

@@ -41,6 +41,8 @@ _MOST_IMAGES_TO_NEST = 500
 _UNCALIBRATED_SPREAD = 2.0  # standard deviation of a labelled image's logits
 _NO_LEAKS = Leakage()
 
+FeatureSpaces = dict[FeatureGroup, tuple[frozenset[int], FeatureSpace]]  # each with the folds that it was made without
+
 
 class CrossValidation:
     """Every row is learned from. The `scored` ones are those that may be scored, and whose class has another fold."""
@@ -54,16 +56,19 @@ class CrossValidation:
         scorable: Array | None = None,
         leaks: Leakage = _NO_LEAKS,
         zero_shot: ZeroShot | None = None,
+        folds: Array | None = None,
+        feature_spaces: FeatureSpaces | None = None,
     ) -> None:
+        """Tasks on the same images can share their `folds`, and then their `feature_spaces`."""
         self.data, self.features, self.space, self.seed, self.leaks = data, features, space, seed, leaks
-        self.folds = cross_fit_folds(data.targets, data.group_ids, seed)
+        self.folds = cross_fit_folds(data.targets, data.group_ids, seed) if folds is None else folds
         self.scorable = np.ones(len(data), dtype=bool) if scorable is None else scorable
         self.scored = (most_shots(data.targets, self.folds) > 0)[data.targets] & self.scorable
         self.scored_data, self.targets = data.select(self.scored), data.targets[self.scored]
         can_compare, rival_place = len(self.scored_data.classes) > 1, None
         self.is_calibrated = can_compare and len(self.targets) >= LEAST_SCORED  # or else there is no search either
         self._labelled = support_of(features.output, data, self.folds)
-        self._feature_spaces: dict[FeatureGroup, tuple[frozenset[int], FeatureSpace]] = {}
+        self._feature_spaces = {} if feature_spaces is None else feature_spaces
 
         self.candidates = (every_candidate if self.is_calibrated else baselines)(features, space)
         if can_compare and not self.is_calibrated:

@@ -11,6 +11,7 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.selection import SelectionOptions
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.leakage import History, Leakage, rows_to_fit, scorable_rows
+from shotgap.data.multi_label import by_rarest_label, without_constant_labels
 from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.extract import extract_augmented, extract_features
 from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet
@@ -22,7 +23,8 @@ from shotgap.model.model import Model
 from shotgap.model.ood import Detector, NearestExemplarDetector
 from shotgap.model.reference_set import ReferenceSet, choose_exemplars
 from shotgap.pipeline.anomaly_detector import fit_detector
-from shotgap.pipeline.candidates import Filter, any_candidate
+from shotgap.pipeline.binary_relevance import BinaryRelevance
+from shotgap.pipeline.candidates import Candidate, Filter, any_candidate
 from shotgap.pipeline.cost import announce_cost
 from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
 from shotgap.pipeline.good_parts import scores_of
@@ -36,10 +38,10 @@ from shotgap.pipeline.zero_shot import useful_zero_shot
 
 def fit_model(
     data: Dataset, space: SearchSpace, options: Options, thumbnails: bool
-) -> tuple[Model, Dataset, CrossValidation | None]:
+) -> tuple[Model, Dataset, CrossValidation | BinaryRelevance | None]:
     """The model, and the rows that it learned from. One class gives a detector, which has no cross-validation."""
     data, cv = rows_to_fit(data, options.selection.split, space.histories), None
-    if len(data.classes) == 1:
+    if len(data.classes) == 1 and not data.is_multi_label:
         model, data = fit_detector(data, space.for_classes(data.classes), options)
     else:
         cv = _cross_validate(data, space, options)
@@ -47,30 +49,36 @@ def fit_model(
     return remember_photos(model, data, thumbnails), data, cv
 
 
-def cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation:
+def cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation | BinaryRelevance:
     """All of a fit but the model itself, which a diagnosis can do without."""
-    return _cross_validate(
-        _with_two_classes(rows_to_fit(data, options.selection.split, space.histories)), space, options
-    )
+    return _cross_validate(learnable(rows_to_fit(data, options.selection.split, space.histories)), space, options)
 
 
-def _cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation:
+def _cross_validate(data: Dataset, space: SearchSpace, options: Options) -> CrossValidation | BinaryRelevance:
     # 1. Choose the layers to read.
-    space = space.for_classes(data.classes)
+    space = space.for_labels(learnable(data)) if data.is_multi_label else space.for_classes(data.classes)
     for encoder in space.encoders:
         use_intermediate_layers(encoder, data)
     announce_cost(space, data, options.device)
 
     # 2. Decode and embed each image once. Unreadable ones drop out here.
     data, features = extract_features(data, space.encoders, options.device, options.reading.skip_bad)
-    data = group_near_duplicates(_with_two_classes(data), options.reading)
+    data = group_near_duplicates(learnable(data), options.reading)
     features = with_augmentation(features, data, space, options.device)
 
     # 3. Look patch by patch too, where the evidence may be small.
     scorable, leaks = rows_to_score(data, space, options.selection)
-    features, space = with_patches(data, features, space, scorable, options)
+    features, space = with_patches(by_rarest_label(data), features, space, scorable, options)
 
+    return score_candidates(data, features, space, scorable, leaks, options)
+
+
+def score_candidates(
+    data: Dataset, features: FeatureSet, space: SearchSpace, scorable: Array, leaks: Leakage, options: Options
+) -> CrossValidation | BinaryRelevance:
     # 4. Score every candidate on the same folds, leaving out whatever an encoder has already seen.
+    if data.is_multi_label:
+        return BinaryRelevance.of(data, features.to(options.device), space, options.seed, scorable, leaks)
     zero_shot = useful_zero_shot(data, features, space)
     cv = CrossValidation(data, features.to(options.device), space, options.seed, scorable, leaks, zero_shot)
     if cv.scored.any() and len(unscored := np.setdiff1d(data.labels[scorable], data.labels[cv.scored])):
@@ -78,35 +86,47 @@ def _cross_validate(data: Dataset, space: SearchSpace, options: Options) -> Cros
     return cv
 
 
-def build_model(cv: CrossValidation, preferred_exemplars: Array | None = None) -> Model:
+def build_model(cv: CrossValidation | BinaryRelevance, preferred_exemplars: Array | None = None) -> Model:
     data, features, space = cv.data, cv.features.to(torch.device("cpu")), cv.space
 
     # 5. Fit the ensemble on all the labels. If it reads more than the last layer, a second head serves bare features.
-    check_recall(cv)
-    head, shifts = _head_of(cv, any_candidate)
-    heads = [head] if head.keys == (OUTPUT_KEY,) else [head, _head_of(cv, lambda one: one.reads_only_output)[0]]
+    if isinstance(cv, BinaryRelevance):
+        head, held_out, is_shifted = cv.refit(any_candidate), torch.from_numpy(cv.held_out_logits), False
+    else:
+        check_recall(cv)
+        head, shifts = _head_of(cv, any_candidate)
+        held_out, is_shifted = cv.calibrated_logits_by_row() + shifts, bool(shifts.any())
+    heads = [head]
+    if head.keys != (OUTPUT_KEY,):
+        heads += [cv.refit(_is_bare) if isinstance(cv, BinaryRelevance) else _head_of(cv, _is_bare)[0]]
 
     # 6. Learn what is out of distribution.
-    exemplars = choose_exemplars(data.targets, cv.seed, preferred_exemplars)
+    kinds = by_rarest_label(data)
+    exemplars = choose_exemplars(kinds.targets, cv.seed, preferred_exemplars)
     detector: Detector
-    if cv.is_calibrated:
-        detector = MahalanobisDetector.fit(features, data.targets, small_folds(data, cv.seed), cv.scored)
+    if cv.is_calibrated or (data.is_multi_label and cv.scored.sum() >= LEAST_SCORED):
+        detector = MahalanobisDetector.fit(features, kinds.targets, small_folds(kinds, cv.seed), cv.scored)
     else:
-        detector = NearestExemplarDetector.fit(features.output, data.targets, exemplars)
+        detector = NearestExemplarDetector.fit(features.output, kinds.targets, exemplars)
 
     # 7. Keep the labelled images' features, for updates and galleries.
     return Model(
         encoders=tuple(space.encoders),
-        classes=data.classes,
+        classes=data.label_names,
         heads=tuple(heads),
         detector=detector,
-        reference=ReferenceSet.of(data, features, cv.calibrated_logits_by_row() + shifts, exemplars),
+        reference=ReferenceSet.of(data, features, held_out, exemplars),
         history=History(data.digests),
         learner=cv.main_learner,
-        calibrated=cv.is_calibrated and not shifts.any(),
+        calibrated=cv.is_calibrated and not is_shifted,
         settings=space.settings(),
-        normal=space.normal_class(),
+        normal=None if data.is_multi_label else space.normal_class(),
+        thresholds=cv.thresholds if isinstance(cv, BinaryRelevance) else None,
     )
+
+
+def _is_bare(candidate: Candidate) -> bool:
+    return candidate.reads_only_output
 
 
 def _head_of(cv: CrossValidation, is_allowed: Filter) -> tuple[Head, Tensor]:
@@ -141,7 +161,9 @@ def rows_to_score(data: Dataset, space: SearchSpace, selection: SelectionOptions
     return scorable_rows(data, space.histories, selection, lambda untouched, _: len(untouched) >= LEAST_SCORED)
 
 
-def _with_two_classes(data: Dataset) -> Dataset:
+def learnable(data: Dataset) -> Dataset:
+    if data.is_multi_label:
+        return without_constant_labels(data)
     require(
         len(data.classes) >= 2,
         "A classifier needs two classes. Put each class in a folder of its own. "

@@ -9,7 +9,9 @@ from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import Region
 from shotgap.data.dataset import Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.leakage import History
+from shotgap.data.multi_label import by_rarest_label
 from shotgap.encoders.augmentation import AugmentationPlan, plan_augmentation
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.encoder import Encoder
@@ -36,6 +38,7 @@ class SearchSpace:
     learner: str | Learner = "auto"
     uses_names: bool = False  # for a zero-shot head
     descriptions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by class, in place of its name
+    can_read_names: bool = True  # False where an update lacks the text tower, and goes without it this once
     normal: str | None = None
     is_normal_guessed: bool = False  # from its name
     tiles: int | None = None  # as they were asked for
@@ -57,7 +60,7 @@ class SearchSpace:
     def augmentation_for(self, data: Dataset) -> AugmentationPlan:
         if self.effort == "quick" or data.images is None or any(map(patch_backbone_of, self.encoders[:1])):
             return AugmentationPlan()
-        return plan_augmentation(data)
+        return plan_augmentation(by_rarest_label(data))
 
     def for_classes(self, classes: Sequence[str], guesses_normal: bool = True) -> Self:
         """With its normal class found among them, and its recalls checked."""
@@ -67,6 +70,16 @@ class SearchSpace:
         if is_guessed := self.normal is None and normal is not None and len(classes) > 1:
             note(f"{normal} is taken for the class without defects. For another, give {option('normal')}.")
         return replace(self, normal=normal, is_normal_guessed=is_guessed, recall=recall)
+
+    def for_labels(self, data: Dataset) -> Self:
+        """For multi-label data, whose images with no label are the normal ones, unless a label says so."""
+        require(
+            not self.recall,
+            f"{option('recall')} is for one label to an image. Put your own threshold on a label's probability.",
+        )
+        alone = [name for name in data.label_names if name in data.classes]
+        normal = normal_among([*alone, NO_CLASS], self.normal) or (NO_CLASS if NO_CLASS in data.classes else None)
+        return replace(self, normal=normal if normal in data.classes else None, is_normal_guessed=self.normal is None)
 
     def normal_class(self) -> NormalClass | None:
         if self.normal is None:
@@ -82,6 +95,7 @@ class SearchSpace:
             uses_names=self.uses_names,
             descriptions=texts,
             recall=dict(self.recall),
+            normal=self.normal,
         )
 
 
@@ -94,7 +108,7 @@ def search_space_for(
     names: Descriptions | None = None,
 ) -> SearchSpace:
     """Encoders that the user names are the only ones used, and a size that they name is everyone's."""
-    descriptions = read_descriptions(names, data.classes, options.reading.encoding)
+    descriptions = read_descriptions(names, data.label_names, options.reading.encoding)
     choices = as_list(encoders) or [None]
     require(
         len(choices) == 1 or data.images is not None,

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shotgap._utils.messages import InputError, cause_of, command, count, first_few, note, option, require, warn
+from shotgap._utils.messages import cause_of, command, count, first_few, note, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.class_names import NO_CLASS, spelt_as
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.leakage import History, rows_to_fit
+from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.encoders.augmentation import AugmentationPlan
 from shotgap.encoders.extract import extract_augmented, extract_features
@@ -27,12 +28,13 @@ from shotgap.model.model import Model
 from shotgap.model.ood import nearest_distance
 from shotgap.model.reference_set import ReferenceSet, group_digests, group_names
 from shotgap.pipeline.anomaly_detector import build_detector
+from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
-from shotgap.pipeline.fit import build_model, rows_to_score
+from shotgap.pipeline.fit import build_model, learnable, rows_to_score, score_candidates
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import SearchSpace
 from shotgap.pipeline.update_inspection import with_inspection, with_patches_learned
-from shotgap.pipeline.zero_shot import ZeroShot, useful_zero_shot
+from shotgap.pipeline.zero_shot import NoTextTowerError
 
 _SAME_IMAGE = 1e-4  # a cosine distance
 
@@ -57,7 +59,7 @@ def update_model(
     false_alarms: float | None,
     options: Options,
     thumbnails: bool,
-) -> tuple[Model, Dataset, CrossValidation | None, Update]:
+) -> tuple[Model, Dataset, CrossValidation | BinaryRelevance | None, Update]:
     """The encoders stay as they are, and all else is refitted. A detector that stays one has no cross-validation."""
     not_redone: list[str] = []
     new = check_takes(spelt_as(new, old.classes), old.resize_settings)
@@ -67,7 +69,7 @@ def update_model(
         f"For a model that takes features, fit with {option('tiles', 0)}.",
     )
     new = rows_to_fit(new, options.selection.split, [encoder.history for encoder in old.encoders])
-    new = _without_unlearned_outsiders(new, old)
+    new = new if old.is_multi_label else _without_unlearned_outsiders(new, old)
     space = _search_space(old, new, learner, names, options.reading, not_redone)
     new, new_features = extract_features(new, old.encoders, options.device, options.reading.skip_bad)
     require(
@@ -80,7 +82,8 @@ def update_model(
     )
 
     # An old image that comes again gives way to its new row, or is forgotten if that is of no class.
-    added_rows, outsider_rows = np.flatnonzero(new.labels != NO_CLASS), np.flatnonzero(new.labels == NO_CLASS)
+    is_outsider = (new.labels == NO_CLASS) & (not old.is_multi_label)
+    added_rows, outsider_rows = np.flatnonzero(~is_outsider), np.flatnonzero(is_outsider)
     added, added_features = new.select(added_rows), new_features.select(added_rows)
     is_replaced = _come_again(old, added.digests, added_features)
     is_forgotten = _come_again(old, new.digests[outsider_rows], new_features.select(outsider_rows)) & ~is_replaced
@@ -90,6 +93,7 @@ def update_model(
 
     features = stacked([old.reference.features_like(new_features, kept), added_features])
     data = _joined(old, kept, added, features)
+    data = learnable(data) if data.is_multi_label else data
     stays_alone = old.is_detector and data.classes == sorted(set(old.classes) - {ANOMALY})
     require(
         len(data.classes) >= 2 or stays_alone,
@@ -99,26 +103,30 @@ def update_model(
         data = group_near_duplicates(data, options.reading)
     space = with_inspection(space, old, data.classes, false_alarms, options, not_redone)
     if old.looks_at_patches:
-        features, space = with_patches_learned(old, new, added, data, features, space, options, not_redone)
+        kinds = by_rarest_label(data)
+        features, space = with_patches_learned(old, new, added, kinds, features, space, options, not_redone)
     plan = _augmentation_plan(old.reference, kept, replace(data, images=new.images), space, not_redone)
     features = replace(features, plan=plan, augmented=_augmented(old, kept, added, features, plan, options.device))
 
-    cv = None
+    cv: CrossValidation | BinaryRelevance | None = None
     if stays_alone:
         require(len(added) or space.normal_scores, "That would leave a detector with no threshold. Fit it again.")
         model = build_detector(data, features, space, added, options)
     else:
         scorable, leaks = rows_to_score(data, space, options.selection)
-        zero_shot = _zero_shot(data, features, space, not_redone)
-        cv = CrossValidation(data, features.to(options.device), space, options.seed, scorable, leaks, zero_shot)
-        if cv.scored.any() and len(unscored := np.setdiff1d(data.labels, data.labels[cv.scored])):
-            warn(f"The accuracy leaves out the classes that have too few images to score: {first_few(unscored)}.")
+        try:
+            cv = score_candidates(data, features, space, scorable, leaks, options)
+        except NoTextTowerError as error:  # a model does not store it
+            not_redone.append(f"The class names are not used: {cause_of(error)}")
+            cv = score_candidates(data, features, replace(space, can_read_names=False), scorable, leaks, options)
         can_be_shown = np.append(np.isin(kept, old.reference.exemplar_rows.numpy()), np.ones(len(added), dtype=bool))
         model = build_model(cv, can_be_shown)
 
     learned_before = np.setdiff1d(old.history.learned, np.concatenate([data.digests, new.digests]))
     model = replace(model, history=History(np.concatenate([data.digests, learned_before])))
-    new_classes = sorted(set(data.classes) - set(old.classes))
+    new_classes = sorted(set(data.label_names) - set(old.classes))
+    if new_classes and old.is_multi_label:
+        warn(f"The model's old images count as not having {first_few(new_classes)}. Give again any that do.")
     update = Update(len(kept), len(added), replaced, int(is_forgotten.sum()), new_classes, not_redone)
     return remember_photos(model, added, thumbnails, earlier=old), data, cv, update
 
@@ -160,7 +168,7 @@ def _search_space(
         not_redone.append(
             f"Your own learner, {settings.learner}, is not stored. To use it again, give it as {option('learner')}."
         )
-    classes = sorted({*old.classes, *new.classes} - {NO_CLASS})
+    classes = sorted({*old.classes, *new.label_names} - {NO_CLASS})
     descriptions = {**settings.descriptions, **read_descriptions(names, classes, reading.encoding)}
     return SearchSpace(old.encoders, settings.effort, learner, settings.uses_names or bool(descriptions), descriptions)
 
@@ -183,13 +191,14 @@ def _joined(old: Model, kept: Array, added: Dataset, features: FeatureSet) -> Da
     data = Dataset.of(
         features.output.numpy(),
         "features",
-        [*np.array(old.classes)[reference.targets.numpy()[kept]], *added.labels],
+        [*old.reference_labels[kept], *added.labels],
         paths=[*(f"the model's image {row + 1}" for row in kept), *added.paths],
         splits=[*[""] * len(kept), *added.splits],
         groups=group_names(np.append(reference.groups.numpy()[kept], group_digests(added))),
     )
     learned = np.append(np.zeros(len(kept), dtype=bool), added.learned)
-    return replace(data, digests=np.append(reference.digests[kept], added.digests), learned=learned)
+    digests = np.append(reference.digests[kept], added.digests)
+    return replace(data, digests=digests, learned=learned, is_multi_label=old.is_multi_label)
 
 
 def _augmentation_plan(
@@ -216,11 +225,3 @@ def _augmented(
     of_old = old.reference.augmented_like(features, kept[plan.rows[is_old]])
     of_new = extract_augmented(added, old.encoder, replace(plan, rows=plan.rows[~is_old] - len(kept)), device)
     return {key: torch.cat([of_old[key], of_new[key]], dim=1) for key in of_new} or of_old
-
-
-def _zero_shot(data: Dataset, features: FeatureSet, space: SearchSpace, not_redone: list[str]) -> ZeroShot | None:
-    try:
-        return useful_zero_shot(data, features, space)
-    except InputError as error:  # the part of the encoder that reads text is not stored
-        not_redone.append(f"The class names are not used: {cause_of(error)}")
-        return None

@@ -28,7 +28,7 @@ def with_inspection(
     not_redone: list[str],
 ) -> SearchSpace:
     """The first fit's normal class and promises, unless the user asks for others now."""
-    asked, normal = options.inspection, old.normal.name if old.normal else None
+    asked, normal = options.inspection, old.normal.name if old.normal else old.settings.normal
     if old.looks_at_patches:
         require(
             asked.normal in (None, normal) and normal in (None, *classes),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from shotgap._utils.messages import note
+from shotgap._utils.messages import InputError, note
 from shotgap.data.dataset import Dataset
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.pooling import OUTPUT
@@ -17,6 +17,10 @@ from shotgap.pipeline.search_space import SearchSpace
 
 # Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
 LEAST_EVIDENCE = 2.0
+
+
+class NoTextTowerError(InputError):
+    """The half of the encoder that reads text cannot be had."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +46,14 @@ class ZeroShot:
 
 def useful_zero_shot(data: Dataset, features: FeatureSet, space: SearchSpace) -> ZeroShot | None:
     """None unless it is wanted, an encoder reads text, and the names say something of these images."""
-    readers = [place for place, encoder in enumerate(space.encoders) if space.uses_names and reads_text(encoder)]
-    if not readers:
-        return None
+    wanted = space.encoders if space.uses_names and space.can_read_names else ()
     texts = [space.descriptions.get(label, [in_words(label)]) for label in data.classes]
-    zero_shot = ZeroShot(FeatureKey(readers[0], OUTPUT), text_vectors(space.encoders[readers[0]], texts))
+    try:
+        if (reader := next((place for place, one in enumerate(wanted) if reads_text(one)), None)) is None:
+            return None
+        zero_shot = ZeroShot(FeatureKey(reader, OUTPUT), text_vectors(space.encoders[reader], texts))
+    except InputError as error:
+        raise NoTextTowerError(str(error)) from error
     if zero_shot.calibrate(data, features)[1] < LEAST_EVIDENCE:
         note("The class names label these images no better than guessing, so they are not used.")
         return None

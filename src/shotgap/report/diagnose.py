@@ -1,7 +1,7 @@
 """The diagnosis of a model, in plain words and on one screen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shotgap._utils.messages import count, first_few, in_a_list, option, percent
 from shotgap.advice.actions import Action
@@ -10,9 +10,10 @@ from shotgap.advice.findings import Findings, ModelSummary
 from shotgap.advice.label_issues import LabelIssue
 from shotgap.data.leakage import Leakage
 from shotgap.metrics.intervals import Estimate, with_interval
+from shotgap.metrics.multi_label import MultiLabelScores
 from shotgap.report.blocks import Block, Command, Lines, Table
 from shotgap.report.fit import step_blocks
-from shotgap.report.phrases import confusion_blocks, leakage_marks
+from shotgap.report.phrases import confusion_blocks, label_table, leakage_marks, multi_label_sentence
 from shotgap.report.result import DataSummary, Result
 
 SHOWN_IN_DETAIL = 24
@@ -176,6 +177,22 @@ def plan_blocks(result: BaseDiagnosis, model: ModelSummary) -> list[Block]:
     if not result.details:
         closing.append(f"For the tables, add {option('details', True)}.")
     return [*blocks, Lines(closing)] if closing else blocks
+
+
+def label_blocks(result: BaseDiagnosis, scores: MultiLabelScores) -> list[Block]:
+    """For several labels to an image: each label's scores, and then every cause. An action's commands stand once."""
+    blocks: list[Block] = [multi_label_sentence(scores) + leakage_marks(result.leaks), label_table(scores)]
+    shown: list[list[str]] = []
+    for cause in result.causes:
+        action = replace(cause.action, commands=[]) if cause.action.commands in shown else cause.action
+        about = [cause.evidence, *_photo_sentences(cause), f"{action.title}."]
+        lines = [cause_sentence(cause), *(f"   {text}" for text in about), *_action_lines(result, action)]
+        blocks.append(Lines(lines, cause.pictures))
+        shown.append(action.commands)
+    closing = ["A point is of one label's accuracy: the mean of that with it, and without." if shown else NOTHING_WRONG]
+    closing += [f"Not looked for: {_FAULTS[kind]} ({reason})." for kind, reason in result.not_measured.items()]
+    closing += [f"{what}: {path}" for what, path in (("Model", result.path), ("Report", result.report)) if path]
+    return [*blocks, Lines(closing)]
 
 
 def _photo_sentences(cause: Cause) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 from matplotlib.figure import Figure
 from PIL import Image
@@ -52,6 +52,23 @@ def diagnosis_page(
 ) -> str:
     """`template` is a path below the package, and `parts` are what it needs besides those of diagnosis.html."""
     facts = {"encoder": encoder.name} | plain(diagnosis.data) | settings
+    return _template(template, diagnosis, encoder).render(
+        **parts,
+        confusions=diagnosis.confusions[:_PICTURED_CONFUSIONS],
+        thumbnails=_thumbnails(diagnosis, data, encoder.resize_settings),
+        typical=_typical_paths(diagnosis, data),
+        feature_map=_feature_map(diagnosis, data, settings["seed"]),
+        facts={name.replace("_", " "): _in_words(value) for name, value in facts.items() if value not in (None, [])},
+    )
+
+
+def page_of_blocks(diagnosis: BaseDiagnosis, encoder: Encoder) -> str:
+    """What the terminal shows, with each cause's photos."""
+    headline = diagnosis.causes[0].title if diagnosis.causes else NOTHING_WRONG
+    return _template("report/templates/labels.html", diagnosis, encoder).render(headline=headline)
+
+
+def _template(name: str, diagnosis: BaseDiagnosis, encoder: Encoder) -> Template:
     environment = Environment(loader=PackageLoader("shotgap", ""), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {
         "percent": percent,
@@ -59,17 +76,8 @@ def diagnosis_page(
         "svg": _inline,
         "pictures": lambda pictures: Markup(pictures_as_html(pictures)),  # which escapes every caption
     }
-    return environment.get_template(template).render(
-        **parts,
-        diagnosis=diagnosis,
-        encoder=encoder.name,
-        confusions=diagnosis.confusions[:_PICTURED_CONFUSIONS],
-        thumbnails=_thumbnails(diagnosis, data, encoder.resize_settings),
-        typical=_typical_paths(diagnosis, data),
-        feature_map=_feature_map(diagnosis, data, settings["seed"]),
-        facts={name.replace("_", " "): _in_words(value) for name, value in facts.items() if value not in (None, [])},
-        colours={"floor": figures.FLOOR_COLOUR, "recoverable": figures.RECOVERABLE_COLOUR},
-    )
+    colours = {"floor": figures.FLOOR_COLOUR, "recoverable": figures.RECOVERABLE_COLOUR}
+    return environment.get_template(name, globals={"diagnosis": diagnosis, "encoder": encoder.name, "colours": colours})
 
 
 def model_page_parts(diagnosis: BaseDiagnosis, model: ModelSummary) -> dict[str, object]:

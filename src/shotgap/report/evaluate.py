@@ -6,7 +6,7 @@ from shotgap._utils.messages import percent
 from shotgap.inference.assessment import Assessment
 from shotgap.metrics.intervals import with_interval
 from shotgap.report.blocks import Block, Table
-from shotgap.report.phrases import confusion_blocks, gallery_sentences, leakage_marks
+from shotgap.report.phrases import confusion_blocks, gallery_sentences, label_table, leakage_marks, multi_label_sentence
 from shotgap.report.result import DataSummary, Result
 
 _ROWS_SHOWN = 20
@@ -38,7 +38,9 @@ class ModelEvaluation(Result, Assessment):
         ]
         return [
             model_accuracy_sentence(self),
-            Table("Recall, lowest first", ["class", "images", "recall"], recalls),
+            label_table(self.multi_label)
+            if self.multi_label
+            else Table("Recall, lowest first", ["class", "images", "recall"], recalls),
             *confusion_blocks(self.confusions[:10]),
             Table("Accuracy against abstention", ["least confidence", "% answered", "% right of those"], abstention),
             *([f"Flagged as unfamiliar: {', '.join(flagged)}."] if flagged else []),
@@ -47,4 +49,6 @@ class ModelEvaluation(Result, Assessment):
 
 
 def model_accuracy_sentence(result: ModelEvaluation) -> str:
+    if result.multi_label:
+        return multi_label_sentence(result.multi_label) + leakage_marks(result)
     return f"Accuracy, averaged over classes: {with_interval(result.results[0].accuracy)}%.{leakage_marks(result)}"

@@ -12,13 +12,15 @@ from shotgap.data.leakage import Leakage
 from shotgap.encoders.patch_backbone import patch_backbone_of
 from shotgap.inference.normal_class import ANOMALY
 from shotgap.metrics.intervals import Estimate, with_interval
+from shotgap.metrics.multi_label import MultiLabelScores
 from shotgap.model.model import Model
+from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.recall import Recall, labels_needed, recalls_of
 from shotgap.pipeline.summary import Step, Tried, describe_ensemble, steps_of, tried_in
 from shotgap.pipeline.update import Update
 from shotgap.report.blocks import Block, Lines, Table
-from shotgap.report.phrases import leakage_marks, saved_in, thumbnail_sentences
+from shotgap.report.phrases import label_table, leakage_marks, multi_label_sentence, saved_in, thumbnail_sentences
 from shotgap.report.result import DataSummary, Result
 
 
@@ -48,6 +50,7 @@ class Fit(Result):
     anomaly_threshold: float | None = None
     false_alarms: float | None = None  # that threshold's rate among good parts; None where none could be held out
     recall: list[Recall] = field(default_factory=list)
+    multi_label: MultiLabelScores | None = None  # whose `accuracy` is the share of images with every label right
     model: Model = field(repr=False)
 
     @classmethod
@@ -55,7 +58,7 @@ class Fit(Result):
         cls,
         model: Model,
         data: Dataset,
-        cv: CrossValidation | None,
+        scored: CrossValidation | BinaryRelevance | None,
         path: str | None,
         split: str | None,
         update: Update | None,
@@ -63,6 +66,8 @@ class Fit(Result):
         warnings: list[str],
     ) -> Self:
         patched, normal = patch_backbone_of(model.encoders[-1]), model.normal
+        cv = scored if isinstance(scored, CrossValidation) else None
+        scores = scored.scores if isinstance(scored, BinaryRelevance) else None
         return cls(
             path=path,
             data=DataSummary.of(data, split),
@@ -70,10 +75,11 @@ class Fit(Result):
             encoder=model.encoder_name,
             learner=model.learner,
             classes=model.classes,
-            accuracy=cv.accuracy if cv else None,
-            scored_images=len(cv.targets) if cv else 0,
+            accuracy=cv.accuracy if cv else scores.accuracy if scores else None,
+            multi_label=scores,
+            scored_images=int(scored.scored.sum()) if scored else 0,
             calibrated=model.calibrated,
-            **vars(cv.leaks if cv else Leakage()),
+            **vars(scored.leaks if scored else Leakage()),
             pooled_features=list(model.encoder.pooled_names),
             steps=steps_of(cv) if cv else [],
             candidates=tried_in(cv) if cv else [],
@@ -95,9 +101,26 @@ class Fit(Result):
         return {"model": self.model, "accuracy": self.accuracy, **doubts, "path": self.path}
 
     def _blocks(self) -> list[Block]:
-        summary = self._of_detector() if self.model.is_detector else self._of_classifier()
+        table: Sequence[Block]
+        if self.multi_label:
+            table, summary = [label_table(self.multi_label)], self._of_labels(self.multi_label)
+        else:
+            table, summary = (
+                step_blocks(self.steps),
+                self._of_detector() if self.model.is_detector else self._of_classifier(),
+            )
         summary += thumbnail_sentences(self.thumbnails) if self.path else []
-        return [*step_blocks(self.steps), Lines(summary), *([_update_lines(self.update)] if self.update else [])]
+        return [*table, Lines(summary), *([_update_lines(self.update)] if self.update else [])]
+
+    def _of_labels(self, scores: MultiLabelScores) -> list[str]:
+        made = f"Fitted a linear head for each of {count(self.data.classes, 'label')} on {self.encoder}"
+        return [
+            f"{made}: {count(self.data.images, 'image')}{saved_in(self.path)}.",
+            f"Cross-validated. {multi_label_sentence(scores)}{leakage_marks(self)}",
+            *self._of_shortcuts(),
+            *self._of_patches(""),
+            f"The probabilities are {'calibrated' if self.calibrated else 'not all calibrated'}.",
+        ]
 
     def _of_detector(self) -> list[str]:
         made = f"Fitted a detector on {self.encoder}, from {count(self.data.images, 'image')} of {self.normal}"
@@ -131,11 +154,14 @@ class Fit(Result):
                 f"Cross-validated accuracy: {with_interval(self.accuracy)}%, "
                 f"on {count(self.scored_images, 'image')}.{leakage_marks(self)}"
             )
-        shortcuts = (cause for cause in self.causes if cause.kind == "shortcut")
-        doubts = [line for one in shortcuts for line in (f"It may be a shortcut. {one.title}", f"{one.action.title}.")]
+        doubts = self._of_shortcuts()
         rule = f"A photo that it takes for {self.normal} is flagged as unfamiliar"
         confidence = f"Confidence is {'calibrated' if self.calibrated else 'uncalibrated'}."
         return [made, accuracy, *doubts, *self._of_patches(rule), *map(self._of_recall, self.recall), confidence]
+
+    def _of_shortcuts(self) -> list[str]:
+        shortcuts = (cause for cause in self.causes if cause.kind == "shortcut")
+        return [line for one in shortcuts for line in (f"It may be a shortcut. {one.title}", f"{one.action.title}.")]
 
     def _of_recall(self, one: Recall) -> str:
         (found_before, found), (alarms_before, alarms) = (map(percent, pair) for pair in (one.recall, one.false_alarms))

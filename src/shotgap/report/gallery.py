@@ -91,7 +91,7 @@ class Gallery:
         row = case.prediction
         if row.confidence is None:
             return "unreadable", 0.0
-        if truth != case.guess and truth in self._model.classes:
+        if truth not in (None, case.guess) and (truth in self._model.classes or self._model.is_multi_label):
             return "wrong", row.confidence
         if self._model.is_detector and case.guess == ANOMALY:
             return "anomalies", row.anomaly_score or 0.0

@@ -82,4 +82,4 @@ class DataSummary:
 
     @classmethod
     def of(cls, data: Dataset, split: str | None = None) -> "DataSummary":
-        return cls(len(data.classes), len(data), split, data.fingerprint)
+        return cls(len(data.label_names), len(data), split, data.fingerprint)

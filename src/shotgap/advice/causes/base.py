@@ -24,6 +24,7 @@ class Cause:
     pictures: Sequence[Picture] = field(default=(), repr=False, compare=False)
     part: str | None = None  # of the stated error: "floor" or "discrepancy". The others lie outside it.
     classes: Sequence[str] = ()  # those that it is about, where it is not about all
+    label: str | None = None  # the one that it is about, in a multi-label diagnosis
     examples: list[str] = field(init=False)  # the paths of the pictures
 
     def __post_init__(self) -> None:
