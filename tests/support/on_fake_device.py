@@ -55,6 +55,7 @@ COMMANDS = [
     "fit tags.csv --multi-label --out tagger --effort quick",
     "fit tagger more --out tagger-2",
     "diagnose tags.csv --multi-label --effort quick --skip-trial --new photos/kind05",
+    "fit few/kind00 few/kind01 --classes kind00,apple,pear --names names.csv --out named",
     "label new --labelled few --out labels.csv --model labelled --no-browser",
     "suggest split/val --count 3",
     "suggest split/test --count 3 --model model",
@@ -72,6 +73,7 @@ def prepare():
     write_classes(Path("few"), 3, 8, first=10)
     write_classes(Path("more"), 4, 3, first=30)
     write_classes(Path("new"), 3, 3, first=20)
+    Path("names.csv").write_text("kind00,red\n")
     tags = {"kind00": "a", "kind01": "a;b", "kind02": ""}
     rows = [f"{file},{tags[file.parent.name]}" for file in Path("few").glob("*/*")]
     Path("tags.csv").write_text("\n".join(["path,label", *rows]))

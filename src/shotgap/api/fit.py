@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from shotgap._utils.messages import collected_warnings, command, first_few, option, require, warn
+from shotgap._utils.messages import collected_warnings, command, first_few, note, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.images import ImageOptions
-from shotgap._utils.options.inspection import RecallChoice
+from shotgap._utils.options.inspection import InspectionOptions, RecallChoice
 from shotgap.advice.causes.base import Cause
 from shotgap.advice.diagnose import by_weight, find_causes
 from shotgap.advice.diagnose_labels import causes_by_label
@@ -28,17 +28,19 @@ from shotgap.model.model import Model
 from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
+from shotgap.pipeline.from_names import checked_classes, meaningless, model_from_names
 from shotgap.pipeline.good_parts import name_of_good_parts
-from shotgap.pipeline.search_space import EncoderChoices, check_effort, search_space_for
+from shotgap.pipeline.search_space import EncoderChoices, as_list, check_effort, search_space_for
 from shotgap.pipeline.update import update_model
 from shotgap.report.fit import Fit
 
 
 @documents_shared_options
 def fit(
-    data: Any,
+    data: Any = None,
     labels: Any = None,
     *,
+    classes: str | Sequence[str] | None = None,
     out: PathLike | None = None,
     effort: str = "normal",
     encoder: EncoderChoice | Sequence[EncoderChoice] = None,
@@ -75,13 +77,14 @@ def fit(
 ) -> Fit:
     """Cross-validate many linear heads, and fit an ensemble of the best on all your labels.
 
-    Good parts alone give a detector, which predicts their class or "anomaly".
+    Good parts alone give a detector, which predicts their class or "anomaly". Names alone give a zero-shot model.
 
     Args:
         data: A folder with one folder for each class, an archive, a label table or a feature file; or data in memory,
             such as (images, labels) or (features, labels). A list of paths is read as one.
             Or a model, to add photos or classes to it without its old photos: `fit(model, new_data)`.
         labels: One label for each image or row. They take the place of any that the data has. After a model: the data.
+        classes: Make a model from these names, with no photos. Any `data` is then added to it, as in an update.
         out: Save the model in this MODEL folder.
         effort: quick works on smaller images. normal also augments the images while labels are few.
             thorough adds a second encoder and the class names.
@@ -112,14 +115,21 @@ def fit(
     check_effort(effort)
     check_false_alarms(false_alarms)
     start, data, options = _model_to_update(data, options)
+    require(data is not None or classes is not None, f"Give labelled data, or class names as {option('classes')}.")
+    require(start is None or classes is None, f"A model has its classes. Leave out {option('classes')}.")
     with claimed_model_folder(out, overwrite), collected_warnings() as warnings:
-        if start is None:
+        if start is not None:
+            _refuse_what_an_update_keeps(effort, encoder, options)
+        elif classes is not None:
+            start = _from_names(checked_classes(classes), names, data is not None, effort, encoder, options)
+        if data is None:
+            model, dataset, cv, update = as_model(cast(Model, start)), None, None, None
+        elif start is None:
             dataset, update = load(data, options.reading, name_all=partial(name_of_good_parts, normal)), None
             space = search_space_for(dataset, options, effort, encoder, learner, names)
             space = replace(space, false_alarms=false_alarms or space.false_alarms)
             model, dataset, cv = fit_model(dataset, space, options, thumbnails)
         else:
-            _refuse_what_an_update_keeps(effort, encoder, options)
             old = as_model(start)
             name_all = partial(name_of_good_parts, normal, known=old.normal.name if old.normal else None)
             require(
@@ -140,6 +150,29 @@ def fit(
         if out is not None:
             write_model(model, Path(out))
     return Fit.of(model, dataset, cv, None if out is None else os.fspath(out), split, update, causes, warnings)
+
+
+def _from_names(
+    classes: list[str],
+    names: Descriptions | None,
+    has_data: bool,
+    effort: str,
+    encoder: EncoderChoices,
+    options: Options,
+) -> Model | None:
+    """None where the names say nothing, and there are photos to learn from instead."""
+    if has_data and (useless := meaningless(classes, names, options.reading.encoding)):
+        note(f"{first_few(useless)} says nothing of what a photo shows, so {option('classes')} is not used.")
+        return None
+    require(
+        effort == "normal"
+        and len(as_list(encoder)) <= 1
+        and options.inspection == InspectionOptions()
+        and not options.reading.multi_label,
+        f"{option('classes')} gives one label to an image, by one encoder. Leave out {option('effort')}, "
+        f"{option('multi_label')}, any second {option('encoder')} and the options of inspection.",
+    )
+    return model_from_names(classes, names, next(iter(as_list(encoder)), None), options)
 
 
 def _doubts_about(cv: CrossValidation | BinaryRelevance) -> list[Cause]:

@@ -156,8 +156,8 @@ def _most_informative(
     require(is_open.any(), "Every image that can be read is labelled already.")
     features, logits, size = features.select(np.argsort(~is_open, kind="stable")), None, int(is_open.sum())
     if model is not None:
-        labelled = model.reference.features_like(features, rng.permutation(len(model.reference))[:_CONSIDERED])
-        features = stacked([features, labelled])
+        if len(rows := rng.permutation(len(model.reference))[:_CONSIDERED]):
+            features = stacked([features, model.reference.features_like(features, rows)])
         logits = model.logits(features)
         logits = torch.stack([logits, 0 * logits], dim=2) if model.is_multi_label else logits
     return needed.select(np.flatnonzero(is_open)[most_informative(features, size, min(count, size), logits)])

@@ -57,10 +57,12 @@ MAIN, LABELS, FEATURES = "Fit and deploy a classifier", "Get labels", "Features"
 
 @command(MAIN, InspectionOptions, ImageOptions, SelectionOptions, ReadOptions)
 def fit(
-    data: Annotated[
-        list[str], Argument(help="Labelled folders, archives, tables or feature files. Put a MODEL first to add to it.")
-    ],
     out: Annotated[str, Option(help="The MODEL folder.")],
+    data: Annotated[
+        list[str] | None,
+        Argument(help="Labelled folders, archives, tables or feature files. Put a MODEL first to add to it."),
+    ] = None,
+    classes: Annotated[str | None, Option(help="Start from these names, such as cat,dog. No photo is needed.")] = None,
     effort: Effort = "normal",
     multi_label: MultiLabel = False,
     names: Names = None,
@@ -75,7 +77,7 @@ def fit(
     ] = None,
     encoder: Encoders = None,
 ) -> None:
-    """Fit a classifier on all your labels, or a detector on good parts alone, or add photos to one, and save it."""
+    """Fit a classifier on your labels or on names, or a detector on good parts, or add photos to one, and save it."""
 
 
 @command(MAIN, "normal", "tiles", *_MEASURING)

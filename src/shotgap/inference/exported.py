@@ -85,7 +85,7 @@ class ExportedModel(Predictor):
     @property
     def histories(self) -> list[History]:
         described = self.description
-        if not described.learned:
+        if "learned" not in described.model_fields_set:
             warn(f"{self.path} does not say which images it learned from. Any among these inflate the score.")
         learned, chosen_on = digests_in(described.learned), digests_in(described.chosen_on)
         return [History(learned, chosen_on, signatures=signatures_in(described.signatures))]

@@ -44,6 +44,7 @@ class FitSettings(Stored):
     descriptions: dict[str, list[str]] = Field(default_factory=dict)
     recall: dict[str, float] = Field(default_factory=dict)
     normal: str | None = None
+    named_classes: list[str] = Field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,8 +77,9 @@ class Classifier(Predictor):
         """As its ONNX graph names them."""
         logits = self.logits(features) if logits is None else logits
         probabilities = logits.sigmoid() if self.is_multi_label else logits.softmax(dim=1)
-        outputs = {PROBABILITIES: probabilities, "logits": logits, "nearest": self.nearest(features, logits)}
-        outputs["distance"] = self.detector.distances(features)
+        outputs = {PROBABILITIES: probabilities, "logits": logits, "distance": self.detector.distances(features)}
+        if len(self.reference):
+            outputs["nearest"] = self.nearest(features, logits)
         if self.normal is not None:
             if not self.looks_at_patches:
                 outputs["anomaly_score"] = 1 - outputs[PROBABILITIES][:, self.classes.index(self.normal.name)]
@@ -85,7 +87,7 @@ class Classifier(Predictor):
                 outputs["anomaly_score"] = scores_in(features.pooled[score])
         if heat is not None and self.looks_at_patches:
             outputs["heat_map"] = heat
-        elif heat is not None and any(key.pooling == "mean" for key in self.reference.keys):
+        elif heat is not None and len(self.reference) > 1 and any(key.pooling == "mean" for key in self.reference.keys):
             outputs["heat_map"] = self._mapper(features, heat.shape[1]).maps(heat, logits.argmax(dim=1))
         return outputs
 
@@ -134,6 +136,11 @@ class Classifier(Predictor):
     @property
     def encoder(self) -> Encoder:
         return self.encoders[0]
+
+    @property
+    def classes_without_photos(self) -> list[str]:
+        """Those that it knows by their names alone."""
+        return sorted(set(self.settings.named_classes) - set(self.reference_labels.tolist()))
 
     @property
     def looks_at_patches(self) -> bool:

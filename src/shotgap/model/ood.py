@@ -12,6 +12,8 @@ from shotgap.data.dataset import Array
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.inference.answers import OodThreshold
 
+FURTHEST = 2.0  # of cosine distances: as a threshold, it flags nothing
+
 
 class Detector(Protocol):
     def distances(self, features: FeatureSet) -> Tensor:

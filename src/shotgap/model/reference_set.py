@@ -43,7 +43,7 @@ class ReferenceSet:
         return cls(
             keys=features.keys,
             features=halved.side_by_side(features.keys),
-            targets=torch.from_numpy(data.targets),
+            targets=torch.from_numpy(data.targets.astype(np.int64)),
             digests=data.digests,
             groups=torch.from_numpy(group_digests(data)),
             augmented_rows=torch.from_numpy(features.plan.rows),

@@ -23,7 +23,7 @@ from shotgap.learners.base import Linear
 from shotgap.metrics.folds import cross_fit_folds
 from shotgap.model.head import Head
 from shotgap.model.model import Model
-from shotgap.model.ood import NearestExemplarDetector
+from shotgap.model.ood import FURTHEST, NearestExemplarDetector
 from shotgap.model.reference_set import ReferenceSet, choose_exemplars
 from shotgap.pipeline.good_parts import scores_of
 from shotgap.pipeline.patch_features import patch_features
@@ -32,7 +32,6 @@ from shotgap.pipeline.search_space import SearchSpace
 
 _COPIES = 4
 _SURE = 0.95  # of a typical normal photo
-_FURTHEST = 2.0  # cosine distance, so that nothing is unfamiliar: `anomaly` says that already
 
 
 def fit_detector(data: Dataset, space: SearchSpace, options: Options) -> tuple[Model, Dataset]:
@@ -89,7 +88,7 @@ def build_detector(
         encoders=(encoder,),
         classes=classes,
         heads=heads,
-        detector=NearestExemplarDetector(features.output[exemplars], _FURTHEST),
+        detector=NearestExemplarDetector(features.output[exemplars], FURTHEST),  # `anomaly` says that already
         reference=replace(reference, targets=torch.full((len(data),), classes.index(name))),
         history=History(data.digests),
         learner="a Gaussian of patches",

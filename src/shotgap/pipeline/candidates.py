@@ -9,10 +9,9 @@ from shotgap.learners.base import Learner
 from shotgap.learners.registry import learner_for_any_width, name_of
 from shotgap.model.feature_groups import FeatureGroup, feature_groups, group_of_all
 from shotgap.pipeline.search_space import SearchSpace
-from shotgap.pipeline.zero_shot import ZeroShot
+from shotgap.pipeline.zero_shot import ZERO_SHOT, ZeroShot
 
 LEARNERS_TRIED = ("lda@0.1", "lda@0.9", "rr@0.1", "pn")  # under `auto`
-ZERO_SHOT = "zero-shot"
 
 _SIMPLEST_LEARNERS = ("rr@0.1", "pn")  # LDA magnifies whatever is steady within a class, such as the light
 _BASELINE_LEARNER, _RIVAL_LEARNER = "rr@1", "lda@0.9"  # where the labels are too few to choose by

@@ -38,6 +38,7 @@ class SearchSpace:
     learner: str | Learner = "auto"
     uses_names: bool = False  # for a zero-shot head
     descriptions: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by class, in place of its name
+    named_classes: Sequence[str] = ()  # those that the model began from, which need no photo
     can_read_names: bool = True  # False where an update lacks the text tower, and goes without it this once
     normal: str | None = None
     is_normal_guessed: bool = False  # from its name
@@ -96,6 +97,7 @@ class SearchSpace:
             descriptions=texts,
             recall=dict(self.recall),
             normal=self.normal,
+            named_classes=list(self.named_classes),
         )
 
 

@@ -31,6 +31,7 @@ from shotgap.pipeline.anomaly_detector import build_detector
 from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import build_model, learnable, rows_to_score, score_candidates
+from shotgap.pipeline.from_names import by_names_alone, with_named_classes
 from shotgap.pipeline.photos import remember_photos
 from shotgap.pipeline.search_space import SearchSpace
 from shotgap.pipeline.update_inspection import with_inspection, with_patches_learned
@@ -91,12 +92,14 @@ def update_model(
         note(f"The model has {count(replaced, 'image')} of these already. Each counts once, with its new label.")
     kept = np.flatnonzero(~(is_replaced | is_forgotten))
 
-    features = stacked([old.reference.features_like(new_features, kept), added_features])
+    features = added_features
+    if len(old.reference):
+        features = stacked([old.reference.features_like(new_features, kept), added_features])
     data = _joined(old, kept, added, features)
     data = learnable(data) if data.is_multi_label else data
     stays_alone = old.is_detector and data.classes == sorted(set(old.classes) - {ANOMALY})
     require(
-        len(data.classes) >= 2 or stays_alone,
+        len(data.classes) >= 2 or stays_alone or space.named_classes,
         "With these labels the model would have one class. A classifier needs two.",
     )
     if not patch_backbone_of(old.encoder):  # whose output says little of which photo is which
@@ -112,6 +115,8 @@ def update_model(
     if stays_alone:
         require(len(added) or space.normal_scores, "That would leave a detector with no threshold. Fit it again.")
         model = build_detector(data, features, space, added, options)
+    elif len(data.classes) == 1:
+        model = by_names_alone(space, data, features, options.seed)
     else:
         scorable, leaks = rows_to_score(data, space, options.selection)
         try:
@@ -120,7 +125,7 @@ def update_model(
             not_redone.append(f"The class names are not used: {cause_of(error)}")
             cv = score_candidates(data, features, replace(space, can_read_names=False), scorable, leaks, options)
         can_be_shown = np.append(np.isin(kept, old.reference.exemplar_rows.numpy()), np.ones(len(added), dtype=bool))
-        model = build_model(cv, can_be_shown)
+        model = with_named_classes(build_model(cv, can_be_shown), space)
 
     learned_before = np.setdiff1d(old.history.learned, np.concatenate([data.digests, new.digests]))
     model = replace(model, history=History(np.concatenate([data.digests, learned_before])))
@@ -170,7 +175,8 @@ def _search_space(
         )
     classes = sorted({*old.classes, *new.label_names} - {NO_CLASS})
     descriptions = {**settings.descriptions, **read_descriptions(names, classes, reading.encoding)}
-    return SearchSpace(old.encoders, settings.effort, learner, settings.uses_names or bool(descriptions), descriptions)
+    uses_names = settings.uses_names or bool(descriptions)
+    return SearchSpace(old.encoders, settings.effort, learner, uses_names, descriptions, settings.named_classes)
 
 
 def _come_again(model: Model, digests: Array, features: FeatureSet) -> Array:
@@ -206,6 +212,8 @@ def _augmentation_plan(
 ) -> AugmentationPlan:
     """That of a fit on all the photos, as far as the old ones and the new can both give it."""
     wanted = space.augmentation_for(data)
+    if not len(reference):
+        return wanted
     if not len(reference.augmented):
         if len(wanted):
             not_redone.append("The model has no augmented copies of its old photos, so none are used.")
@@ -222,6 +230,8 @@ def _augmented(
     if not len(plan):
         return {}
     is_old = plan.rows < len(kept)
-    of_old = old.reference.augmented_like(features, kept[plan.rows[is_old]])
     of_new = extract_augmented(added, old.encoder, replace(plan, rows=plan.rows[~is_old] - len(kept)), device)
+    if not is_old.any():
+        return of_new
+    of_old = old.reference.augmented_like(features, kept[plan.rows[is_old]])
     return {key: torch.cat([of_old[key], of_new[key]], dim=1) for key in of_new} or of_old

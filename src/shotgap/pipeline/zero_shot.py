@@ -1,5 +1,6 @@
 """A zero-shot head: how much an image looks like what each class is called."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from shotgap._utils.messages import InputError, note
 from shotgap.data.dataset import Dataset
+from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.encoders.pooling import OUTPUT
 from shotgap.encoders.text import in_words, reads_text, text_vectors
@@ -17,6 +19,7 @@ from shotgap.pipeline.search_space import SearchSpace
 
 # Nats by which the names must label the images better than guessing does. Meaningless ones seldom get so far by luck.
 LEAST_EVIDENCE = 2.0
+ZERO_SHOT = "zero-shot"  # in place of a learner's name
 
 
 class NoTextTowerError(InputError):
@@ -44,17 +47,22 @@ class ZeroShot:
         return factor, float(gains.numpy() @ row_weights(data)) * effective_sample_size(data)
 
 
+def class_vectors(encoder: Encoder, classes: Sequence[str], space: SearchSpace) -> Tensor:
+    return text_vectors(encoder, [space.descriptions.get(name, [in_words(name)]) for name in classes])
+
+
 def useful_zero_shot(data: Dataset, features: FeatureSet, space: SearchSpace) -> ZeroShot | None:
     """None unless it is wanted, an encoder reads text, and the names say something of these images."""
     wanted = space.encoders if space.uses_names and space.can_read_names else ()
-    texts = [space.descriptions.get(label, [in_words(label)]) for label in data.classes]
     try:
         if (reader := next((place for place, one in enumerate(wanted) if reads_text(one)), None)) is None:
             return None
-        zero_shot = ZeroShot(FeatureKey(reader, OUTPUT), text_vectors(space.encoders[reader], texts))
+        zero_shot = ZeroShot(FeatureKey(reader, OUTPUT), class_vectors(space.encoders[reader], data.classes, space))
     except InputError as error:
         raise NoTextTowerError(str(error)) from error
-    if zero_shot.calibrate(data, features)[1] < LEAST_EVIDENCE:
+    # A model that began from its names keeps them while its few photos could not show that much.
+    least = min(LEAST_EVIDENCE, 0.1 * len(data)) if space.named_classes else LEAST_EVIDENCE
+    if zero_shot.calibrate(data, features)[1] < least:
         note("The class names label these images no better than guessing, so they are not used.")
         return None
     return zero_shot

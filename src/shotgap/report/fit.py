@@ -19,6 +19,7 @@ from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.recall import Recall, labels_needed, recalls_of
 from shotgap.pipeline.summary import Step, Tried, describe_ensemble, steps_of, tried_in
 from shotgap.pipeline.update import Update
+from shotgap.pipeline.zero_shot import ZERO_SHOT
 from shotgap.report.blocks import Block, Lines, Table
 from shotgap.report.phrases import label_table, leakage_marks, multi_label_sentence, saved_in, thumbnail_sentences
 from shotgap.report.result import DataSummary, Result
@@ -50,6 +51,7 @@ class Fit(Result):
     anomaly_threshold: float | None = None
     false_alarms: float | None = None  # that threshold's rate among good parts; None where none could be held out
     recall: list[Recall] = field(default_factory=list)
+    classes_without_photos: list[str] = field(default_factory=list)  # which it knows by their names alone
     multi_label: MultiLabelScores | None = None  # whose `accuracy` is the share of images with every label right
     model: Model = field(repr=False)
 
@@ -57,7 +59,7 @@ class Fit(Result):
     def of(
         cls,
         model: Model,
-        data: Dataset,
+        data: Dataset | None,
         scored: CrossValidation | BinaryRelevance | None,
         path: str | None,
         split: str | None,
@@ -70,13 +72,14 @@ class Fit(Result):
         scores = scored.scores if isinstance(scored, BinaryRelevance) else None
         return cls(
             path=path,
-            data=DataSummary.of(data, split),
+            data=DataSummary(len(model.classes), 0, None, "") if data is None else DataSummary.of(data, split),
             effort=model.settings.effort,
             encoder=model.encoder_name,
             learner=model.learner,
             classes=model.classes,
             accuracy=cv.accuracy if cv else scores.accuracy if scores else None,
             multi_label=scores,
+            classes_without_photos=model.classes_without_photos,
             scored_images=int(scored.scored.sum()) if scored else 0,
             calibrated=model.calibrated,
             **vars(scored.leaks if scored else Leakage()),
@@ -108,6 +111,14 @@ class Fit(Result):
             table, summary = (
                 step_blocks(self.steps),
                 self._of_detector() if self.model.is_detector else self._of_classifier(),
+            )
+        if self.learner == ZERO_SHOT:
+            made = f"Made a zero-shot model of {count(len(self.classes), 'class')} on {self.encoder}"
+            summary = [f"{made}{saved_in(self.path)}.", "Its accuracy is unmeasured, and its confidence uncalibrated."]
+        if self.classes_without_photos:
+            summary.append(
+                f"It knows only the name of {first_few(self.classes_without_photos)}. Until every class has a photo, "
+                "no accuracy covers those, and nothing is flagged as unfamiliar. To add photos, update the model."
             )
         summary += thumbnail_sentences(self.thumbnails) if self.path else []
         return [*table, Lines(summary), *([_update_lines(self.update)] if self.update else [])]
