@@ -96,6 +96,14 @@ def test_stored_patches_give_the_same_answers_and_scores(name):
     np.testing.assert_allclose(shotgap.load(folder / name).anomaly_score(NEW), expected[f"{kind} scores"], rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["multi-label", "multi-label.onnx", "named"])
+def test_stored_models_of_several_labels_and_of_names_give_the_same_answers(name):
+    folder = STORED / "format-3" / "labels"
+    model, expected = shotgap.load(folder / name), expected_in(folder)
+    np.testing.assert_allclose(model.predict_proba(NEW), expected[name.removesuffix(".onnx")], atol=1e-3)
+    assert name == "named" or model.predict(NEW) == expected["labels"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["format-2/model", "format-2/remembering", "format-3/model"])
 def test_a_stored_model_can_be_updated(name):

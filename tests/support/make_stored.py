@@ -164,17 +164,34 @@ def inspection_samples(folder):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def label_samples(folder):
+    """A model with several labels, and one from names that has photos of two of its classes."""
+    from default_encoders import save_captioned
+
+    tags = [{"kind00": ["a", "b"], "kind01": ["b"]}.get(label, []) for label in LABELLED[1]]
+    shotgap.fit(LABELLED[0], tags, multi_label=True, encoder="pixels", image_size=4, out=folder / "multi-label")
+    shotgap.export(folder / "multi-label", out=folder / "multi-label.onnx")
+    save_captioned("siglip")
+    photos = [LABELLED[0][0], LABELLED[0][-1]]
+    shotgap.fit(photos, ["apple", "pear"], classes="apple,pear,red", encoder="siglip", out=folder / "named")
+    expected = {name: shotgap.load(folder / name).predict_proba(NEW).tolist() for name in ("multi-label", "named")}
+    expected["labels"] = shotgap.load(folder / "multi-label").predict(NEW)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # so that no stored name holds a path
         os.environ["SHOTGAP_CACHE"] = scratch
-        parts = sys.argv[2:] or ["transformers", "checkpoints", "inspection", "own"]
+        parts = sys.argv[2:] or ["transformers", "checkpoints", "inspection", "labels", "own"]
         if "transformers" in parts:
             transformers_samples(target / f"transformers-{'.'.join(transformers.__version__.split('.')[:2])}")
         if "checkpoints" in parts:
             checkpoint_samples(target / "checkpoints")
         if "inspection" in parts:
             inspection_samples(target / "inspection")
+        if "labels" in parts:
+            label_samples(target / "labels")
         if "own" in parts:
             own_samples(target)
