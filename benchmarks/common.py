@@ -21,6 +21,7 @@ def arguments(description: str, *inputs: str) -> argparse.Namespace:
         "grocery": "the Grocery Store Dataset's training part, as class folders",
         "field": "a folder of data sets, each with one folder for each class",
         "sets": "a folder with field/, inspection/, pacs/, grocery/, cifar100/ and omniglot/",
+        "tags": "a folder with images and a labels.csv that joins each one's labels with semicolons",
         "pacs": "PACS, as style/class/ folders",
         "inspection": "a folder of inspection sets, with their _masks/ and _meta/",
         "anomalib": "the python of an environment that has anomalib",
