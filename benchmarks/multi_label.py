@@ -52,7 +52,8 @@ def main() -> None:
     folder = arguments(__doc__, "tags").tags
     logging.getLogger("shotgap").setLevel(logging.ERROR)
     table = pd.read_csv(folder / "labels.csv", keep_default_na=False)
-    files, truths = [folder / name for name in table.iloc[:, 0]], table.iloc[:, 1].str.get_dummies(";")
+    files = [folder / name for name in table.iloc[:, 0]]
+    truths = table.iloc[:, 1].str.get_dummies(";").drop(columns="", errors="ignore")
     last_layer, rows = shotgap.embed(files).features, []
     for size in SIZES:
         means = np.mean([one_draw(files, truths, last_layer, size, draw) for draw in range(DRAWS)], axis=0)

@@ -47,9 +47,9 @@ CASES = {
     ),
     "image split": (["train/a/1.jpg", "train/b/1.jpg", "test/a/1.jpg"], {}, ["a|train|", "b|train|", "a|test|"], ""),
     "a leaking class": (
-        ["base/a/1.jpg", "novel/a/1.jpg", "novel/b/1.jpg"],
+        ["base/a/1.jpg", "base/c/1.jpg", "novel/a/1.jpg", "novel/b/1.jpg"],
         {},
-        ["a|train|", "a|test|", "b|test|"],
+        ["a|train|", "c|train|", "a|test|", "b|test|"],
         "share some",
     ),
     "a class named train": (["train/1.jpg", "bus/1.jpg", "test/1.jpg"], {}, ["train||", "bus||", "test||"], ""),

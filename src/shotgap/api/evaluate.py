@@ -168,7 +168,7 @@ def _evaluate_model(
         require(false_alarms is None or not model.is_detector, f"Give a detector's {option('false_alarms')} to fit.")
         gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
         name_all = partial(name_of_good_parts, None, known=model.normal.name) if model.normal else None
-        data = load(source, replace(options.reading, multi_label=model.is_multi_label), name_all=name_all)
+        data = load(source, model.reading_as_fitted(options.reading), name_all=name_all)
         data = check_takes(spelt_as(data, model.classes), model.resize_settings)
         data = renamed_as_in(model, data) if isinstance(model, Model) and not model.is_multi_label else data
         split = leakage.part_for_model(data, options.selection.split)

@@ -62,7 +62,7 @@ def export(
     check_onnx_path(Path(out), overwrite)
     with collected_warnings() as warnings:
         classifier = as_model(model)
-        reading = ReadOptions(multi_label=classifier.is_multi_label)
+        reading = classifier.reading_as_fitted(ReadOptions())
         photos = None if data is None else spelt_as(loading.load(data, reading), classifier.classes)
         exemplar_photos = ExemplarPhotos(classifier)
         if photos is not None:

@@ -136,7 +136,7 @@ def fit(
                 old.is_multi_label or not multi_label,
                 f"This model gives one label to an image. For {option('multi_label')}, fit on all the photos.",
             )
-            reading = replace(options.reading, multi_label=old.is_multi_label)
+            reading = old.reading_as_fitted(options.reading)
             dataset = load(data, reading, keeps_outsiders=True, name_all=name_all)
             model, dataset, cv, update = update_model(old, dataset, learner, names, false_alarms, options, thumbnails)
         if false_alarms is not None and not (model.normal and model.normal.threshold):

@@ -70,7 +70,7 @@ def load(
     if reading.benchmark:
         dataset = _with_benchmark_split(dataset, reading.benchmark, reading.encoding)
     if dataset.images is not None:
-        dataset = replace(dataset, value_range=survey.value_range_of(dataset, reading))
+        dataset = survey.surveyed(dataset, reading)
         survey.warn_of_unused_pages(dataset)
     if labels != "ignored" and dataset.classes:
         dataset = _with_copies_grouped(dataset, reading)

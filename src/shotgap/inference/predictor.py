@@ -11,6 +11,7 @@ from PIL import Image
 
 from shotgap._utils.messages import command, count, first_few, option, require, silenced, warn
 from shotgap._utils.options.read import ReadOptions
+from shotgap.data.chosen_bands import reading_for
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.label_sets import joined, labels_in
 from shotgap.data.leakage import History
@@ -63,6 +64,10 @@ class Predictor(ABC):
         return replace(
             batch, normal=normal, is_called_normal=is_called_normal, anomaly_scores=outputs.get("anomaly_score")
         )
+
+    def reading_as_fitted(self, reading: ReadOptions) -> ReadOptions:
+        """For labelled data that it is about to get."""
+        return replace(reading_for(self.resize_settings, reading), multi_label=self.is_multi_label)
 
     def in_own_classes(self, data: Dataset) -> Dataset:
         """A detector has one name for every defect. A multi-label model passes over the labels that it lacks."""

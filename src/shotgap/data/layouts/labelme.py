@@ -42,7 +42,9 @@ def read(place: Place) -> Dataset | None:
         if not image.is_file() and document.get("imageData"):
             image, embedded[file] = file, _embedded_image(document, file)
         labels = entry("", [] if _IGNORE in flags[file] else flags[file], origin=file.name)
-        entries.append(replace(labels, path=str(image)))
+        entries.append(
+            replace(labels, path=str(image), is_unchecked=_IGNORE in flags[file] and place.reading.multi_label)
+        )
     return dataset_of(place, LabelFile("LabelMe flags", entries, is_literal=True), documents, embedded)
 
 
