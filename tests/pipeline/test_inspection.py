@@ -156,7 +156,7 @@ def test_a_single_good_photo_ranks_photos_and_says_what_it_cannot_do(patch_encod
         ({"region": "1,2,3"}, "is not a region"),
         ({"region": (0, 0, 0.5, 0.5)}, "whole pixels"),
         ({"region": (100, 0, 64, 64)}, "100,0,64,64 reaches outside its 128 by 128 pixels"),
-        ({"tiles": 4, "encoder": "pixels"}, "an encoder that shows its layers"),
+        ({"tiles": 4, "encoder": "convnet64"}, "an encoder that shows its layers"),
     ],
 )
 def test_bad_input_is_named(patch_encoder, options, message):
@@ -342,3 +342,9 @@ def test_no_detail_is_named_where_there_is_none_to_see(patch_encoder):
     images = plates(["good"], range(30))[0]
     causes = shotgap.diagnose((images, ["a", "b"] * 15), encoder=patch_encoder, skip_trial=True, tiles=0).causes
     assert [one.kind for one in causes] == ["chance"]
+
+
+def test_bare_pixels_make_a_detector_too(tmp_path):
+    shotgap.fit(plates(["good"], range(12), size=(32, 32)), encoder="pixels", out=tmp_path / "model")
+    images, model = plates(["good", "ink"], range(20, 24), size=(32, 32))[0], shotgap.load(tmp_path / "model")
+    assert model.predict(images) == ["good"] * 4 + ["anomaly"] * 4

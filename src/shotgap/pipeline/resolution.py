@@ -9,6 +9,7 @@ import torch
 from shotgap._utils.messages import option, require
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.survey import sizes_of
+from shotgap.encoders.backbones.pixels import Pixels
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import FeatureSet
 from shotgap.encoders.patch_backbone import PatchBackbone
@@ -50,7 +51,9 @@ def untested_patches(data: Dataset, space: SearchSpace) -> PatchBackbone:
     """Where nothing can be compared: in the tiles that were asked for, or in as many as the photos' size suggests."""
     whole = space.encoders[0]
     require(
-        data.images is not None and whole.backbone and shows_patches(whole),
+        data.images is not None
+        and whole.backbone
+        and (shows_patches(whole) or isinstance(whole.backbone.network, Pixels)),
         f"A detector and {option('tiles')} look at patches, so they need the images, and an encoder that shows its "
         "layers, as the default one does. For a classifier, put each class in a folder of its own.",
     )
