@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,13 @@ def publish(name: str, table: Table) -> None:
     document = {"machine": machine(), "title": table.title, "header": table.header, "rows": table.rows}
     (RESULTS / f"{name}.json").write_text(json.dumps(document, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     print(as_markdown([table]), flush=True)
+
+
+def kept(file: Path, measure: Callable[[], object]):
+    """What was measured, from the file where an earlier run left it."""
+    if not file.exists():
+        file.write_text(json.dumps(measure()))
+    return json.loads(file.read_text())
 
 
 def first_of_each_class(labels: np.ndarray, count: int) -> np.ndarray:

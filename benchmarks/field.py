@@ -4,7 +4,6 @@ Each result is kept in --work as it comes, so the same command goes on after an 
 measure, for processes that share the work; the tables are made by a run without any.
 """
 
-import json
 import logging
 from collections.abc import Callable
 from functools import cache
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import DINO, ROOT, arguments, publish
+from common import DINO, ROOT, arguments, kept, publish
 from field_sets import CPU, Task, tasks_in
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegressionCV
@@ -105,10 +104,7 @@ def measure(task: Task, method: str, shot: int, draw: int) -> dict:
 
 
 def kept_result(task: Task, method: str, shot: int, draw: int, work: Path) -> dict:
-    file = work / f"{task.name} {method} {shot} {draw}.json"
-    if not file.exists():
-        file.write_text(json.dumps(measure(task, method, shot, draw)))
-    return json.loads(file.read_text())
+    return kept(work / f"{task.name} {method} {shot} {draw}.json", lambda: measure(task, method, shot, draw))
 
 
 def results_for(tasks: list[Task], methods: list[str], work: Path) -> Results:

@@ -11,6 +11,7 @@ from shotgap.data.dataset import Dataset, rows_by
 from shotgap.data.load import load
 
 POOL = 20
+FEW_SCORED = 20  # of each class, where an encoder is slow
 DISTINCT_FILES = {"traffic-signs": 40}  # of each class; later ones may show the same sign again
 CPU = torch.device("cpu")
 
@@ -23,6 +24,9 @@ class Task:
     @property
     def scored(self) -> np.ndarray:
         return np.concatenate([rows[POOL:] for rows in rows_by(self.data.targets)])
+
+    def first_scored(self) -> Dataset:
+        return self.data.select(np.concatenate([rows[POOL:][:FEW_SCORED] for rows in rows_by(self.data.targets)]))
 
     def labelled(self, shot: int, draw: int) -> np.ndarray:
         rng = np.random.default_rng([draw, 1])

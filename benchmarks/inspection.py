@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import ROOT, arguments, publish
+from common import ROOT, arguments, kept, publish
 from field_sets import CPU
 from inspection_sets import DRAWS, GOOD, LABELS, NEAR, SETS, Draw, Photo, as_table, draws_in
 from PIL import Image
@@ -36,12 +36,6 @@ from shotgap.report.fit import Fit
 PEERS, EARLIER = ("PatchCore", "AnomalyDINO"), "4791733"
 OURS, RECALL, TIMED = "shotgap", 0.9, 32
 GOOD_PHOTOS = (1, 4, 10)
-
-
-def kept(file: Path, measure: Callable[[], object]):
-    if not file.exists():
-        file.write_text(json.dumps(measure()))
-    return json.loads(file.read_text())
 
 
 def by_peer(peer: str, python: Path, jobs: list[tuple[list[Photo], list[Photo]]], work: Path, is_timed: bool) -> list:

@@ -5,19 +5,19 @@ import logging
 import numpy as np
 import torch
 from common import arguments, publish
-from field_sets import CPU, Task, tasks_in
+from field_sets import CPU, FEW_SCORED, Task, tasks_in
 from sklearn.metrics import balanced_accuracy_score
 from transformers import AutoModel, AutoTokenizer
 
 import shotgap
 from shotgap._utils.messages import percent
-from shotgap.data.dataset import Dataset, rows_by
+from shotgap.data.dataset import Dataset
 from shotgap.encoders.model_files import ModelFiles
 from shotgap.model.input_features import cached_features
 from shotgap.pipeline.search_space import SECOND_ENCODER
 from shotgap.report.blocks import Table
 
-DRAWS, SCORED = 5, 20  # of each class
+DRAWS = 5
 TEMPLATE = "This is a photo of {}."  # that of transformers' zero-shot pipeline
 
 
@@ -39,8 +39,7 @@ def by_transformers(named: shotgap.Model, new: Dataset) -> float:
 
 
 def figures(task: Task) -> list[float]:
-    new = task.data.select(task.scored)
-    new = new.select(np.concatenate([rows[:SCORED] for rows in rows_by(new.targets)]))
+    new = task.first_scored()
     named = shotgap.fit(classes=task.data.classes).model
     labelled = [task.data.select(task.labelled(1, draw)) for draw in range(DRAWS)]
     with_one = [
@@ -63,9 +62,8 @@ def main() -> None:
     by_set["mean"] = np.mean(list(by_set.values()), axis=0)
     header = ["set", "transformers", "names alone", "one label", "one label, SigLIP", "names and one label"]
     rows = [[name, *map(percent, own)] for name, own in by_set.items()]
-    publish(
-        "names", Table(f"Accuracy in % on up to {SCORED} unseen photos a class; {DRAWS} draws of labels", header, rows)
-    )
+    title = f"Accuracy in % on up to {FEW_SCORED} unseen photos a class; {DRAWS} draws of labels"
+    publish("names", Table(title, header, rows))
 
 
 if __name__ == "__main__":
