@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
+import torch
 from PIL import Image
 from scipy import sparse
 
@@ -136,14 +137,16 @@ def _rows_by_class(data: Dataset) -> list[Array]:
 
 def _near_pairs(data: Dataset, rows: Array) -> Array:
     """Classmates in different groups that are far closer than classmates usually are."""
-    centred = data.matrix[rows] - data.matrix[rows].mean(axis=0)
-    lengths = (centred**2).sum(axis=1)
+    # In torch: after a product NumPy's threads spin for a tenth of a second, on the cores that torch needs next.
+    centred = torch.from_numpy(data.matrix[rows])
+    lengths = centred.sub_(centred.mean(dim=0)).square().sum(dim=1)
     group_ids = rows if data.group_ids is None else data.group_ids[rows]
     pairs = []
     for start in range(0, len(rows), _SAMPLE):
         block = slice(start, start + _SAMPLE)
         distances = lengths[block, None] + lengths - 2 * centred[block] @ centred.T
-        first, second = np.nonzero((distances < _NEAR * 2 * lengths.mean()) & (group_ids[block, None] != group_ids))
+        is_near = (distances < _NEAR * 2 * lengths.mean()).numpy()
+        first, second = np.nonzero(is_near & (group_ids[block, None] != group_ids))
         pairs.append(np.stack([rows[block][first], rows[second]], axis=1))
     return np.concatenate(pairs)
 
