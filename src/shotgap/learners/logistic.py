@@ -35,7 +35,7 @@ class _Loss:
         self.span = Span(support.features, self._roots[:, 0])
 
     def gradient(self, position: Tensor, probabilities: Tensor) -> Tensor:
-        return position / self.c + self.span.combine((probabilities - self.targets) * self._roots)
+        return self.span.combine((probabilities - self.targets) * self._roots).add(position, alpha=1 / self.c)
 
     def logit_change(self, direction: Tensor, paired_direction: Tensor) -> Tensor:
         """How far a whole step in the direction moves the logits."""
@@ -59,13 +59,13 @@ class _Line:
         On a GPU there is one try. An episode that overshoots stands still, and takes a smaller share the next time.
         """
         change, slope = self.logit_change, self.slope
-        curvature = _total(weights * self.probabilities * _centred(change, self.probabilities) ** 2)
-        curvature += self.penalty_curvature
+        centred = _centred(change, self.probabilities)
+        weighted_change = weights * centred
+        curvature = _total(self.probabilities * weighted_change * centred) + self.penalty_curvature
         length = torch.where(is_moving & (curvature > 0), -share * slope / curvature, 0)
         for _ in range(_MAX_HALVINGS):
             probabilities = torch.addcmul(self.logits, length, change).softmax(dim=1)
-            new_slope = slope + _total(weights * (probabilities - self.probabilities) * change)
-            new_slope += length * self.penalty_curvature
+            new_slope = slope + _total(probabilities * weighted_change) + length * self.penalty_curvature
             overshot = (new_slope * slope < 0) & (new_slope.abs() > 0.5 * slope.abs())
             if not _waits_to_look(slope) and not overshot.any():
                 break
@@ -103,7 +103,7 @@ def _minimise(support: Support, c: float, tolerance: float) -> Tensor:
     share: Tensor | float = 1.0
 
     for step in range(_MAX_STEPS):
-        descent = -gradient @ preconditioner
+        descent = -gradient if preconditioner is None else -gradient @ preconditioner
         paired_descent = loss.span.paired(descent)
         size = -_total(paired_descent * gradient)  # the gradient's squared length, under the preconditioner
         if step == 0:
@@ -125,8 +125,7 @@ def _minimise(support: Support, c: float, tolerance: float) -> Tensor:
             penalty_curvature=_total(paired_direction * direction) / c,
         )
         length, probabilities, share = line.step(loss.weights, is_moving, share)
-        position = position + length * direction
-        logits = logits + length * line.logit_change
+        position, logits = position.addcmul(length, direction), logits.addcmul(length, line.logit_change)
         last_size, last_gradient = size, gradient
         gradient = loss.gradient(position, probabilities)
     return loss.span.weight(position)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 _SAMPLED_ROWS = 96
 _SAMPLED_DAMPING = 8  # only the few largest directions of so small a sample are real
-_GRAM_BLOCK = 128
+_GRAM_BLOCK, _SMALL_GRAM_BLOCK = 128, 16
 
 
 class Span:
@@ -26,7 +26,7 @@ class Span:
     def moment(self) -> Tensor:
         """X X^T in the dual, and X^T X in the primal."""
         if self.is_dual:
-            return (self.features @ self.features.mT) * self.scales * self.scales.mT
+            return _gram(self.features.mT) * self.scales * self.scales.mT
         is_unscaled = bool((self.scales == 1).all())  # as with equal classes
         return _gram(self.features if is_unscaled else self.features * self.scales.mT)
 
@@ -58,10 +58,10 @@ class Span:
         """The coordinates of W (X^T X + shift I)^-1."""
         return solve_positive(self.shifted(shift), coordinates.mT).mT
 
-    def preconditioner(self, shift: float) -> Tensor:
+    def preconditioner(self, shift: float) -> Tensor | None:
         """Roughly what `divide` multiplies by, up to a factor. A wide primal is estimated from a sample of its rows."""
-        if self.is_dual and self.moment.shape[1] <= 8 * shift:  # so few unit-length rows are well conditioned
-            return torch.eye(self.moment.shape[1]).to(self.moment)
+        if self.is_dual and self.moment.shape[1] <= 8 * shift:  # so few unit-length rows need none
+            return None
         if self.is_dual or self.features.shape[2] <= 2 * _SAMPLED_ROWS:
             inverse: Tensor = torch.linalg.inv_ex(self.shifted(shift)).inverse
             return inverse
@@ -73,12 +73,12 @@ class Span:
 
 
 def _gram(rows: Tensor) -> Tensor:
-    """X^T X. It is symmetric, so a wide one needs only the blocks on and above the diagonal."""
-    if rows.shape[2] <= _GRAM_BLOCK:
+    """X^T X. It is symmetric, so it needs only the blocks on and below the diagonal."""
+    block = _SMALL_GRAM_BLOCK if rows.shape[2] <= 2 * _SMALL_GRAM_BLOCK else _GRAM_BLOCK
+    if rows.shape[2] <= block:
         return rows.mT @ rows
-    left, right = rows[..., :_GRAM_BLOCK], rows[..., _GRAM_BLOCK:]
-    top = left.mT @ rows
-    return torch.cat([top, torch.cat([top[..., _GRAM_BLOCK:].mT, _gram(right)], dim=2)], dim=1)
+    left = rows.mT @ rows[..., :block]
+    return torch.cat([left, torch.cat([left[:, block:].mT, _gram(rows[..., block:])], dim=1)], dim=2)
 
 
 def solve_positive(matrix: Tensor, right: Tensor) -> Tensor:
