@@ -17,7 +17,7 @@ from shotgap.research.episodes.plan import Plan
 from shotgap.research.episodes.sampler import Episodes, Sampler
 from shotgap.research.episodes.shuffle import NO_ROW
 
-_SCORE_CELLS = 1 << 19  # floats of queries at a time: they are gathered and used while still in the CPU's cache
+_SCORE_CELLS = 1 << 21  # floats of queries at a time: they are gathered and used while still in the CPU's cache
 
 # What is done to the features before a learner sees them. Centring on the shots ends in unit length too.
 Scaling = Literal["unit length", "none", "centred on shots"]
@@ -68,7 +68,7 @@ def run_episodes(
             block = _without_absent(block, classifiers.is_absent)
         if plan.shot_range:
             block = block.without_spares()
-        for run in classifiers.runs(len(block.numbers), plan.way * min(shots, 4)):
+        for run in classifiers.runs(len(block.numbers), plan.way * min(shots, 5)):
             for contender, episodes, rates in _class_rates(block[run], classifiers, job, judge):
                 tallies[contender].add(episodes, rates, sampler)
             advance(len(block.numbers[run]))
@@ -140,11 +140,10 @@ def _logits(fitted: list[Linear], queries: Array, classifiers: EpisodeClassifier
     """(classifiers, episodes, predicted class, true class, queries)"""
     episodes, way = queries.shape[:2]
     rows = classifiers.on_device(np.maximum(queries, 0).reshape(episodes, -1))
-    products = classifiers.features.new_empty(episodes, rows.shape[1], len(fitted) * way)
+    # One product for all the classifiers is far quicker than one for each.
+    weights = torch.cat([classifier.weight for classifier in fitted], dim=1) if fitted[1:] else fitted[0].weight
+    logits = weights.new_empty(episodes, len(fitted) * way, rows.shape[1])
     for run in classifiers.runs(episodes, rows.shape[1], _SCORE_CELLS):
-        # One tall product for all the classifiers is far quicker than a flat one for each.
-        weights = torch.cat([classifier.weight[run] for classifier in fitted], dim=1)
-        torch.bmm(torch.nn.functional.embedding(rows[run], classifiers.features), weights.mT, out=products[run])
-    logits = products.view(episodes, -1, len(fitted), way).permute(2, 0, 3, 1).contiguous()
-    logits += torch.stack([classifier.bias for classifier in fitted])[..., None]
-    return logits.view(len(fitted), episodes, way, way, -1)
+        torch.bmm(weights[run], torch.nn.functional.embedding(rows[run], classifiers.features).mT, out=logits[run])
+    logits += torch.cat([classifier.bias for classifier in fitted], dim=1)[..., None]
+    return logits.view(episodes, len(fitted), way, way, -1).transpose(0, 1)

@@ -13,7 +13,9 @@ from shotgap.learners.base import Learner, Linear, Support, join, unit_length
 from shotgap.learners.transductive import Refiner
 from shotgap.research.episodes.sampler import Episodes, Sampler
 
-_FIT_CELLS = 1 << 22  # floats of support in one call of a learner
+# Floats of support in one call of a learner. From 32 MB on, glibc would fetch fresh pages for each call.
+_FIT_CELLS = 7_000_000
+_FULL_DATA_CELLS = 4_000_000  # an h* reads its rows at every step, so they should stay in the CPU's cache
 _GPU_FACTOR = 64
 _BYTES_PER_CELL = 32  # a learner holds several arrays as large as its support
 
@@ -86,7 +88,7 @@ class EpisodeClassifiers:
         if latest is not None and latest[0] == distinct[0]:
             fitted, unfitted = [latest[1]], distinct[1:]
         most_rows = self.plan.way * np.bincount(self.plan.targets).max()
-        for run in self.runs(len(unfitted), most_rows):
+        for run in self.runs(len(unfitted), most_rows, _FULL_DATA_CELLS):
             rows, labels = self.sampler.full_data_rows(unfitted[run])
             fitted.append(self._fit(self.learners[learner], rows, labels, self.plan.way))
         by_task = join(fitted)
@@ -94,12 +96,12 @@ class EpisodeClassifiers:
         return by_task[self.on_device(place_of_episode)]
 
     def runs(self, episodes: int, rows_each: int, cells: int | None = None) -> list[slice]:
-        """Cut the episodes into runs whose features fit in `cells` floats."""
+        """Cut the episodes into runs of about one length, whose features fit in `cells` floats."""
         cells = cells or _FIT_CELLS
         if self.features.device.type != "cpu":
             cells = min(cells * _GPU_FACTOR, self._most_gpu_cells)
-        length = max(1, cells // (rows_each * self.features.shape[1]))
-        return [slice(start, start + length) for start in range(0, episodes, length)]
+        count = -(-episodes // max(1, cells // (rows_each * self.features.shape[1])))
+        return [slice(episodes * run // count, episodes * (run + 1) // count) for run in range(count)]
 
     def gather(self, rows: Array) -> Tensor:
         """The features of the rows. Padding gets those of row 0."""
