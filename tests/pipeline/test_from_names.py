@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 from samples import picture, write_classes
 
 import shotgap
+from shotgap.pipeline import from_names
 from shotgap.pipeline.from_names import meaningless
 
 FRUIT = ["apple", "green_pear", "red"]
@@ -89,3 +91,25 @@ def test_useless_names_are_refused_alone_and_cost_nothing_beside_photos(tiny_def
 def test_bad_requests_name_their_cause(options, cause):
     with pytest.raises(shotgap.InputError, match=cause):
         shotgap.fit(**options)
+
+
+@pytest.mark.parametrize("names_are_right", [True, False])
+def test_a_class_with_photos_keeps_its_name_unless_that_misleads(tiny_defaults, monkeypatch, names_are_right):
+    """The class with no photo has a name that suits the apples nearly as well as their own does."""
+    images, labels = photos_of([0, 2], range(3))
+    embedded = shotgap.embed(images, encoder=shotgap.fit(classes=FRUIT).model.encoder.name).features
+    apple, red = torch.nn.functional.normalize(torch.from_numpy(embedded)).view(2, 3, -1).mean(dim=1)
+    towards = torch.nn.functional.normalize(apple - red, dim=0) * (1 if names_are_right else -1)
+    apple_name = towards - towards @ (apple + red) / 2 * apple  # so that it parts the two classes
+    vectors = dict(zip(FRUIT, torch.stack([apple_name, 0.5 * apple_name, -apple_name]), strict=True))
+    monkeypatch.setattr(from_names, "class_vectors", lambda _, names, __: torch.stack([vectors[one] for one in names]))
+    probabilities = shotgap.fit(images, labels, classes=FRUIT).model.predict_proba(images)
+    assert (probabilities[:, 0] > probabilities[:, 2]).tolist() == [True] * 3 + [False] * 3
+    assert (probabilities[:3].argmax(axis=1) == 0).all() or not names_are_right
+
+
+def test_it_keeps_the_bands_that_it_was_given(tiny_defaults, tmp_path):
+    image = picture(0, 0, size=8)
+    tifffile.imwrite(tmp_path / "five.tif", image[..., [1, 2, 0, 0, 0]], photometric="minisblack", planarconfig=1)
+    model = shotgap.fit(classes=FRUIT, bands="5,1,2").model
+    assert model.predict_proba(tmp_path / "five.tif") == pytest.approx(model.predict_proba([image]), abs=1e-4)

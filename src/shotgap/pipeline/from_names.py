@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from shotgap._utils.messages import first_few, option, require
+from shotgap._utils.options.bands import checked_bands
 from shotgap._utils.options.checked import Options
+from shotgap.data.chosen_bands import with_bands
 from shotgap.data.dataset import Dataset, text_array
 from shotgap.data.descriptions import Descriptions, read_descriptions
 from shotgap.data.leakage import History
-from shotgap.data.sources import source_of
+from shotgap.data.sources import EncodedImages
 from shotgap.encoders.choose import EncoderChoice, choose_encoder
 from shotgap.encoders.feature_set import OUTPUT_KEY, FeatureSet, keys_of
 from shotgap.encoders.probe import use_intermediate_layers
@@ -29,6 +31,7 @@ from shotgap.pipeline.search_space import SearchSpace
 from shotgap.pipeline.zero_shot import ZERO_SHOT, class_vectors
 
 _LOGIT_SCALE = 100  # on a cosine; about what SigLIP and CLIP learned
+_NAME_SHARES = (1.0, 0.5, 0.25, 0.0)  # the first wins a tie
 _WORD = re.compile(r"[^\W\d_]{2,}|[\u2e80-\U0003ffff]")  # one Chinese character is a word
 _PLACEHOLDER = re.compile(r"(?:class|cls|label|category|type|kind|group|folder|item|name|set|id|no)(?:e?s)?")
 
@@ -56,7 +59,7 @@ def model_from_names(
         f"{first_few(useless)} says nothing of what a photo shows, so it cannot be told by its name. Give names "
         f"such as cat,dog; or describe these with {option('names')}; or fit on labelled photos.",
     )
-    blank = Dataset.of(source_of([Image.new("RGB", (1, 1))]), "no images").select(np.arange(0))
+    blank = with_bands(Dataset.of(EncodedImages([]), "no images"), checked_bands(options.reading.bands))
     blank = replace(blank, value_range=options.reading.black_and_white())
     encoder = choose_encoder(search_space.SECOND_ENCODER if choice is None else choice, blank, options.images)
     require(
@@ -92,17 +95,24 @@ def by_names_alone(space: SearchSpace, data: Dataset, features: FeatureSet | Non
     )
 
 
-def with_named_classes(model: Model, space: SearchSpace) -> Model:
-    """The names choose between a class with no photo and all those with some; the photos choose among the latter."""
+def with_named_classes(model: Model, space: SearchSpace, data: Dataset, features: FeatureSet) -> Model:
+    """A class with photos adds what was learned to its name, or it would lose to a like class that has only a name.
+
+    Among those classes the names count only as far as the labelled photos bear them out.
+    """
     classes = sorted({*space.named_classes, *model.classes})
     if classes == model.classes:
         return model
     has_photos = torch.tensor([name in model.classes for name in classes])
     by_name = _LOGIT_SCALE * class_vectors(model.encoder, classes, space)
+    features = features.to(torch.device("cpu"))
+    of_photos, of_names = model.logits(features), features.output @ by_name[has_photos].T
+    targets = torch.from_numpy(data.targets)
+    share = min(_NAME_SHARES, key=lambda one: float(cross_entropy(of_photos + one * of_names, targets)))
 
     def merged(learned: Tensor, named: Tensor) -> Tensor:
-        named = named.clone()
-        named[has_photos] = learned[0] - learned[0].mean(dim=0) + named[has_photos].mean(dim=0)
+        named, own = named.clone(), named[has_photos]
+        named[has_photos] = learned[0] - learned[0].mean(dim=0) + own.mean(dim=0).lerp(own, share)
         return named[None]
 
     def widened(head: Head) -> Head:

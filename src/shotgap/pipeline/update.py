@@ -125,7 +125,7 @@ def update_model(
             not_redone.append(f"The class names are not used: {cause_of(error)}")
             cv = score_candidates(data, features, replace(space, can_read_names=False), scorable, leaks, options)
         can_be_shown = np.append(np.isin(kept, old.reference.exemplar_rows.numpy()), np.ones(len(added), dtype=bool))
-        model = with_named_classes(build_model(cv, can_be_shown), space)
+        model = with_named_classes(build_model(cv, can_be_shown), space, cv.data, cv.features)
 
     learned_before = np.setdiff1d(old.history.learned, np.concatenate([data.digests, new.digests]))
     model = replace(model, history=History(np.concatenate([data.digests, learned_before])))

@@ -156,7 +156,7 @@ class Fit(Result):
     def _of_classifier(self) -> list[str]:
         made = (
             f"Fitted {describe_ensemble(self.candidates, self.learner, self.encoder)}: "
-            f"{count(self.data.classes, 'class')}, "
+            f"{count(len(self.classes), 'class')}, "
             f"{count(self.data.images, 'image')}{saved_in(self.path)}."
         )
         accuracy = "There are too few images to measure the accuracy."
