@@ -63,6 +63,14 @@ def by_rarest_label(data: Dataset) -> Dataset:
     return replace(data, labels=text_array(map(rarest.get, data.labels.tolist())), is_multi_label=False)
 
 
+def label_by_label(data: Dataset) -> list[Dataset]:
+    """For each label, and for none, the data with only its images labelled. Any other data stays as it is."""
+    if not (data.is_multi_label and data.classes):
+        return [data]
+    members = [*indicators(data.labels.tolist(), data.label_names).T, data.labels == NO_CLASS]
+    return [replace(data, labels=np.where(own, "in", UNLABELLED), is_multi_label=False) for own in members if own.any()]
+
+
 def with_or_without(data: Dataset, name: str) -> Dataset:
     """Two classes, such as `rust` and `no rust`."""
     has_label = indicators(data.labels.tolist(), [name])[:, 0]

@@ -13,6 +13,7 @@ from scipy import sparse
 from shotgap._utils.messages import count, first_few, note, option, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, rows_by, text_array
+from shotgap.data.multi_label import label_by_label
 from shotgap.data.near_duplicates.cropped import cropped_matches
 from shotgap.data.near_duplicates.grain import confirmed_pairs
 from shotgap.data.near_duplicates.turned import turned_matches
@@ -38,9 +39,12 @@ _SAMPLE = 150  # images of a class that are compared, to see whether the rest ne
 
 def group_duplicates(data: Dataset, thumbnails: Thumbnails | None, reading: ReadOptions) -> Dataset:
     """Those that are evident from their content, their names or their pixels."""
-    certain = np.concatenate([_pairs_sharing(data, data.digests.tolist()), _pairs_by_name(data)])
-    alike = certain[:0] if thumbnails is None else _pairs_by_pixels(data, thumbnails, certain)
-    if thumbnails is not None:  # blank images are alike without being one photo
+    views, digests = label_by_label(data), data.digests.tolist()
+    certain = np.concatenate([pairs for one in views for pairs in (_pairs_sharing(one, digests), _pairs_by_name(one))])
+    alike = certain[:0]
+    if thumbnails is not None:
+        alike = np.concatenate([_pairs_by_pixels(one, thumbnails, certain) for one in views])
+        # Blank images are alike without being one photo.
         certain = certain[~np.isin(certain[:, 0], thumbnails.rows[thumbnails.is_flat])]
     every_pair, labelled = np.concatenate([certain, alike]), int((data.labels != UNLABELLED).sum())
     if not len(every_pair) or not (copies := _surplus(data, every_pair)):
@@ -55,13 +59,15 @@ def group_near_duplicates(data: Dataset, reading: ReadOptions) -> Dataset:
     """Those that are evident from their features, such as the frames of a burst."""
     if data.matrix.shape[1] < _LEAST_WIDTH or not data.classes:
         return data
-    classes = _rows_by_class(data)
+    views = label_by_label(data)
+    classes = [rows for one in views for rows in _rows_by_class(one)]
     sampled = np.concatenate([_near_pairs(data, rows[:_SAMPLE]) for rows in classes])
-    if len(np.unique(sampled)) <= _MANY * sum(len(rows[:_SAMPLE]) for rows in classes):
+    if len(np.unique(sampled)) <= _MANY * len(np.unique(np.concatenate([rows[:_SAMPLE] for rows in classes]))):
         return data
-    pairs = np.concatenate([_near_pairs(data, rows) for rows in classes])
+    by_view = [(one, np.concatenate([_near_pairs(data, rows) for rows in _rows_by_class(one)])) for one in views]
+    pairs = np.concatenate([own for _, own in by_view])
     # Most of a class in one tight cluster is an easy class, and no single photo.
-    is_small = _is_minority(data, _components(data, pairs))[pairs[:, 0]]
+    is_small = np.concatenate([_is_minority(one, _components(data, own))[own[:, 0]] for one, own in by_view])
     if not is_small.all():
         warn(
             f"{count(len(np.unique(pairs[~is_small])), 'image')} are near-duplicates of much of their class. If they "
