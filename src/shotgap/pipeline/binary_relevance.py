@@ -110,9 +110,13 @@ def _margins(cv: CrossValidation, name: str, is_allowed: Filter) -> Array:
 
 
 def _calibration(cv: CrossValidation, name: str, is_allowed: Filter) -> tuple[float, float]:
-    """The two classes weighed the same in the fit. This puts back how rare the label is."""
+    """The two classes weighed the same in the fit. This puts back how rare the label is.
+
+    With too few images to hold out, it goes by those that were learned from, so that a lone one claims only its like.
+    """
     if not cv.is_calibrated:
-        return 1.0, 0.0
+        margins = cv.refit(is_allowed).logits(cv.features.to(torch.device("cpu"))) @ _signs(cv, name)
+        return platt_scaling(margins.numpy(), cv.data.labels == name)
     return platt_scaling(_margins(cv, name, is_allowed), cv.scored_data.labels == name)
 
 
