@@ -149,7 +149,7 @@ def predict(
                 cases = list(prediction.predicted_images(mapped, classifier, rules))
                 for case in cases:
                     row = _as_written(batch.data, case, table, drawn)
-                    tally.update(_counted_as(row, rules))
+                    tally.update(kind for kind, is_so in _counted_as(row, rules).items() if is_so)
                     if write is not None:
                         write(columns.cells(row))
                         continue
