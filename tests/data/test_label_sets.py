@@ -11,7 +11,9 @@ from PIL import Image
 from samples import picture, read, write_image
 
 from shotgap import InputError
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.label_sets import NO_CLASS
+from shotgap.data.near_duplicates.groups import group_near_duplicates
 
 TAGS = [["miner", "rust"], ["rust"], [], ["miner"], ["scab", "rust"], []]
 SETS = ["miner;rust", "rust", NO_CLASS, "miner", "rust;scab", NO_CLASS]
@@ -151,3 +153,41 @@ def test_without_the_flag_they_are_never_taken_for_classes(labels):
 def test_a_rare_label_goes_and_its_images_stay():
     data = read(np.eye(6), labels=TAGS, multi_label=True, min_images=2)[0]
     assert data.labels.tolist() == [one.removesuffix(";scab") for one in SETS]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["miner|rust|", "rust|", "[]", "|miner", "scab;rust", "[]"],
+        ["miner, rust,", "rust, rust", "", "miner,", "scab,rust", ""],
+    ],
+)
+def test_a_stray_sign_makes_no_label_of_its_own(folder, cells):
+    assert sets_in(table(folder, cells)) == SETS
+
+
+def test_a_list_in_another_sign_is_named(folder):
+    assert "'a, b' is taken for one label" in read(table(folder, ["a;b", "a, b"] * 3), multi_label=True)[1]
+
+
+@pytest.mark.parametrize("more", [{}, {"confidence": 1, "unfamiliar": False, "probability_rust": 1}])
+def test_the_word_for_not_looked_at_is_never_a_label(folder, more):
+    assert sets_in(table(folder, [*SETS[:4], "(Unlabelled)", "(unlabeled)"], **more)) == SETS[:4]
+
+
+@pytest.mark.parametrize("first", ["label", "label_1"])
+def test_numbered_columns_each_hold_a_label(folder, first):
+    columns = dict(zip((first, "label_2"), zip(*([*own, "", ""][:2] for own in TAGS), strict=True), strict=True))
+    assert sets_in(table(folder, None, **columns)) == SETS
+
+
+def test_a_row_of_nan_is_unlabelled():
+    assert sets_in((np.eye(3), np.array([[1, 1], [np.nan, np.nan], [0, 0]]))) == ["0;1", NO_CLASS]
+
+
+def test_a_burst_is_one_group_though_a_second_label_enters_it():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(30, 32)).repeat(2, axis=0) + rng.normal(0, 0.01, (60, 32))
+    labels = [[name, *extra] for name in rng.choice(["fox", "deer"], 30) for extra in ([], ["bird"])]
+    groups = group_near_duplicates(read(rows, labels=labels, multi_label=True)[0], ReadOptions()).group_ids
+    assert np.array_equal(groups[::2], groups[1::2]) and len(set(groups)) == 30

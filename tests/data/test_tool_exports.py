@@ -53,6 +53,7 @@ def test_camtrap_dp_joins_frames_to_their_own_observations_or_their_events(tmp_p
     data, said = read(tmp_path / name)
     assert data.labels.tolist() == ["Sus scrofa", "blank", "Sus scrofa", "Vulpes vulpes", "vehicle"]
     assert data.groups.tolist() == ["e1", "e1", "e1", "e2", "e2"]
+    assert read(tmp_path / name, multi_label=True)[0].labels.tolist() == data.labels.tolist()
     assert "1 video" in said and "1 image at web addresses" in said and "2 images with no label" in said
 
 
@@ -152,6 +153,7 @@ def test_webdataset_joins_its_shards_and_counts_classes_from_zero(tmp_path):
     (tmp_path / "classnames.txt").write_text("washer\nbolt\nnut\n")
     data, _ = read(tmp_path)
     assert data.labels.tolist() == ["nut", "washer", "bolt", "bolt", "nut"]
+    assert read(tmp_path, multi_label=True)[0].labels.tolist() == data.labels.tolist()
     assert data.splits.tolist() == ["test", *["train"] * 4]
     assert np.array_equal(data.images.open(data.source_rows[-1]), picture(3, 3))
     assert read(tmp_path / "train/1.tar")[0].labels.tolist() == ["bolt", "nut"]
@@ -172,6 +174,8 @@ def test_medmnist_gives_images_labels_and_parts(tmp_path):
     with pytest.raises(InputError, match=r"train/1 \(0 and 1\)"):
         read(file)
     assert read(file, skip_bad=True)[0].labels.tolist() == ["1", "0"]
+    np.savez(file, train_images=images[:2], train_labels=[[0, 1], [1, 1]], val_images=images[3:], val_labels=[[0, 0]])
+    assert sorted(read(file, multi_label=True)[0].labels) == ["(none of these)", "0;1", "1"]
     np.savez(file, train_images=np.zeros((2, 8, 8, 8), np.uint8), train_labels=[[0], [1]])
     with pytest.raises(InputError, match="volumes"):
         read(file)

@@ -172,3 +172,31 @@ def test_a_diagnosis_blames_the_right_label(tmp_path):
     assert "--multi-label" in diagnosis.next_command
     assert diagnosis.to_dict()["multi_label"]["labels"][0]["name"] == "green"
     assert "blue: 5 labels look wrong" in (tmp_path / "report.html").read_text()
+
+
+def test_a_label_that_was_seen_once_is_seldom_given():
+    (rows, truths), (new, _) = tagged_rows(40, 0), tagged_rows(400, 1)
+    labels = lists_of(truths)
+    labels[0].append("typo")
+    model = shotgap.fit(rows, labels, multi_label=True).model
+    assert np.mean(["typo" in own for own in model.predict(new)]) < 0.05
+
+
+def test_later_tables_are_read_in_the_models_own_labels(tmp_path):
+    truths = write_tagged(tmp_path / "photos", 20, 0)
+    table = tmp_path / "photos" / "labels.csv"
+    cells = (f'{number:02}.png,"{";".join(own).replace("red", "red, dark")}"' for number, own in enumerate(truths))
+    table.write_text("\n".join(["path,labels", *cells]))
+    model = shotgap.fit(table, multi_label=True, encoder="pixels", effort="quick").model
+    assert shotgap.predict(model, tmp_path / "photos", labelled=table, report=tmp_path / "gallery.html").images == 20
+
+    write_tagged(tmp_path / "more", 2, 1)
+    for lines in (["path,labels", '00.png,"red, dark"', "01.png,blue"], ["path,blue,green", "00.png,0,0"]):
+        (tmp_path / "more" / "labels.csv").write_text("\n".join(lines))
+        updated = shotgap.fit(model, tmp_path / "more" / "labels.csv")
+        assert (updated.classes, updated.data.images) == (["blue", "green", "red, dark"], 19 + len(lines))
+
+
+def test_the_counts_of_one_prediction_are_numbers(work):
+    counts = shotgap.predict(work[0] / "model", work[0] / "new" / "00.png").to_dict()
+    assert (type(counts["images"]), type(counts["unfamiliar"])) == (int, int)

@@ -26,7 +26,8 @@ _PLACEHOLDERS = {
     "UNLABELLED": "a folder of photos that have no labels yet",
     "UNLABELLED.npz": "the features of photos that have no labels yet",
 }
-_READING = [field.name for field in fields(ReadOptions) if field.name not in SHARED or SHARED[field.name].flag_type]
+_READING = [field.name for field in fields(ReadOptions) if field.name in SHARED and SHARED[field.name].flag_type]
+_READING.append("multi_label")
 _READ_BY_SUGGEST = ("path_column", "label_column", "images", "encoding", "value_range", "bands")
 _READ_BY_LABEL = ("class_level", "group_by", *_READ_BY_SUGGEST)
 _IMAGE_OPTIONS = [field.name for field in fields(ImageOptions) if field.name not in _READING]

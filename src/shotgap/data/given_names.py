@@ -31,7 +31,7 @@ def as_labels(values: Any, multi_label: bool = False) -> list[str] | None:
     cells = _cells_of(values)
     if is_indicator_matrix(cells):
         columns = as_names(list(getattr(values, "columns", range(cells.shape[1]))), "labels") or []
-        rows = [list(compress(columns, row)) for row in cells.tolist()]
+        rows = [[None] if np.isnan(row[0]) else list(compress(columns, row)) for row in cells.tolist()]
     else:
         rows = [list(row) if isinstance(row, _SEVERAL) else [row] for row in cells.tolist()] if cells.ndim else []
     if multi_label and rows:
@@ -46,8 +46,11 @@ def as_labels(values: Any, multi_label: bool = False) -> list[str] | None:
 
 
 def is_indicator_matrix(values: Any) -> bool:
+    """A row of NaN has not been looked at."""
     cells = _cells_of(values)
-    return cells.ndim == 2 and cells.shape[1] > 1 and bool(((cells == 0) | (cells == 1)).all())
+    if cells.ndim != 2 or cells.shape[1] < 2:
+        return False
+    return bool((((cells == 0) | (cells == 1)).all(axis=1) | (cells != cells).all(axis=1)).all())
 
 
 def is_one_hot(values: Any) -> bool:

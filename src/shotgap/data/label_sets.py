@@ -11,6 +11,10 @@ JOINER = ";"
 PROBABILITY_OF = "probability_"  # starts the name of a label's column in a table of predictions
 
 
+def says_not_yet(label: str) -> bool:
+    return label.lower() in (NOT_YET, "(unlabeled)")
+
+
 def joined(labels: Iterable[str]) -> str:
     return JOINER.join(sorted({one for label in labels for one in labels_in(label)})) or NO_CLASS
 

@@ -64,7 +64,7 @@ def load(
             refuse_label_sets(dataset)
         dataset = with_case_matched(with_outsiders_marked(dataset))
         if not keeps_outsiders:
-            is_hopeless = labels == "required" and dataset.classes == [NO_CLASS]
+            is_hopeless = labels == "required" and dataset.classes == [NO_CLASS] and not reading.known_labels
             require(not is_hopeless, f"Every label is {NO_CLASS}. Give some images a class.")
             dataset = without_outsiders(dataset)
     if reading.benchmark:
@@ -145,6 +145,8 @@ def _labelled(data: Dataset, min_images: int | None) -> Dataset:
     way_out = "Put each class in a folder of its own, or give a label file."
     if data.images is None:
         way_out = "Give a file of labels after the features."
+    if data.is_multi_label:
+        way_out += f" Where no label applies, write {NO_CLASS}."
     require(not blank.all(), f"No image has a label. {way_out}")
     if blank.any():
         warn(f"Left out {count(int(blank.sum()), 'image')} with no label yet: {first_few(data.paths[blank], 3)}.")

@@ -15,7 +15,7 @@ from shotgap.data.label_files import answers, delimited, json_files, records, sp
 from shotgap.data.label_files.cells import interpreted, with_blanks_as_none
 from shotgap.data.label_files.entries import MAX_BYTES, Entry, LabelFile, NotALabelFileError
 from shotgap.data.label_files.image_paths import locate
-from shotgap.data.label_sets import joined
+from shotgap.data.label_sets import joined, says_not_yet
 from shotgap.data.splits import part_named, standard_parts
 
 _READERS: dict[str, Callable[[Path, ReadOptions], LabelFile]] = {
@@ -90,9 +90,10 @@ def interpreted_entries(labels: LabelFile, table: Path, reading: ReadOptions, pa
         entries = with_blanks_as_none(entries, table)
     if not labels.is_literal:
         entries = interpreted(entries, table, reading, part or part_of_file(table.stem) or "")
-    return [
-        replace(one, labels=(joined(one.labels),)) if reading.multi_label and one.labels else one for one in entries
-    ]
+    if not reading.multi_label:
+        return list(entries)
+    looked_at = ([label for label in one.labels if not says_not_yet(label)] for one in entries)
+    return [replace(one, labels=(joined(own),) if own else ()) for one, own in zip(entries, looked_at, strict=True)]
 
 
 def checked_entries(labels: LabelFile, table: Path, reading: ReadOptions, part: str = "") -> list[Entry]:
@@ -127,7 +128,7 @@ def one_label_each(labels_of: Mapping[Any, tuple[str, ...]], origin: object, rea
         finding = f"{origin} gives several labels to {count(len(several), 'image')}: {first_few(several, 5)}."
         require(
             reading.skip_bad,
-            f"{finding} To learn them all, give {option('multi_label', True)}. "
+            f"{finding} To learn them all, fit with {option('multi_label', True)}. "
             f"Or keep one each, or go on without them with {option('skip_bad', True)}.",
         )
         warn(f"{finding} They count as unlabelled.")

@@ -67,7 +67,8 @@ class Predictor(ABC):
 
     def reading_as_fitted(self, reading: ReadOptions) -> ReadOptions:
         """For labelled data that it is about to get."""
-        return replace(reading_for(self.resize_settings, reading), multi_label=self.is_multi_label)
+        known = tuple(self.classes) if self.is_multi_label else ()
+        return replace(reading_for(self.resize_settings, reading), multi_label=self.is_multi_label, known_labels=known)
 
     def in_own_classes(self, data: Dataset) -> Dataset:
         """A detector has one name for every defect. A multi-label model passes over the labels that it lacks."""

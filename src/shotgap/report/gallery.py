@@ -65,8 +65,9 @@ class Gallery:
                 f"This model is from an earlier release, and cannot tell its photos among others. Leave out "
                 f"{option('labelled')}; or run {command('fit')} or {command('export')} again.",
             )
+            as_fitted = model.reading_as_fitted(ReadOptions(encoding=reading.encoding))
             require(
-                self._photos.look_in(load(labelled, ReadOptions(encoding=reading.encoding), "ignored")),
+                self._photos.look_in(load(labelled, as_fitted, "ignored")),
                 f"{option('labelled')} holds none of the model's photos. Give those that it was fitted on, unchanged.",
             )
         self._sizes: Counter[str] = Counter()

@@ -48,6 +48,7 @@ class ReadOptions(OptionGroup):
     min_images: int | None = declare(None, "Leave out classes with fewer images.")
     skip_bad: bool = declare(False, "Go on without unreadable images, and images with several labels.")
     multi_label: bool = False  # which only some commands take, each with its own help
+    known_labels: tuple[str, ...] = ()  # a multi-label model's: a cell that spells one is not split
 
     def __post_init__(self) -> None:
         self.black_and_white()

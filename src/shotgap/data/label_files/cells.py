@@ -14,7 +14,7 @@ from shotgap._utils.messages import count, first_few, note, option, require, war
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.class_names import NO_CLASS, without_decimals
 from shotgap.data.label_files.entries import Entry, MarksRegionsError, NoLabelColumnError, entry
-from shotgap.data.label_sets import NOT_YET
+from shotgap.data.label_sets import NOT_YET, says_not_yet
 
 _SPREADSHEET_ERROR = r"#[^\W\d][\w/ ]*[!?]|#[¡¿].+|#\w/\w|#NV|Err:\d+"  # in any language: #REF!, #NOM?, #N/A
 _NO_VALUE = re.compile(
@@ -31,7 +31,8 @@ def interpreted(entries: Sequence[Entry], origin: object, reading: ReadOptions, 
     lists = _unpacked(_labels_of(entries), origin)
     if reading.multi_label:
         none = {cell: (NO_CLASS,) for cell, items in lists.items() if not items}
-        entries = _respelt(entries, lists | none | _split_cells(_labels_of(entries) - lists.keys(), origin))
+        cells = _labels_of(entries) - {*lists, *reading.known_labels}
+        entries = _respelt(entries, lists | none | _split_cells(cells, {*reading.known_labels}, origin))
         labels = _labels_of(entries)
         return _respelt(entries, dict.fromkeys(_words_for_no_value(labels, labels, origin, reading), ()))
     entries = _respelt(entries, lists)
@@ -115,7 +116,7 @@ def _unpacked(cells: Collection[str], origin: object) -> dict[str, tuple[str, ..
 
 
 def _words_for_no_value(in_doubt: set[str], labels: set[str], origin: object, reading: ReadOptions) -> set[str]:
-    blanks = {label for label in in_doubt if _NO_VALUE.fullmatch(label) or label == NOT_YET}
+    blanks = {label for label in in_doubt if _NO_VALUE.fullmatch(label) or says_not_yet(label)}
     words = set(filter(_PERHAPS_NO_VALUE.fullmatch, in_doubt))
     classes = labels - blanks - words - {NO_CLASS}
     words = {word for word in words if classes and not _belongs_among(word, classes)}
@@ -165,15 +166,18 @@ def _warn_of_lists(in_doubt: set[str], labels: set[str], origin: object) -> None
             return
 
 
-def _split_cells(cells: set[str], origin: object) -> dict[str, tuple[str, ...]]:
+def _split_cells(cells: set[str], known: set[str], origin: object) -> dict[str, tuple[str, ...]]:
     """Of a multi-label table. Commas and spaces part labels only where nothing plainer does."""
-    if plain := next((joiner for joiner in ";|" if any(joiner in cell for cell in cells)), None):
-        return _split_at(plain, cells)
-    if several := _split_at(",", cells):
+    if plain := {cell: tuple(re.split("[;|]", cell)) for cell in cells if re.search("[;|]", cell)}:
+        names = known | {name.strip() for cell in cells for name in plain.get(cell, [cell])}
+        if lists := sorted(name for name, parts in _split_at(",", names - known).items() if names.issuperset(parts)):
+            warn(f"In {origin}, {first_few(map(repr, lists), 3)} is taken for one label. Part labels with semicolons.")
+        return plain
+    if several := {cell: tuple(cell.split(",")) for cell in cells if "," in cell}:
         note(f"In {origin}, commas part the labels. If a name holds a comma, join them with semicolons instead.")
         return several
     several = _split_at(" ", cells - {NO_CLASS})
-    if is_joiner := any(map(cells.issuperset, several.values())):
+    if is_joiner := any(map((cells | known).issuperset, several.values())):
         warn(f"In {origin}, spaces are taken to part the labels. If a name holds a space, write it as `leaf_rust`.")
     return several if is_joiner else {}
 

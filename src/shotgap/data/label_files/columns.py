@@ -29,6 +29,7 @@ Row = tuple[int, list[str]]  # the line number, and the cells
 
 PATH_NAMES = ("path", "filename", "filepath", "image", "imagename", "imagepath", "file")
 LABEL_NAMES = ("label", "class", "classname", "category")
+_NUMBERED_LABEL = re.compile(r"(?:label|class|category|tag)\d+")
 _TITLE_ROWS = 30  # how far down the header may be
 _SAMPLE = 100  # rows
 
@@ -94,12 +95,16 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
     split, was = (optional_column(header, name, file) for name in ("split", "was"))
     if path is None or (reading.label_column and label is None):
         raise no_header(file, ",".join(header), reading)
-    is_named = label is not None and (bool(reading.label_column) or plain(header[label]) in LABEL_NAMES)
+    usual = (*LABEL_NAMES, "labels", "tags") if reading.multi_label else LABEL_NAMES
+    is_named = label is not None and (bool(reading.label_column) or plain(header[label]) in usual)
     taken = path, split, group
     one_hot = None if is_named else one_hot_labels(header, body, taken, f"{file}, line", reading.multi_label)
 
     was = None if one_hot else was
-    labels_by_row = one_hot or [() if label is None else (cells[label],) for _, cells in body]
+    further = [column for column, name in enumerate(header) if _NUMBERED_LABEL.fullmatch(plain(name))]
+    columns = [] if label is None else [label]
+    columns += further if reading.multi_label and not reading.label_column else []
+    labels_by_row = one_hot or [tuple(cells[column] for column in columns) for _, cells in body]
     is_predicted = {"confidence", "unfamiliar"} <= set(header)
     if is_predicted and any(name.startswith(PROBABILITY_OF) for name in header):
         labels_by_row = [tuple(JOINER.join(own).split(JOINER)) for own in labels_by_row]
@@ -120,7 +125,7 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
     return LabelFile(
         "a one-hot label table" if one_hot else "a label table",
         [entry_of(*row, path, own) for row, path, own in zip(body, paths, labels_by_row, strict=True)],
-        lacks_labels=None if one_hot or label is not None else _no_label_column(file, header),
+        lacks_labels=None if one_hot or columns else _no_label_column(file, header),
         is_predicted=is_predicted,
         is_literal=bool(one_hot) or is_predicted or tuple(header) == HEADER,
         says_none=bool(one_hot) or is_predicted or tuple(header) == HEADER,

@@ -24,7 +24,8 @@ def one_hot_labels(
     filled = {column: sum(bool(cells[column]) for _, cells in rows) for column in others}
     classes = [column for column in others if 2 * flags[column].count(None) <= filled[column]]
     labels = [tuple(header[column] for column in classes if flags[column][row]) for row in range(len(rows))]
-    if len(classes) < 2 or not any(labels):
+    has_zeros = any(filled[column] > flags[column].count(True) for column in classes)
+    if len(classes) < 2 or not (any(labels) or (multi_label and has_zeros)):
         return None
     # Among other columns, ones and zeros are likelier to be remarks, such as is_blurred.
     if classes != others and not multi_label and sum(len(names) == 1 for names in labels) < _NEARLY_ALL * len(rows):
@@ -38,7 +39,6 @@ def one_hot_labels(
             )
     no_class = {name for name in header if says_unlabelled(name)}  # Roboflow gives unlabelled images a column
     if multi_label:  # where others have zeros, a row of blanks has not been looked at
-        has_zeros = any(filled[column] > flags[column].count(True) for column in classes)
         is_seen = [not has_zeros or any(cells[column] for column in classes) for _, cells in rows]
         labels = [names or (NO_CLASS,) * seen for names, seen in zip(labels, is_seen, strict=True)]
     return [tuple(name for name in names if name not in no_class) for names in labels]

@@ -51,7 +51,7 @@ def read(place: Place) -> Dataset | None:
         entries.append(_entry(file, best, group, column))
     if by_event:
         note(f"Took the event's label for {count(by_event, 'image')}, though a single frame may show nothing.")
-    return dataset_of(place, LabelFile("a Camtrap DP package", entries, is_literal=True), used)
+    return dataset_of(place, LabelFile("a Camtrap DP package", entries, is_literal=True, says_none=True), used)
 
 
 def _rows(file: Path, place: Place) -> list[Row]:

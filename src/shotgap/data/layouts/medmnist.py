@@ -11,6 +11,7 @@ from shotgap._utils.messages import InputError, cause_of, require
 from shotgap.data import tables
 from shotgap.data.dataset import Array, Dataset, chained
 from shotgap.data.label_files.entries import LabelFile, entry
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.layouts.place import Place
 from shotgap.data.sources import DecodedImages
 from shotgap.data.splits import PARTS
@@ -44,7 +45,8 @@ def _part(part: str, images: Array, labels: Array | None, place: Place) -> Datas
     )
     paths, classes = [f"{part}/{row}" for row in range(len(images))], None
     if labels is not None and place.labels != "ignored" and len(images):
-        entries = list(map(entry, paths, _labels_of_each(labels, len(images), f"`{part}_labels` in {place.shown_as}")))
+        of_each = _labels_of_each(labels, len(images), f"`{part}_labels` in {place.shown_as}")
+        entries = list(map(entry, paths, (own or [NO_CLASS] * place.reading.multi_label for own in of_each)))
         checked = tables.checked_entries(LabelFile("", entries, is_literal=True), place.shown_as, place.reading)
         classes = [one.label for one in checked]
     return Dataset.of(DecodedImages(images), "MedMNIST arrays", classes, paths=paths, splits=[part] * len(images))

@@ -17,6 +17,7 @@ from shotgap.data.dataset import Dataset, chained
 from shotgap.data.folder_names import part_of_file, part_of_folder
 from shotgap.data.label_files.class_numbers import are_numbers
 from shotgap.data.label_files.entries import LabelFile, as_text, entry
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.layouts.place import Place
 from shotgap.data.layouts.tool_exports import dataset_of, takes_labels
 from shotgap.data.text import read_text
@@ -68,8 +69,9 @@ def _samples(place: Place, names: Sequence[str]) -> Dataset:
         own, shown = by_stem[file.with_suffix("")] or by_key[_key_of(file)], place.shown(file)
         require(len(own) == 1, f"{shown} has {count(len(own), 'image')} of its name. Give each sample one.")
         labels = [_named(line, names, shown) for line in read_text(file, place.reading.encoding).splitlines()]
+        labels = labels or [NO_CLASS] * place.reading.multi_label
         entries.append(replace(entry("", labels), path=str(own[0])))
-    return dataset_of(place, LabelFile("WebDataset shards", entries, is_literal=True), label_files)
+    return dataset_of(place, LabelFile("WebDataset shards", entries, is_literal=True, says_none=True), label_files)
 
 
 def _key_of(file: Path) -> Path:
