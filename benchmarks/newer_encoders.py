@@ -37,6 +37,7 @@ ENCODERS = {
         "DINOv2, SigLIP 2": [DINO, SIGLIP_2],
     },
 }
+TILES = 4  # on the inspection sets, so that the encoders see the same detail
 COLUMNS = ("field, 1 a class", "field, 5 a class", f"inspection, {LABELS} a class")
 
 
@@ -51,8 +52,8 @@ def trials(field: Path, inspection: Path, work: Path) -> Iterator[tuple[str, str
         yield COLUMNS[-1], draw.name, labelled, scored
 
 
-def accuracy(labelled: Dataset, new: Dataset, effort: str, encoders: list[str]) -> float:
-    model = shotgap.fit(labelled, effort=effort, encoder=encoders).model
+def accuracy(labelled: Dataset, new: Dataset, **options: object) -> float:
+    model = shotgap.fit(labelled, **options).model
     predicted = model.logits(cached_features(new, model.encoders, CPU)[1]).argmax(dim=1)
     return balanced_accuracy_score(new.labels, np.array(model.classes)[predicted])
 
@@ -68,10 +69,11 @@ def main() -> None:
     inputs.work.mkdir(parents=True, exist_ok=True)
     found: dict[tuple[str, str], dict[str, dict[str, float]]] = {}  # then by column and set
     for column, name, labelled, new in trials(inputs.field, inputs.inspection, inputs.work):
+        tiles = TILES if column == COLUMNS[-1] else None
         for effort, choices in ENCODERS.items() if name in inputs.parts or not inputs.parts else ():
             for choice, encoders in choices.items():
                 file = inputs.work / f"{name} {len(labelled)} {effort} {choice}.json"
-                own = kept(file, partial(accuracy, labelled, new, effort, encoders))
+                own = kept(file, partial(accuracy, labelled, new, effort=effort, encoder=encoders, tiles=tiles))
                 found.setdefault((effort, choice), {}).setdefault(column, {})[name] = own
     if inputs.parts:
         return
