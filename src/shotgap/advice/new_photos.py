@@ -13,7 +13,7 @@ from shotgap.advice.experience import Experience
 from shotgap.advice.kernels import Kernels, leave_one_out, weights_for_new
 from shotgap.advice.new_kinds import Cluster, clusters_of
 from shotgap.data.dataset import Array, Dataset, rows_by
-from shotgap.data.photo_facts import PhotoFacts, photo_facts
+from shotgap.data.photo_facts import KnownFacts, PhotoFacts, photo_facts
 from shotgap.encoders.feature_set import FeatureSet, stacked
 from shotgap.inference.pictures import Picture
 from shotgap.metrics.intervals import Estimate
@@ -30,10 +30,12 @@ _MOST_FOR_FACTS = 40
 class NewPhotos:
     """The model must be calibrated."""
 
-    def __init__(self, data: Dataset, features: FeatureSet, cv: CrossValidation, model: Model) -> None:
+    def __init__(
+        self, data: Dataset, features: FeatureSet, cv: CrossValidation, model: Model, facts: KnownFacts | None = None
+    ) -> None:
         self.data, self.features, self._model = data, features, model
         self._labelled = cv.features.to(torch.device("cpu"))
-        self._region = cv.space.region
+        self._region, self._known_facts = cv.space.region, facts
         self.kernels = Kernels(cv.data, self._labelled, features, cv.seed)
         confidences, predicted = model.logits(features).softmax(dim=1).max(dim=1)
         self.confidences, self.predicted = confidences.numpy(), predicted.numpy()
@@ -49,7 +51,7 @@ class NewPhotos:
     @cached_property
     def facts(self) -> PhotoFacts | None:
         spaced = np.linspace(0, len(self) - 1, min(len(self), _MOST_FOR_FACTS)).astype(np.int64)
-        return None if self.data.images is None else photo_facts(self.data, spaced, self._region)
+        return None if self.data.images is None else photo_facts(self.data, spaced, self._region, self._known_facts)
 
     def strange_clusters(self, experience: Experience) -> list[tuple[Array, float]]:
         """The rows of each, and the log-odds that it is a kind with no class; the likeliest first."""

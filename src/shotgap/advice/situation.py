@@ -14,7 +14,7 @@ from shotgap.advice.learning_curve import LearningCurve
 from shotgap.advice.new_photos import NewPhotos
 from shotgap.advice.pilot import Pilot, pilot_of
 from shotgap.data.dataset import Array, rows_by
-from shotgap.data.photo_facts import PhotoFacts, photo_facts
+from shotgap.data.photo_facts import KnownFacts, PhotoFacts, photo_facts
 from shotgap.inference.pictures import Picture
 from shotgap.learners.calibration import temperature_scaled
 from shotgap.metrics.accuracy import effective_sample_size, row_weights
@@ -35,6 +35,7 @@ class Situation:
     trial: EncoderTrial | None = None
     experience: Experience = field(default_factory=shipped_experience)
     detail: DetailTrial | None = None
+    known_facts: KnownFacts | None = None
 
     @property
     def accuracy(self) -> Estimate:
@@ -79,7 +80,7 @@ class Situation:
             return None
         each = int(np.clip(_MOST_FOR_FACTS // len(data.classes), _LEAST_OF_A_CLASS, _MOST_OF_A_CLASS))
         rows = np.sort(np.concatenate([rng.permutation(own)[:each] for own in rows_by(data.targets)]))
-        return photo_facts(data, rows, self.cv.space.region)
+        return photo_facts(data, rows, self.cv.space.region, self.known_facts)
 
     @cached_property
     def differences(self) -> list[str]:

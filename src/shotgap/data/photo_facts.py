@@ -32,8 +32,13 @@ class PhotoFacts:
     tags: dict[str, Array]  # text, which is empty where a file does not say
 
 
-def photo_facts(data: Dataset, rows: Array, region: Region | None = None) -> PhotoFacts:
-    """Of those rows that can be read."""
+KnownFacts = dict[int, tuple[dict[str, float], dict[str, str]]]  # each photo's measures and tags, by its digest
+
+
+def photo_facts(
+    data: Dataset, rows: Array, region: Region | None = None, known: KnownFacts | None = None
+) -> PhotoFacts:
+    """Of those rows that can be read. What is not `known` yet is added to that."""
     settings = ResizeSettings(
         _SIDE,
         "squash",
@@ -43,16 +48,14 @@ def photo_facts(data: Dataset, rows: Array, region: Region | None = None) -> Pho
         region=region,
         bands=bands_of(data),
     )
-    read, measures, tags = [], [], []
-    for batch in decode_batches(data, rows, settings, 64):
+    known = {} if known is None else known
+    for batch in decode_batches(data, rows[~np.isin(data.digests[rows], list(known))], settings, 64):
         for row, pixels in zip(batch.rows.tolist(), batch.pixels.astype(np.float32), strict=True):
-            read.append(row)
-            measures.append(_measures(pixels))
-            tags.append({"colour": _colour(pixels)} | _header(file_of(data, row))._asdict())
-    by_name = (
-        {name: np.array([one[name] for one in own]) for name in own[0]} if own else {} for own in (measures, tags)
-    )
-    return PhotoFacts(np.array(read, dtype=np.int64), *by_name)
+            tags = {"colour": _colour(pixels)} | _header(file_of(data, row))._asdict()
+            known[int(data.digests[row])] = _measures(pixels), tags
+    read = rows[np.isin(data.digests[rows], list(known))]
+    parts = zip(*map(known.__getitem__, data.digests[read].tolist()), strict=True) if len(read) else ([{}], [{}])
+    return PhotoFacts(read, *({name: np.array([one[name] for one in own]) for name in own[0]} for own in parts))
 
 
 def _measures(pixels: Array) -> dict[str, float]:
