@@ -121,7 +121,7 @@ def fit(
         if start is not None:
             _refuse_what_an_update_keeps(effort, encoder, options)
         elif classes is not None:
-            start = _from_names(checked_classes(classes), names, data is not None, effort, encoder, options)
+            start = _from_names(sorted(checked_classes(classes)), names, data is not None, effort, encoder, options)
         if data is None:
             model, dataset, cv, update = as_model(cast(Model, start)), None, None, None
         elif start is None:

@@ -38,7 +38,7 @@ _PLACEHOLDER = re.compile(r"(?:class|cls|label|category|type|kind|group|folder|i
 
 def checked_classes(classes: str | Sequence[object]) -> list[str]:
     names = text_array(classes.split(",") if isinstance(classes, str) else classes).tolist()
-    distinct = sorted({name.strip() for name in names} - {""})
+    distinct = list(dict.fromkeys(filter(None, map(str.strip, names))))
     require(len(distinct) >= 2, f"{option('classes')} needs two different names or more, such as cat,dog.")
     return distinct
 
