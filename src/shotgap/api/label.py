@@ -12,7 +12,7 @@ from threading import Thread
 
 import numpy as np
 
-from shotgap._utils.messages import collected_warnings, command_line, logger, option, require, silenced
+from shotgap._utils.messages import collected_warnings, command_line, first_few, logger, note, option, require, silenced
 from shotgap._utils.options.checked import Options
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
 from shotgap.api.command_words import as_word, flag_words
@@ -23,18 +23,22 @@ from shotgap.data.load import as_paths, load
 from shotgap.data.several_paths import read_paths
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.probe import use_intermediate_layers
+from shotgap.encoders.text import reads_text
 from shotgap.inference.inputs import check_takes
-from shotgap.labelling.labeller import Destination, Labeller
+from shotgap.labelling.labeller import Labeller
+from shotgap.labelling.named_guesses import NamedGuesses
 from shotgap.labelling.photos import gather_photos
+from shotgap.labelling.saving import ModelSaver
 from shotgap.labelling.server import listen, serving
 from shotgap.labelling.table import LabelTable, claimed_table
 from shotgap.model.folder import check_model_folder
+from shotgap.pipeline.from_names import checked_classes, meaningless, model_from_names
 from shotgap.pipeline.search_space import check_effort, search_space_for
 from shotgap.report.fit import Fit
 from shotgap.report.label import Labelling
 
 _FOR_IMAGES = ("image_size", "resize", "region", "mirror", "value_range", "bands")
-_FOR_FIT = (*_FOR_IMAGES, "class_level", "group_by", "seed", "device")
+_FOR_FIT = (*_FOR_IMAGES, "multi_label", "class_level", "group_by", "seed", "device")
 _ABOUT_TABLES = ("path_column", "label_column", "images", "encoding")
 
 
@@ -43,6 +47,8 @@ def label(
     unlabelled: PathLike,
     *,
     labelled: PathLike | Sequence[PathLike] | None = None,
+    classes: str | Sequence[str] | None = None,
+    multi_label: bool = False,
     out: PathLike = "labels.csv",
     model: PathLike | None = None,
     port: int = 0,
@@ -70,6 +76,9 @@ def label(
     Args:
         unlabelled: The pool: a folder of photos, or a table that lists them.
         labelled: Photos that have labels already: a folder with one folder for each class or a label table, or a list.
+        classes: The classes to start with, such as cat,dog, in the order of their keys. The first photos are guessed
+            from these names, by an encoder that reads text.
+        multi_label: A photo may have several labels, or none. A key then gives or takes away one label.
         out: The table that every label is saved in at once. If it exists, the work goes on from it.
         model: The MODEL folder that the page saves. Default: `model`, beside `out`.
         port: The port on 127.0.0.1. Default: a free one.
@@ -96,17 +105,17 @@ def label(
         shared |= {"effort": effort, "encoder": encoder, "thumbnails": thumbnails}
         return fit(data, out=folder, overwrite=overwrite, skip_bad=True, **shared)
 
-    def fit_command(has_answers: bool) -> str:
+    def fit_command(has_answers: bool, has_model: bool) -> str:
         data = dict.fromkeys([*sources, Path(out)]) if has_answers or not sources else sources
-        words = ["shotgap", "fit", *map(as_word, data), "--out", as_word(folder)]
+        words = ["shotgap", "fit", *map(as_word, data), "--out", as_word(folder), *["--overwrite"] * has_model]
         words += ["--encoder", os.fspath(encoder)] if isinstance(encoder, str | Path) else []
         words += [] if effort == "normal" else ["--effort", effort]
         return command_line([*words, *flag_words(arguments, ("thumbnails", *_FOR_FIT, *_ABOUT_TABLES))])
 
-    destination = Destination(folder, fit_model, fit_command)
-    with claimed_table(Path(out), encoding) as table, listen(port) as listener:
+    saver, names = ModelSaver(folder, fit_model, fit_command), [] if classes is None else checked_classes(classes)
+    with claimed_table(Path(out), encoding, multi_label) as table, listen(port) as listener:
         with collected_warnings() as warnings:
-            labeller = _labeller(pools, sources, table, destination, effort, encoder, options)
+            labeller = _labeller(pools, sources, table, saver, names, effort, encoder, options)
         with _without_notes(), serving(labeller, listener) as address, suppress(KeyboardInterrupt):
             print(f"Label at {address}\nEvery label is saved at once. Ctrl+C ends it.", file=sys.stderr, flush=True)
             if not no_browser:
@@ -117,11 +126,11 @@ def label(
         status = labeller.status()
     return Labelling(
         path=os.fspath(out) if table.rows else None,
-        classes={name: size for name, size in status.classes if size},
+        classes=dict(sorted((one.name, one.size) for one in status.classes if one.size)),
         skipped=status.skipped,
         in_no_class=status.in_no_class,
-        model_path=None if labeller.fitted is None else labeller.fitted.path,
-        command=status.command,
+        model_path=None if saver.fitted is None else saver.fitted.path,
+        command=status.saving.command,
         warnings=warnings,
     )
 
@@ -130,7 +139,8 @@ def _labeller(
     unlabelled: list[Path],
     sources: list[Path],
     table: LabelTable,
-    destination: Destination,
+    saver: ModelSaver,
+    classes: list[str],
     effort: str,
     encoder: EncoderChoice,
     options: Options,
@@ -149,7 +159,20 @@ def _labeller(
     space = search_space_for(one_photo, options, "quick" if effort == "quick" else "normal", encoder)
     first = use_intermediate_layers(space.encoders[0], one_photo)
     photos = replace(photos, data=check_takes(photos.data, first.resize_settings))  # a RUN brings its own bands
-    return Labeller(photos, table, first, destination, options.seed, options.device)
+    named = _named_guesses(classes, encoder if classes and reads_text(first) else None, options)
+    return Labeller(photos, table, first, saver, options.seed, options.device, classes, named)
+
+
+def _named_guesses(classes: list[str], encoder: EncoderChoice, options: Options) -> NamedGuesses | None:
+    if not classes or options.reading.multi_label:
+        return None
+    if useless := meaningless(classes, None, None):
+        note(f"{first_few(useless)} says nothing of what a photo shows, so the guesses wait for your first labels.")
+        return None
+    # The size that was asked for is that of the pool's encoder.
+    images = options.images if encoder else replace(options.images, image_size=None)
+    model = model_from_names(sorted(classes), None, encoder, replace(options, images=images))
+    return NamedGuesses(model, options.device)
 
 
 def _set_aside(sources: list[Path], brought: Dataset, options: Options) -> Array:

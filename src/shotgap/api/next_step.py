@@ -29,7 +29,7 @@ _PLACEHOLDERS = {
 _READING = [field.name for field in fields(ReadOptions) if field.name in SHARED and SHARED[field.name].flag_type]
 _READING.append("multi_label")
 _READ_BY_SUGGEST = ("path_column", "label_column", "images", "encoding", "value_range", "bands")
-_READ_BY_LABEL = ("class_level", "group_by", *_READ_BY_SUGGEST)
+_READ_BY_LABEL = ("class_level", "group_by", "multi_label", *_READ_BY_SUGGEST)
 _IMAGE_OPTIONS = [field.name for field in fields(ImageOptions) if field.name not in _READING]
 
 

@@ -1,6 +1,8 @@
 """The next photos to label, with the model's guesses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -8,10 +10,15 @@ from torch import Tensor
 
 from shotgap.advice.active_learning import most_informative
 from shotgap.data.dataset import Array, rows_by
+from shotgap.data.label_sets import joined
+from shotgap.data.multi_label import by_rarest_label
 from shotgap.encoders.feature_set import FeatureSet
 from shotgap.labelling.snapshot import Snapshot
+from shotgap.labelling.standing import LEAST_SAMPLED
+from shotgap.pipeline.binary_relevance import BinaryRelevance
+from shotgap.pipeline.candidates import any_candidate
 
-RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy
+RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy. Until there is one, it is up to a half.
 GUESSES = 3
 UNCERTAINTY_POWER = 0.0  # an uncertain guess is often wrong, and each correction costs a click
 
@@ -30,37 +37,64 @@ class Pick:
     confidence: float
 
 
+@dataclass(frozen=True, eq=False)
+class Guesses:
+    """`logits` are (photos, names); or (photos, names, 2), for and against each label of several."""
+
+    names: Sequence[str]
+    logits: Tensor
+    always: Sequence[str] = ()  # the labels that every photo has had
+
+    def picks(self, photos: Array, places: Array, at_random: Sequence[int] | Array = ()) -> list[Pick]:
+        """For the photos at those places, the surest guess first."""
+        picks = [Pick(int(photos[one]), photos[one] in at_random, *self._best(self.logits[one])) for one in places]
+        return sorted(picks, key=lambda pick: -pick.confidence)
+
+    def _best(self, logits: Tensor) -> tuple[list[str], float]:
+        if logits.ndim == 1:
+            best = logits.softmax(dim=0).topk(min(GUESSES, len(self.names)))
+            return [self.names[place] for place in best.indices], max(best.values.tolist(), default=0)
+        margins = (logits[:, 0] - logits[:, 1]).numpy()
+        # After the likeliest label set come those with one doubtful label changed.
+        flips = np.eye(len(margins), dtype=bool)[np.argsort(np.abs(margins))[: GUESSES - 1]]
+        sets = [joined([*compress(self.names, own), *self.always]) for own in [margins >= 0, *((margins >= 0) ^ flips)]]
+        return sets, float(logits.softmax(dim=1).amax(dim=1).prod())
+
+
 def next_batch(state: Snapshot) -> list[Pick]:
-    """The surest guess first."""
     size = int(np.clip(len(state.learned), _SMALLEST, _LARGEST))
     rng = np.random.default_rng([state.seed, len(state.answered)])
-    at_random, others = np.split(state.waiting, [round(RANDOM_SHARE * size)])
+    for_an_accuracy = min(LEAST_SAMPLED - int(state.is_sampled.sum()), size // 2)
+    at_random, others = np.split(state.waiting, [max(round(RANDOM_SHARE * size), for_an_accuracy)])
     if not len(at_random):
         return []
     # The random photos count as labelled already, so that no pick repeats them.
     pool = rng.permutation(others)[:_CONSIDERED]
     photos = np.concatenate([pool, at_random, rng.permutation(state.answered)[:_MOST_COVERING]])
     features = state.features.select(photos)
-    classes, logits = _guessed(state, features, rng)
-    wanted = size - len(at_random)
+    guesses, wanted = _guessed(state, features, rng), size - len(at_random)
     chosen = np.arange(len(pool))
     if len(pool) > wanted:
-        chosen = most_informative(features, len(pool), wanted, logits if classes else None, UNCERTAINTY_POWER)
-
-    places = np.concatenate([len(pool) + np.arange(len(at_random)), chosen])
-    best = logits[places].softmax(dim=1).topk(min(GUESSES, len(classes)))
-    picks = [
-        Pick(int(photos[place]), place >= len(pool), [classes[index] for index in indices], max(shares, default=0))
-        for place, indices, shares in zip(places.tolist(), best.indices.tolist(), best.values.tolist(), strict=True)
-    ]
-    return sorted(picks, key=lambda pick: -pick.confidence)
+        logits = guesses.logits if guesses.names else None
+        chosen = most_informative(features, len(pool), wanted, logits, UNCERTAINTY_POWER)
+    return guesses.picks(photos, np.concatenate([len(pool) + np.arange(len(at_random)), chosen]), at_random)
 
 
-def _guessed(state: Snapshot, features: FeatureSet, rng: np.random.Generator) -> tuple[list[str], Tensor]:
-    if len(np.unique(state.data.labels[state.learned])) < 2:
-        return [], torch.zeros(len(features), 0)
-    cv = state.cross_validation(_evenly_few(state.learned, state.data.select(state.learned).targets, rng), _LEARNER)
-    return cv.data.classes, cv.refit_roughly().logits(features)
+def batch_of(state: Snapshot, photos: Array) -> list[Pick]:
+    guesses = _guessed(state, state.features.select(photos), np.random.default_rng(state.seed))
+    return guesses.picks(photos, np.arange(len(photos)))
+
+
+def _guessed(state: Snapshot, features: FeatureSet, rng: np.random.Generator) -> Guesses:
+    learned = state.data.select(state.learned)
+    few = _evenly_few(state.learned, by_rarest_label(learned).targets, rng) if len(learned) else state.learned
+    if (cv := state.cross_validation(few, _LEARNER)) is None:
+        return Guesses([], torch.zeros(len(features), 0))
+    if not isinstance(cv, BinaryRelevance):
+        return Guesses(cv.data.classes, cv.refit_roughly().logits(features))
+    margins = cv.refit(any_candidate).logits(features) - torch.tensor(cv.thresholds).logit(1e-6)
+    always = [name for name, size in learned.label_sizes().items() if size == len(learned)]
+    return Guesses(cv.data.label_names, torch.stack([margins, torch.zeros_like(margins)], dim=2), always)
 
 
 def _evenly_few(photos: Array, targets: Array, rng: np.random.Generator) -> Array:

@@ -1,21 +1,21 @@
 """What deserves a second look: likely wrong labels, confused pairs and unfamiliar photos."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from shotgap.advice.active_learning import points_of
-from shotgap.advice.label_issues import find_label_issues
 from shotgap.data.dataset import Array
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
-from shotgap.model.mahalanobis import MahalanobisDetector
+from shotgap.model.model import Model
+from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 
 _NEIGHBOURS = 3
-_MOST_SUSPECTS, _MOST_PAIRS, _MOST_UNFAMILIAR = 24, 6, 8
+_MOST_SUSPECTS, _MOST_PAIRS, _OF_A_PAIR, _MOST_UNFAMILIAR = 24, 6, 2, 8
 _SEARCHED = 5000  # photos of the pool, for unfamiliar ones
 
 
@@ -36,48 +36,58 @@ class Pair:
 
 @dataclass(frozen=True)
 class Checks:
+    """No photo is in doubt twice."""
+
     suspects: list[Doubt]
     pairs: list[Pair]
     unfamiliar: list[Doubt]
+    searched: int  # for unfamiliar photos
+    unanswered: int
+
+    @property
+    def photos(self) -> list[int]:
+        doubts = [*self.suspects, *self.unfamiliar, *(one for pair in self.pairs for one in pair.examples)]
+        return [photo for one in doubts for photo in (one.photo, *one.neighbours)]
 
 
-def checks_of(state: Snapshot, cv: CrossValidation | None, vouched_for: frozenset[int] = frozenset()) -> Checks | None:
-    """None while the labels are too few. `vouched_for` are the photos whose labels the user has checked and kept."""
-    if cv is None:
-        return None
-    learned, strangers, labels = state.learned, _unfamiliar(state, cv), state.data.labels
-    points = points_of(state.features.select(np.concatenate([learned, strangers])))
-    known, unknown = points.split([len(learned), len(strangers)])
+def checks_of(
+    state: Snapshot, cv: CrossValidation | BinaryRelevance, suspects: Mapping[int, str], unfamiliar: list[int]
+) -> Checks:
+    """`suspects` has what each looks like."""
+    learned, labels = state.learned, state.data.labels
+    photos = np.concatenate([learned, np.array(unfamiliar, dtype=np.int64)])
+    points, place_of = (
+        points_of(state.features.select(photos)),
+        {photo: row for row, photo in enumerate(photos.tolist())},
+    )
 
-    def doubt(photo: int, point: Tensor, guess: str | None = None) -> Doubt:
-        nearest = learned[(known @ point).argsort(descending=True).numpy()]
+    def doubt(photo: int, guess: str | None = None) -> Doubt:
+        nearest = learned[(points[: len(learned)] @ points[place_of[photo]]).argsort(descending=True).numpy()]
         nearest = nearest[nearest != photo][:_NEIGHBOURS]
         return Doubt(photo, guess or str(labels[nearest[0]]), nearest.tolist())
 
-    def of_labelled(named: str, guess: str) -> Doubt:
-        return doubt(int(named), known[np.searchsorted(learned, int(named))], guess)
-
-    classes, names = cv.data.classes, learned[cv.scored].astype(str)  # a photo's name is its id
-    suspects = find_label_issues(cv.held_out_logits, cv.scored_data.labels, classes, names)
-    guessed = np.array(classes)[cv.predicted]
-    pairs = [pair for pair in confusions(cv.scored_data.labels, guessed, names, _MOST_PAIRS) if pair.images > 1]
-    return Checks(
-        [of_labelled(one.path, one.predicted) for one in suspects if int(one.path) not in vouched_for][:_MOST_SUSPECTS],
-        [
-            Pair(pair.label, pair.predicted, pair.images, [of_labelled(name, pair.predicted) for name in pair.examples])
-            for pair in pairs
-        ],
-        [doubt(photo, point) for photo, point in zip(strangers.tolist(), unknown, strict=True)],
-    )
+    pairs = []
+    if isinstance(cv, CrossValidation):
+        guessed, ids = np.array(cv.data.classes)[cv.predicted], learned[cv.scored].astype(str)
+        for pair in (one for one in confusions(cv.scored_data.labels, guessed, ids, _MOST_PAIRS) if one.images > 1):
+            shown = [doubt(photo, pair.predicted) for photo in map(int, pair.examples) if photo not in suspects]
+            pairs.append(Pair(pair.label, pair.predicted, pair.images, shown[:_OF_A_PAIR]))
+    doubted = [doubt(photo, guess) for photo, guess in list(suspects.items())[:_MOST_SUSPECTS]]
+    unanswered = int((labels[state.drawn] == "").sum())
+    return Checks(doubted, pairs, list(map(doubt, unfamiliar)), len(state.waiting[:_SEARCHED]), unanswered)
 
 
-def _unfamiliar(state: Snapshot, cv: CrossValidation) -> Array:
+def unfamiliar_photos(state: Snapshot, model: Model) -> list[int]:
     """The photos of the pool that `predict` would flag, the furthest first."""
-    searched = state.waiting[:_SEARCHED]
+    searched, detector = state.waiting[:_SEARCHED], model.detector
     if not len(searched):
-        return searched
-    detector = MahalanobisDetector.fit(cv.features, cv.data.targets, cv.folds, cv.scored)
+        return []
     parts = (state.features.select(part) for part in np.array_split(searched, 1 + len(searched) // 1000))
     distances = np.concatenate([detector.distances(part.to(torch.float32)).numpy() for part in parts])
     places = np.argsort(-distances, kind="stable")[:_MOST_UNFAMILIAR]
-    return np.asarray(searched[places[distances[places] > detector.threshold(cv.features.keys).default_distance]])
+    return list(searched[places[distances[places] > detector.threshold(state.features.keys).default_distance]].tolist())
+
+
+def still_waiting(state: Snapshot, photos: Collection[int]) -> list[int]:
+    chosen: Array = state.waiting[np.isin(state.waiting, list(photos))]
+    return list(chosen.tolist())

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shotgap._utils.messages import silenced
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import Array
 from shotgap.data.near_duplicates.groups import group_duplicates, group_near_duplicates
@@ -22,9 +21,7 @@ class DuplicateGrouper:
         if len(state.learned) < 2:
             return state
         data = replace(state.data.select(state.learned), features=state.features.output[state.learned].float().numpy())
-        with silenced():  # it runs after every label, and saving the model says it all
-            data = group_duplicates(data, self._thumbnails_of(state), ReadOptions())
-            data = group_near_duplicates(data, ReadOptions())
+        data = group_near_duplicates(group_duplicates(data, self._thumbnails_of(state), ReadOptions()), ReadOptions())
         groups = state.data.groups.astype(np.result_type(state.data.groups, data.groups))
         groups[state.learned] = data.groups
         return replace(state, data=replace(state.data, groups=groups))

@@ -1,68 +1,33 @@
 """Everything that the page can ask and do, with no HTTP in it. Several threads may call it at once."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
 from threading import Event, Lock, RLock
 
 import numpy as np
 import torch
 
-from shotgap._utils.messages import cause_of, require
-from shotgap.data.class_names import NO_CLASS
-from shotgap.data.dataset import UNLABELLED, Dataset
+from shotgap._utils.messages import cause_of, require, silenced
+from shotgap.data.dataset import UNLABELLED
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.encoders.encoder import Encoder
 from shotgap.encoders.feature_set import FeatureSet
-from shotgap.labelling.batches import Pick, next_batch
-from shotgap.labelling.book import NOT_CLASSES, SKIPPED, Change, LabelBook
-from shotgap.labelling.checks import Checks, checks_of
-from shotgap.labelling.duplicates import DuplicateGrouper
+from shotgap.labelling.batches import batch_of, next_batch
+from shotgap.labelling.book import NOT_CLASSES, SKIPPED, LabelBook
+from shotgap.labelling.checks import still_waiting
 from shotgap.labelling.features import PoolFeatures
+from shotgap.labelling.named_guesses import NamedGuesses
 from shotgap.labelling.photos import Photos
+from shotgap.labelling.review import Review, Reviewer
+from shotgap.labelling.saving import ModelSaver
 from shotgap.labelling.snapshot import Snapshot
-from shotgap.labelling.standing import Standing, cross_validation_of, standing_of
+from shotgap.labelling.status import Batch, Class, Photo, Pool, Status
 from shotgap.labelling.table import LabelTable
-from shotgap.model.folder import MODEL_FILE
-from shotgap.pipeline.cross_validation import CrossValidation
-from shotgap.report.fit import Fit
+from shotgap.pipeline.search_space import SearchSpace
 
 _READY_TO_START = 48  # photos, for the first batch to be chosen from
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where the model goes, and how it is made: `fit` takes the labelled photos, and whether it may overwrite."""
-
-    folder: Path
-    fit: Callable[[Dataset, bool], Fit]
-    command: Callable[[bool], str]  # that does the same later, given whether the table has rows
-
-
-@dataclass(frozen=True)
-class Status:
-    version: int
-    classes: list[tuple[str, int]]
-    labelled: int
-    skipped: int
-    in_no_class: int
-    photos: int
-    embedded: int
-    is_embedding: bool
-    embedding_error: str | None
-    unreadable: list[str]
-    last_step: str | None
-    lost: int  # answers that another program took out of the table
-    table: str
-    model: str
-    model_exists: bool
-    command: str
-
-
-@dataclass(frozen=True)
-class Photo:
-    name: str
-    label: str
 
 
 class Labeller:
@@ -71,21 +36,24 @@ class Labeller:
         photos: Photos,
         table: LabelTable,
         encoder: Encoder,
-        destination: Destination,
+        saver: ModelSaver,
         seed: int,
         device: torch.device,
+        classes: Iterable[str] = (),
+        named: NamedGuesses | None = None,
     ) -> None:
-        self.photos, self._table, self._destination, self._seed = photos, table, destination, seed
-        self._book, self._features = LabelBook(photos, table), PoolFeatures(photos.data, encoder, device)
-        self._duplicates = DuplicateGrouper()
+        self.photos, self.saver, self.stopping = photos, saver, Event()
+        self._table, self._space, self._seed, self._device = table, SearchSpace([encoder]), seed, device
+        self._book, self._features = LabelBook(photos, table, [*classes]), PoolFeatures(photos.data, encoder, device)
+        self._named, self._reviewer = named, Reviewer()
         self._is_embedding = True
         self._embedding_error: str | None = None
-        self._vouched_for: frozenset[int] = frozenset()
-        self._last_cv: tuple[bytes, CrossValidation | None] | None = None
-        self.fitted: Fit | None = None
+        self._batches = [Batch(0, [])]  # the last is shown. An undo goes back to the others.
+        self._review: tuple[str, Review] | None = None
+        self._serials = count(1)
         # Long work runs on a snapshot, so that it never keeps a label from being saved.
-        self._editing, self._reviewing, self._encoding = RLock(), Lock(), Lock()
-        self._is_fitting, self.stopping = Event(), Event()
+        self._editing, self._picking, self._reviewing, self._encoding = RLock(), Lock(), Lock(), Lock()
+        self._waiting_to_encode = 0
 
     def embed(self) -> None:
         """The labelled photos first. The pool follows in the order of the draw, so any part of it is a fair sample."""
@@ -93,8 +61,8 @@ class Labeller:
         order = np.concatenate([labelled, self.photos.drawn[~np.isin(self.photos.drawn, labelled)]])
         try:
             for chunk in self._features.chunks(order):
-                while self._is_fitting.is_set() and not self.stopping.wait(0.1):
-                    pass  # a lock is not fair, and the fit could wait for the whole pool
+                while self._waiting_to_encode and not self.stopping.wait(0.1):
+                    pass  # a lock is not fair, and the user could wait for the whole pool
                 if self.stopping.is_set():
                     break
                 with self._encoding:
@@ -104,94 +72,118 @@ class Labeller:
         finally:
             self._is_embedding = False
 
-    def status(self) -> Status:
+    @contextmanager
+    def editing(self) -> Iterator[LabelBook]:
         with self._editing:
             self._book.refresh()
-            classes, marks, failures = self._book.classes, Counter(self._book.labels), self._features.unreadable
+            yield self._book
+
+    def status(self, tab: str = "", shown: Iterable[int] = ()) -> Status:
+        with self.editing() as book:
+            (reviewed, review), batch, due = self._review or (None, None), self._current_batch(), self._review_key()
+            paths, failures = self.photos.data.paths, self._features.unreadable
+            photos = {*shown, *(pick.photo for pick in batch.picks), *(review.photos if review else ())}
+            unreadable = [f"{paths[photo]} ({cause})" for photo, cause in failures.items()]
+            embedded, marks = int(self._features.is_ready.sum()), sum(book.sizes[mark] for mark in NOT_CLASSES)
             return Status(
-                version=self._book.version,
-                classes=list(classes.items()),
-                labelled=sum(classes.values()),
-                skipped=marks[SKIPPED],
-                in_no_class=marks[NO_CLASS],
-                photos=len(self.photos.data) - len(failures),
-                embedded=int(self._features.is_ready.sum()),
-                is_embedding=self._is_embedding,
-                embedding_error=self._embedding_error,
-                unreadable=[f"{self.photos.data.paths[photo]} ({cause})" for photo, cause in failures.items()],
-                last_step=self._book.last_step,
-                lost=self._book.lost,
+                serial=next(self._serials),
+                is_multi_label=self.photos.data.is_multi_label,
+                classes=[Class(name, size, book.key_of(name)) for name, size in book.classes.items()],
+                labelled=len(paths) - marks + book.sizes[NO_CLASS] * self.photos.data.is_multi_label,
+                skipped=book.sizes[SKIPPED],
+                in_no_class=book.sizes[NO_CLASS],
+                pool=Pool(len(paths) - len(failures), embedded, self._is_embedding, self._embedding_error, unreadable),
+                batch=batch,
+                review=review,
+                review_due=None if due == reviewed else due,
+                last_step=book.last_step(tab),
+                lost=book.lost,
                 table=str(self._table.path),
-                model=str(self._destination.folder),
-                model_exists=(self._destination.folder / MODEL_FILE).exists(),
-                command=self._destination.command(bool(self._table.rows)),
+                saving=self.saver.status(book.labels, bool(self._table.rows)),
+                photos={one: Photo(str(paths[one]), book.labels[one]) for one in photos if 0 <= one < len(paths)},
             )
 
-    def describe(self, photos: Iterable[int]) -> dict[int, Photo]:
-        labels, paths = self._book.labels, self.photos.data.paths
-        return {photo: Photo(str(paths[photo]), labels[photo]) for photo in photos if 0 <= photo < len(labels)}
+    def advance(self, after: int) -> None:
+        """Pick the next batch, unless another tab has. There is none while too few photos are embedded."""
+        with self._picking:
+            is_embedding, state = self._is_embedding, self._snapshot()
+            if after != self._batches[-1].number or (is_embedding and len(state.waiting) < _READY_TO_START):
+                return
+            with silenced():
+                picks = next_batch(state)
+                if self._named:
+                    with self._before_the_pool():
+                        picks = self._named.instead_of(picks, state, self._book.classes)
+            with self._editing:
+                if after == self._batches[-1].number and (picks or self._batches[-1].picks):  # or an undo came first
+                    self._batches.append(Batch(next(self._serials), picks))
 
-    def members(self, label: str) -> list[int]:
-        return [photo for photo, own in enumerate(self._book.labels) if own == label]
+    def offer(self, photos: list[int], purpose: str) -> None:
+        """Make those photos the batch."""
+        with self._picking, silenced():
+            waiting = still_waiting(state := self._snapshot(), photos)
+            require(waiting, "Those photos have their answers by now.")
+            picks = batch_of(state, np.array(waiting))
+            with self._editing:
+                self._batches.append(Batch(next(self._serials), picks, purpose))
 
-    def batch(self) -> list[Pick]:
-        """Empty while too few photos are embedded to choose from, and when none is left."""
-        is_embedding, state = self._is_embedding, self._snapshot()
-        return [] if is_embedding and len(state.waiting) < _READY_TO_START else next_batch(state)
+    def undo(self, tab: str) -> tuple[list[int], str]:
+        """It goes back to the batch whose photos it opens again."""
+        with self.editing() as book:
+            changed, sentence = book.undo(tab)
+            opened = {photo for photo in changed if book.labels[photo] == UNLABELLED}
+            holding = [one for one in self._batches if opened & {pick.photo for pick in one.picks}]
+            if holding and holding[-1] is not self._batches[-1]:
+                self._batches.append(replace(holding[-1], number=next(self._serials)))
+            return changed, sentence
 
-    def standing(self) -> Standing:
-        is_cut_short = self._is_embedding or self._embedding_error is not None
+    def review(self) -> Review:
         with self._reviewing:
-            state = self._snapshot()
-            return standing_of(state, self._cross_validation(state), is_cut_short)
+            with self.editing() as book:
+                is_cut_short = self._is_embedding or self._embedding_error is not None
+                key, state, settled = self._review_key(), self._snapshot(), book.settled
+            if self._review is None or self._review[0] != key:
+                self._review = key, self._reviewer.review(state, settled, is_cut_short)
+            return self._review[1]
 
-    def checks(self) -> Checks | None:
-        with self._reviewing:
-            state = self._snapshot()
-            return checks_of(state, self._cross_validation(state), self._vouched_for)
+    def heat_map(self, photo: int, size: int) -> bytes:
+        """The photo, with the evidence for the latest model's answer drawn on it."""
+        model = self._review[1].model if self._review else None
+        require(model, "A heat map takes a model, and there are too few labels for one.")
+        assert model is not None
+        with self._before_the_pool(), self._encoding, silenced():
+            return self.photos.picture(photo, size, model, self._device)
 
-    def assign(self, changes: Sequence[Change]) -> None:
+    def finish(self, overwrite: bool) -> None:
+        with self.editing() as book:
+            state, labels = self._snapshot(), book.labels
+        with self._before_the_pool():
+            self.saver.save(state.data.select(state.is_labelled), labels, overwrite, self._encoding)
+
+    @contextmanager
+    def _before_the_pool(self) -> Iterator[None]:
         with self._editing:
-            self._book.assign(changes)
-            self._vouched_for |= {one.photo for one in changes if one.seen == one.label}
-
-    def add_class(self, name: str) -> str:
-        with self._editing:
-            return self._book.add_class(name)
-
-    def rename(self, old: str, new: str) -> str:
-        with self._editing:
-            return self._book.rename(old, new)
-
-    def undo(self) -> list[int]:
-        with self._editing:
-            return self._book.undo()
-
-    def finish(self, overwrite: bool) -> Fit:
-        data = self._snapshot().data
-        data = data.select(~np.isin(data.labels, NOT_CLASSES))
-        require(len(data.classes) >= 2, "A model needs photos of two classes. Label some more.")
-        self._is_fitting.set()
+            self._waiting_to_encode += 1
         try:
-            with self._encoding:
-                self.fitted = self._destination.fit(data, overwrite)
+            yield
         finally:
-            self._is_fitting.clear()
-        return self.fitted
+            with self._editing:
+                self._waiting_to_encode -= 1
+
+    def _current_batch(self) -> Batch:
+        """It has no photos once a class that it guesses is gone."""
+        batch, known = self._batches[-1], {*self._book.classes, NO_CLASS}
+        guessed = {name for pick in batch.picks for guess in pick.guesses for name in self._book.names_in(guess)}
+        return batch if guessed <= known else Batch(batch.number, [])
+
+    def _review_key(self) -> str:
+        """It changes with the labels, and each time that the embedded photos have doubled."""
+        return f"{self._book.version} {int(self._features.is_ready.sum()).bit_length() if self._is_embedding else ''}"
 
     def _snapshot(self) -> Snapshot:
-        with self._editing:
-            self._book.refresh()
-            data = replace(self.photos.data, labels=np.array(self._book.labels))
+        with self.editing() as book:
+            data = replace(self.photos.data, labels=np.array(book.labels))
         is_ready = self._features.is_ready.copy()  # before the features, which exist once a photo is ready
         drawn = self.photos.drawn[~np.isin(self.photos.drawn, list(self._features.unreadable))]
         is_brought = self.photos.data.labels != UNLABELLED
-        return Snapshot(data, FeatureSet(self._features.pooled), is_ready, drawn, is_brought, self._seed)
-
-    def _cross_validation(self, state: Snapshot) -> CrossValidation | None:
-        """None until the labels are enough to calibrate on."""
-        learned = state.learned.tobytes() + state.data.labels[state.learned].tobytes()
-        if self._last_cv is None or self._last_cv[0] != learned:
-            self._last_cv = None  # frees it before the next is made
-            self._last_cv = learned, cross_validation_of(self._duplicates.grouped(state))
-        return self._last_cv[1]
+        return Snapshot(data, FeatureSet(self._features.pooled), is_ready, drawn, is_brought, self._seed, self._space)

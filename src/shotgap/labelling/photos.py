@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, require, warn
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.chosen_bands import bands_of, with_bands
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained
 from shotgap.data.photo_files import file_of
-from shotgap.data.sources import EncodedImages
+from shotgap.data.sources import EncodedImages, size_of
+from shotgap.inference.predictor import Device
 from shotgap.labelling.table import LabelTable, Row
+from shotgap.model.model import Model
 
 MOST_IN_POOL = 50_000  # their features take 17 kB each, and a larger random sample would give no better picks
 
@@ -26,11 +29,18 @@ class Photos:
     drawn: Array  # the pool's photos, in an order that is random, and the same each time
     test_rows: dict[str, Row]  # by key: photos that are never shown or learned from, and that a rename must cover
 
-    def picture(self, photo: int, size: int) -> bytes:
-        """A JPEG that a browser shows as the encoder gets it, whatever the file's own format, depth and orientation."""
+    def picture(self, photo: int, size: int, model: Model | None = None, device: Device = None) -> bytes:
+        """A JPEG that a browser shows as the encoder gets it, whatever the file's own format, depth and orientation.
+
+        With a `model`, its heat map is drawn on it.
+        """
         assert self.data.images is not None
         image = self.data.images.open(int(self.data.source_rows[photo]), size, self.data.value_range)
         image.thumbnail((size, size))
+        if model is not None:
+            (batch,) = model.answers([self.files[photo]], ReadOptions(), device, with_heat=True)
+            (heat_map,) = model.with_heat_maps(batch, device).heat_maps or ()
+            image = heat_map.drawn_on(image, size_of(self.data.images, int(self.data.source_rows[photo])))
         encoded = io.BytesIO()
         image.save(encoded, "JPEG", quality=90)
         return encoded.getvalue()
@@ -48,7 +58,7 @@ def gather_photos(
     test_rows = {} if test_part is None else _as_rows(_nameable(test_part, table), table)
     data = chained([data, *_from_other_pools(table, {*_keys(data, table), *test_rows})])
     data = replace(data, splits=np.full(len(data), ""), value_range=pool.value_range or data.value_range)
-    data = with_bands(data, bands_of(pool))
+    data = with_bands(replace(data, is_multi_label=table.is_multi_label), bands_of(pool))
 
     keys = np.array(_keys(data, table))
     has_label = (data.labels != UNLABELLED) | np.isin(keys, list(table.rows))

@@ -1,10 +1,10 @@
 """The page's requests, each one call of the `Labeller`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError, validate_call
+from pydantic import BaseModel, ValidationError, validate_call
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -23,78 +23,84 @@ Answer = dict[str, Any]
 
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_PICTURE_SIZES = {"small": 320, "large": 1600}
-_BODY = TypeAdapter(Answer)
+_PICTURE_SIZES = {"small": 320, "large": 1600, "heat": 1600}
 
 
 class Actions:
     """Each takes the keys of a JSON body as arguments. Its answer is sent with the status."""
 
-    def __init__(self, labeller: Labeller) -> None:
-        self._labeller = labeller
+    def __init__(self, labeller: Labeller, tab: str) -> None:
+        self._labeller, self._tab = labeller, tab
 
-    def status(self, photos: list[int]) -> Answer:
-        return self._about(photos)
+    def status(self) -> Answer:
+        return {}
 
-    def batch(self) -> Answer:
-        picks = self._labeller.batch()
-        return self._about((pick.photo for pick in picks), picks=picks)
+    def advance(self, after: int) -> Answer:
+        self._labeller.advance(after)
+        return {}
 
-    def standing(self) -> Answer:
-        return {"standing": self._labeller.standing()}
+    def offer(self, photos: list[int], purpose: str) -> Answer:
+        self._labeller.offer(photos, purpose)
+        return {}
 
-    def checks(self) -> Answer:
-        if (checks := self._labeller.checks()) is None:
-            return {"checks": None}
-        doubts = [*checks.suspects, *checks.unfamiliar, *(one for pair in checks.pairs for one in pair.examples)]
-        return self._about((photo for one in doubts for photo in (one.photo, *one.neighbours)), checks=checks)
+    def review(self) -> Answer:
+        self._labeller.review()
+        return {}
 
-    def members(self, label: str) -> Answer:
-        members = self._labeller.members(label)
-        return self._about(members, members=members)
+    def members(self, name: str) -> Answer:
+        with self._labeller.editing() as book:
+            return {"photos": book.members(name)}
 
     def assign(self, changes: list[Change]) -> Answer:
-        self._labeller.assign(changes)
-        return self._about(change.photo for change in changes)
+        with self._labeller.editing() as book:
+            return {"said": book.assign(changes, self._tab), "photos": [change.photo for change in changes]}
 
     def add_class(self, name: str) -> Answer:
-        return {"name": self._labeller.add_class(name)}
+        with self._labeller.editing() as book:
+            return dict(zip(("name", "said"), book.add_class(name, self._tab), strict=True))
 
     def rename(self, old: str, new: str) -> Answer:
-        return {"name": self._labeller.rename(old, new)}
+        with self._labeller.editing() as book:
+            return dict(zip(("name", "said"), book.rename(old, new, self._tab), strict=True))
+
+    def dismiss(self, cause: str) -> Answer:
+        with self._labeller.editing() as book:
+            return {"said": book.dismiss(cause, self._tab)}
 
     def undo(self) -> Answer:
-        step = self._labeller.status().last_step  # it may be another tab's, which this one has not heard of
-        changed = self._labeller.undo()
-        return self._about(changed, changed=changed, step=step)
+        return dict(zip(("photos", "said"), self._labeller.undo(self._tab), strict=True))
 
     def finish(self, overwrite: bool) -> Answer:
-        fitted = self._labeller.finish(overwrite)
-        return {"images": fitted.data.images, "classes": fitted.data.classes, "warnings": fitted.warnings}
+        self._labeller.finish(overwrite)
+        return {}
 
     def stop(self) -> Answer:
         self._labeller.stopping.set()
         return {}
 
-    def _about(self, photos: Iterable[int], **answer: Any) -> Answer:
-        return answer | {"photos": self._labeller.describe(photos)}
+
+class _Asker(BaseModel, extra="allow"):
+    """What comes with every request. The other keys are the action's."""
+
+    tab: str = ""
+    shown: list[int] = []
 
 
 def application(labeller: Labeller, token: str) -> ASGIApp:
     def picture(request: Request) -> Response:
-        photo, size = request.path_params["photo"], _PICTURE_SIZES.get(request.path_params["size"])
-        if photo >= len(labeller.photos.data) or size is None:
+        photo, form = request.path_params["photo"], request.path_params["form"]
+        if photo >= len(labeller.photos.data) or form not in _PICTURE_SIZES:
             return PlainTextResponse("There is no such picture.", 404)
         try:
-            jpeg = labeller.photos.picture(photo, size)
-        except UnreadableImageError as error:
-            return PlainTextResponse(f"This photo cannot be read: {error}.", 404)
-        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+            jpeg = (labeller.heat_map if form == "heat" else labeller.photos.picture)(photo, _PICTURE_SIZES[form])
+        except (UnreadableImageError, InputError) as error:
+            return PlainTextResponse(f"This photo cannot be shown: {error}", 404)
+        lifetime = "no-store" if form == "heat" else "private, max-age=86400"
+        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": lifetime})
 
-    actions = Actions(labeller)
     routes = [
-        Route("/pictures/{photo:int}/{size}", picture),
-        *(_action_route(getattr(actions, name), labeller) for name in vars(Actions) if not name.startswith("_")),
+        Route("/pictures/{photo:int}/{form}", picture),
+        *(_action_route(action, labeller) for name, action in vars(Actions).items() if not name.startswith("_")),
         *(_file_route(file) for file in _PAGE.iterdir() if file.suffix in _TYPES),
     ]
     return Guard(Starlette(routes=[Mount(f"/{token}", routes=routes)]), token)
@@ -103,20 +109,19 @@ def application(labeller: Labeller, token: str) -> ASGIApp:
 def _action_route(action: Callable[..., Answer], labeller: Labeller) -> Route:
     checked = validate_call(action)
 
-    def answer(arguments: Answer) -> Response:
+    def answer(body: bytes) -> Response:
         try:
-            return JSONResponse(plain(checked(**arguments) | {"status": labeller.status()}))
+            asker = _Asker.model_validate_json(body)
+            own = checked(Actions(labeller, asker.tab), **asker.model_extra or {})
+            status = labeller.status(asker.tab, [*asker.shown, *own.get("photos", ())])
+            return JSONResponse(plain(own | {"status": status}))
         except ValidationError as error:
             return JSONResponse({"error": cause_of(error)}, 400)
         except (InputError, OSError) as error:
             return JSONResponse({"error": str(error)}, 409)
 
     async def endpoint(request: Request) -> Response:
-        try:
-            arguments = _BODY.validate_json(await request.body())
-        except ValidationError:
-            return JSONResponse({"error": "The body must be a JSON object."}, 400)
-        return await run_in_threadpool(answer, arguments)
+        return await run_in_threadpool(answer, await request.body())
 
     return Route(f"/api/{action.__name__}", endpoint, methods=["POST"])
 

@@ -35,8 +35,9 @@ class Row:
 class LabelTable:
     """Its `rows` are the answers on disk, by `key_of` the file. Blank rows that the user listed are kept too."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(self, path: Path, encoding: str | None = None, is_multi_label: bool = False) -> None:
         self.path, self.folder, self._encoding = path, path.absolute().parent, encoding
+        self.is_multi_label = is_multi_label
         self.rows: Mapping[str, Row] = {}
         self.as_read: Mapping[str, Row] = {}  # with the rows that wait
         self._stamp: tuple[int, int] | None = None
@@ -89,7 +90,8 @@ class LabelTable:
             f"{self.path} has other columns than path, label and was, which saving would lose. "
             f"Remove them, or give it as {option('labelled')} and choose another {option('out')}.",
         )
-        entries = tables.read_entries(self.path, ReadOptions(encoding=encoding)) if len(lines) > 1 else []
+        reading = ReadOptions(encoding=encoding, multi_label=self.is_multi_label)
+        entries = tables.read_entries(self.path, reading) if len(lines) > 1 else []
         if "was" not in columns:  # so the page did not write it, and a blank is a photo that waits, as from `suggest`
             entries = [one if one.label else replace(one, was=WAITING) for one in entries]
         return {self.key_of(self.folder / one.path): Row(one.path, one.label, one.was) for one in entries}
@@ -102,7 +104,7 @@ class LabelTable:
 
 
 @contextmanager
-def claimed_table(path: Path, encoding: str | None = None) -> Iterator[LabelTable]:
+def claimed_table(path: Path, encoding: str | None = None, is_multi_label: bool = False) -> Iterator[LabelTable]:
     """Refuse a second page on the same table, and a table that could not be saved, before any label is given."""
     require(path.suffix.lower() in (".csv", ".tsv"), f"{option('out', path)} must end in .csv or .tsv.")
     check_writable(path)
@@ -113,7 +115,7 @@ def claimed_table(path: Path, encoding: str | None = None) -> Iterator[LabelTabl
             stack.enter_context(locked(path.with_name(f".{path.name}.lock"), refusal))
         except OSError as error:
             raise InputError(f"Cannot write {path} ({error.strerror}). Choose another {option('out')}.") from error
-        yield _with_its_photos(LabelTable(path, encoding))
+        yield _with_its_photos(LabelTable(path, encoding, is_multi_label))
 
 
 def _with_its_photos(table: LabelTable) -> LabelTable:
