@@ -1,54 +1,66 @@
-// Photos that deserve a second look, each beside its nearest labelled ones. Any of them can be relabelled.
+// Photos that deserve a second look, each beside its nearest labelled ones.
 
 import { count, element } from "./dom.js";
-import { labelPhotos } from "./editing.js";
-import { tile } from "./grid.js";
-import { draw } from "./screens.js";
-import { refreshStanding } from "./standing.js";
-import { ask, inTurn, labelOf } from "./store.js";
+import { NO_CLASS, inWords, labelOf, redraw, store, view } from "./store.js";
+import { thumbnail, tile } from "./tile.js";
+
+let checks = null;
 
 export const checkScreen = {
-  async load() {
-    const { checks } = await ask("checks");
-    if (!checks) return draw(element("p", { class: "empty" }, "There are too few labels to check. Label a batch or two."));
-    const { suspects, pairs, unfamiliar } = checks;
-    const again = element("button", { onclick: () => inTurn(() => this.load()) }, "Check again");
-    const hint = "Each framed photo stands beside the labelled ones that are most like it. Any of them can be changed.";
-    draw(
-      element("div", { class: "lead" }, element("p", {}, hint), again),
-      part("Likely wrong labels", suspects.map(secondLook), "No label looks wrong."),
-      part("Confused pairs", pairs.flatMap(pair), "No two classes are confused more than once."),
-      part("Unfamiliar photos", unfamiliar.map(stranger), "No photo of the pool stands out."),
-    );
-    refreshStanding();
+  /** The list follows the labels until a photo of it is framed, so that no card moves from under the hand. */
+  photos() {
+    if (view.framed === null) checks = store.status.review?.checks;
+    if (!checks) return [];
+    return [...checks.suspects, ...checks.pairs.flatMap(({ examples }) => examples), ...checks.unfamiliar].map(({ photo }) => photo);
+  },
+
+  draw() {
+    const isDue = store.status.review_due !== null;
+    const tooFew = isDue ? "Checking the labels…" : "There are too few labels to check. Label a batch or two.";
+    if (!checks) return element("p", { class: "empty" }, tooFew);
+    const { suspects, pairs, unfamiliar, searched, unanswered } = checks;
+    const hint = "Each photo in doubt stands beside the labelled ones that are most like it.";
+    const known = (text) => (isDue && view.framed === null ? "Checking the latest labels…" : text);
+    const scope = `${searched.toLocaleString("en")} of ${count(unanswered, "unanswered photo")} searched.`;
+    return [
+      element("div", { class: "lead" }, element("p", {}, hint), element("button", { disabled: view.framed === null, onclick: again }, "Check again")),
+      part("Likely wrong labels", suspects.map(secondLook), !suspects.length && known("No label looks wrong.")),
+      part("Confused pairs", pairs.map(pair), !pairs.length && known("No two classes are confused more than once.")),
+      part("Unfamiliar photos", unfamiliar.map(stranger), unfamiliar.length ? scope : `${scope} ${known("None of them stands out.")}`),
+    ];
   },
 };
 
-function part(title, cases, nothing) {
-  const body = cases.length ? element("div", { class: "groups" }, cases) : element("p", { class: "quiet" }, nothing);
-  return element("div", { class: "part", "data-part": title }, element("h2", {}, title), body);
+function again() {
+  view.framed = null;
+  view.selected.clear();
+  redraw();
+}
+
+function part(title, cards, remark) {
+  const list = element("div", { class: "groups list" }, cards);
+  return element("div", { class: "part", "data-part": title }, element("h2", {}, title), remark && element("p", { class: "quiet" }, remark), list);
 }
 
 function pair({ label, guess, mistakes, examples }) {
-  const title = `${label} is taken for ${guess}: ${count(mistakes, "photo")}`;
-  return [element("h3", { class: "whole-row" }, title), ...examples.slice(0, 2).map(secondLook)];
+  return [element("h3", { class: "whole-row" }, `${label} is taken for ${guess}: ${count(mistakes, "photo")}`), examples.map(secondLook)];
 }
 
 function secondLook(doubt) {
   const label = labelOf(doubt.photo);
-  return beside(doubt, `Labelled ${label}, looks like ${doubt.guess}`, [doubt.guess, label]);
+  const title = label === doubt.guess ? `Now labelled ${inWords(label)}` : `Labelled ${inWords(label)}, looks like ${inWords(doubt.guess)}`;
+  return beside(doubt, title, label ? [doubt.guess, null] : [doubt.guess]);
 }
 
-function stranger(doubt) {
-  return beside(doubt, "A new class, or none of these?", [doubt.guess]);
-}
+const stranger = (doubt) => beside(doubt, "A new class, or none of these?", [...new Set([doubt.guess, NO_CLASS])]);
 
 function beside({ photo, neighbours }, title, choices) {
-  const choose = (chosen, name) => inTurn(() => labelPhotos([chosen], name));
+  const neighbour = (other) =>
+    element("figure", { "data-key": other, "data-photo": other }, thumbnail(other, store.photos.get(other).name), element("figcaption", {}, inWords(labelOf(other))));
   return element(
     "section",
-    { class: "group doubt" },
-    element("header", {}, element("h3", { title }, title)),
-    element("div", { class: "tiles" }, tile(photo, { choices, choose, keep: labelOf(photo) }), neighbours.map((other) => tile(other))),
+    { class: "group doubt", "data-key": photo, "aria-label": title },
+    element("header", {}, element("h3", {}, title)),
+    element("div", { class: "tiles" }, tile(photo, { choices }), neighbours.map(neighbour)),
   );
 }

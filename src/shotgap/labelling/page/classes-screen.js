@@ -1,99 +1,85 @@
 // Adding, renaming and merging classes, and looking through the photos of one.
 
-import { byId, count, element, fill } from "./dom.js";
-import { focusTile, tile, tiles } from "./grid.js";
-import { draw } from "./screens.js";
-import { refreshStanding } from "./standing.js";
-import { NO_CLASS, SKIPPED, ask, classNames, inTurn, onChange, say, store } from "./store.js";
+import { count, element } from "./dom.js";
+import { NO_CLASS, SKIPPED, ask, classNames, inTurn, redraw, store, view } from "./store.js";
+import { tile } from "./tile.js";
 
 const AT_ONCE = 60;
 
-let opened = null;
+let opened = null; // its name; its photos as of the click, so that one that is relabelled stays in sight; and what is typed
 
 export const classesScreen = {
-  async load() {
-    const { members } = await ask("members", { label: opened ?? NO_CLASS });
-    if (!sizes().some(([name]) => name === opened)) opened = null;
-    draw(
-      element("div", { class: "lead" }, nameForm("add", "", "Name of a new class", () => "Add", add)),
-      sizes().length ? element("div", { id: "class-list" }, sizes().map(classButton)) : noClasses(),
-      opened !== null && details(members),
-    );
-    byId("details")?.scrollIntoView({ block: "nearest" });
-    if (opened !== null) focusTile(tiles()[0]);
-    refreshStanding();
+  enter: () => (opened = null),
+
+  photos() {
+    if (![...classNames(), NO_CLASS, SKIPPED].includes(opened?.name)) opened = null;
+    return opened?.photos.slice(0, opened.shown) ?? [];
   },
 
-  afterUndoing() {
-    return this.load();
+  draw() {
+    const { classes, in_no_class, skipped } = store.status;
+    const aside = [{ name: NO_CLASS, size: in_no_class }, { name: SKIPPED, size: skipped }].filter(({ size }) => size);
+    const nothing = element("p", { class: "empty" }, "There is no class yet. Add them here, or name them as you label.");
+    return [
+      element("div", { class: "lead" }, nameForm("add", "Name of a new class", "Add", add)),
+      classes.length || aside.length ? element("div", { id: "class-list" }, [...classes, ...aside].map(classButton)) : nothing,
+      opened && details(this.photos()),
+    ];
   },
 };
 
-function sizes() {
-  const { classes, in_no_class, skipped } = store.status;
-  return [...classes, ...[[NO_CLASS, in_no_class], [SKIPPED, skipped]].filter(([, size]) => size)];
-}
-
-function noClasses() {
-  return element("p", { class: "empty" }, "There is no class yet. Add them here, or name them as you label.");
-}
-
-function classButton([name, size]) {
-  const onclick = () => inTurn(() => open(name));
-  const attributes = { title: name, "data-name": name, "aria-pressed": String(name === opened), onclick };
+function classButton({ name, size }) {
+  const attributes = { "data-key": name, "aria-pressed": String(name === opened?.name), onclick: () => inTurn(() => open(name)) };
   return element("button", attributes, element("span", {}, name), element("b", {}, String(size)));
 }
 
-function details(members) {
-  const grid = element("div", { class: "tiles" });
-  const more = element("button", { onclick: showMore });
-  function showMore() {
-    grid.append(...members.slice(grid.children.length, grid.children.length + AT_ONCE).map((photo) => tile(photo)));
-    more.hidden = grid.children.length === members.length;
-    fill(more, `Show more of the ${count(members.length, "photo")}`);
-  }
-  showMore();
-  const verb = (name) => (name !== opened && classNames().includes(name) ? "Merge" : "Rename");
-  const heading = classNames().includes(opened)
-    ? nameForm("rename", opened, "A new name, or that of a class to merge into", verb, rename)
-    : element("h2", {}, opened);
-  return element("section", { id: "details", class: "group" }, element("header", {}, heading), grid, more);
+function details(photos) {
+  const { name, typed } = opened;
+  const verb = typed !== name && classNames().includes(typed) ? "Merge" : "Rename";
+  const hint = "A new name, or that of a class to merge into";
+  const rename = ({ value }) => inTurn(async () => open((await ask("rename", { old: name, new: value })).name));
+  const oninput = ({ target }) => change({ typed: target.value.trim() });
+  const heading = classNames().includes(name)
+    ? [
+        nameForm("rename", hint, verb, rename, { value: name, list: "names", oninput }),
+        element("datalist", { id: "names" }, classNames().map((value) => element("option", { value }))),
+        element("span", { class: "quiet" }, hint),
+      ]
+    : element("h2", {}, name);
+  const more = element("button", { onclick: () => change({ shown: photos.length + AT_ONCE }) }, `Show more of the ${count(opened.photos.length, "photo")}`);
+  return element(
+    "section",
+    { id: "details", class: "group list", "data-key": name, "aria-label": name },
+    element("header", {}, heading),
+    element("div", { class: "tiles" }, photos.map((photo) => tile(photo))),
+    photos.length < opened.photos.length && more,
+  );
 }
 
-function nameForm(id, value, hint, verbFor, act) {
-  const known = element("datalist", { id: `${id}-names` }, classNames().map((name) => element("option", { value: name })));
-  const input = element("input", { value, placeholder: hint, "aria-label": hint, maxlength: 200, autocomplete: "off" });
-  const button = element("button", {}, verbFor(value));
-  if (value) input.setAttribute("list", known.id);
-  input.oninput = () => fill(button, verbFor(input.value.trim()));
+function nameForm(id, hint, verb, act, attributes = {}) {
   function onsubmit(event) {
     event.preventDefault();
-    inTurn(() => act(input.value));
+    act(event.target.querySelector("input"));
   }
-  return element("form", { id, onsubmit }, input, button, known, value !== "" && element("span", { class: "quiet" }, hint));
+  const input = element("input", { placeholder: hint, "aria-label": hint, maxlength: 200, autocomplete: "off", ...attributes });
+  return element("form", { id, onsubmit }, input, element("button", {}, verb));
+}
+
+function change(fields) {
+  Object.assign(opened, fields);
+  redraw();
 }
 
 async function open(name) {
-  opened = name;
-  await classesScreen.load();
+  const { photos } = await ask("members", { name });
+  opened = { name, photos, shown: AT_ONCE, typed: name };
+  if (view.screen === "classes") view.framed = null;
+  redraw();
+  document.querySelector("#class-list [aria-pressed=true]")?.focus();
 }
 
-async function add(typed) {
-  const { name } = await ask("add_class", { name: typed });
-  await open(null);
-  byId("add").querySelector("input").focus();
-  say(`Added ${name}.`);
+function add(input) {
+  const name = input.value;
+  input.value = "";
+  inTurn(() => ask("add_class", { name }));
 }
-
-async function rename(typed) {
-  const old = opened;
-  await open((await ask("rename", { old, new: typed })).name);
-  say(`The photos of ${old} are now ${opened}.`);
-}
-
-onChange(() => {
-  const sizeOf = new Map(sizes());
-  for (const button of document.querySelectorAll("#class-list button")) {
-    fill(button.lastChild, String(sizeOf.get(button.dataset.name) ?? 0));
-  }
-});

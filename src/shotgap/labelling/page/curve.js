@@ -1,6 +1,6 @@
 // Accuracy against labels: measured points in a line, forecasts dashed, and the confidence interval of both as a band.
 
-import { percent, svgElement } from "./dom.js";
+import { element, percent } from "./dom.js";
 
 const WIDTH = 280;
 const HEIGHT = 170;
@@ -15,24 +15,24 @@ export function curve(points) {
   const measured = points.filter((point) => point.measured);
   const inWords = (point) => `${point.labels} labels ${point.measured ? "give" : "should give"} ${percent(point.accuracy.mean)}%`;
 
-  return svgElement(
+  return element(
     "svg",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": points.map(inWords).join("; ") },
     [lowest, (1 + lowest) / 2, 1].flatMap((rate) => [
-      svgElement("line", { x1: LEFT, x2: RIGHT, y1: y(rate), y2: y(rate) }),
-      svgElement("text", { x: LEFT - 6, y: y(rate) + 4, "text-anchor": "end" }, `${percent(rate)}%`),
+      element("line", { x1: LEFT, x2: RIGHT, y1: y(rate), y2: y(rate) }),
+      element("text", { x: LEFT - 6, y: y(rate) + 4, "text-anchor": "end" }, `${percent(rate)}%`),
     ]),
-    svgElement("polygon", { points: `${line(points, "high")} ${line(points.toReversed(), "low")}` }),
-    svgElement("polyline", { points: line(measured, "mean") }),
-    svgElement("polyline", { class: "forecast", points: line(points.slice(measured.length - 1), "mean") }),
+    element("polygon", { points: `${line(points, "high")} ${line(points.toReversed(), "low")}` }),
+    element("polyline", { points: line(measured, "mean") }),
+    element("polyline", { class: "forecast", points: line(points.slice(measured.length - 1), "mean") }),
     points.flatMap((point) => [
-      svgElement(
+      element(
         "circle",
         { cx: x(point), cy: y(point.accuracy.mean), r: 3.5, class: !point.measured && "forecast" },
-        svgElement("title", {}, inWords(point)),
+        element("title", {}, inWords(point)),
       ),
-      svgElement("text", { x: x(point), y: BOTTOM + 15, "text-anchor": "middle" }, point.labels.toLocaleString("en")),
+      element("text", { x: x(point), y: BOTTOM + 15, "text-anchor": "middle" }, point.labels.toLocaleString("en")),
     ]),
-    svgElement("text", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 5, "text-anchor": "middle" }, "labels; the dashes are a forecast"),
+    element("text", { x: (LEFT + RIGHT) / 2, y: HEIGHT - 5, "text-anchor": "middle" }, "labels; the dashes are a forecast"),
   );
 }

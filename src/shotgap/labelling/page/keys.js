@@ -1,61 +1,71 @@
-// The keyboard. Keys wait their turn, so each acts on the photo that the keys before it have led to.
+// The keyboard.
 
+import { answer, confirmGroup, giveClass, nextBatch, undo } from "./answers.js";
 import { byId } from "./dom.js";
-import { labelPhotos, labelSelection, undo } from "./editing.js";
-import { currentTile, focusTile, move, photoOf, selectGroup, toggle, unselect } from "./grid.js";
-import { confirmAll, confirmGroup, nextBatch } from "./label-screen.js";
-import { isShown, show } from "./screens.js";
-import { NO_CLASS, SKIPPED, inTurn } from "./store.js";
-import { classAtKey, findClass, toggleZoom } from "./toolbar.js";
+import { show } from "./screens.js";
+import { frame, framedInSight, move, photoOf, selectGroup, targets, tileOf, toggle, unselect } from "./selection.js";
+import { NO_CLASS, SKIPPED, store, view } from "./store.js";
+import { findClass } from "./toolbar.js";
+import { toggleHeat, toggleZoom } from "./zoom.js";
 
-const IN_TURN = {
+const ACTIONS = {
   a: selectGroup,
   c: () => show("check"),
   f: () => show("finish"),
+  h: toggleHeat,
   l: () => show("label"),
   m: () => show("classes"),
-  n: () => isShown("label") && nextBatch(),
+  n: () => view.screen === "label" && nextBatch(),
+  p: showPanel,
   q: () => takeChoice(0),
-  s: () => labelSelection(SKIPPED),
+  s: () => answer(targets(), SKIPPED),
   u: undo,
   w: () => takeChoice(1),
-  x: () => labelSelection(NO_CLASS),
+  x: () => answer(targets(), NO_CLASS),
   z: toggleZoom,
   escape: unselect,
+  "/": findClass,
+  "?": () => byId("keys").showModal(),
 };
-const AT_ONCE = { "/": findClass, "?": () => byId("keys").showModal() };
 
-export function onKey(event) {
+export function onKeyDown(event) {
   const name = event.key.toLowerCase();
   if (event.target.matches("input")) return name === "escape" && leaveInput(event.target);
   if (event.defaultPrevented || byId("keys").open || (byId("zoomed").open && name === "escape")) return;
-  const action = AT_ONCE[name] ?? actionFor(event, name);
-  if (!action) return;
-  event.preventDefault();
-  if (event.repeat && !name.startsWith("arrow")) return; // a held key would label photos that nobody has seen
-  if (name in AT_ONCE) action();
-  else inTurn(action);
+  const action = actionFor(event, name);
+  // A held key would label photos that nobody has seen, also by pressing a button again and again.
+  const isHeld = event.repeat && !name.startsWith("arrow") && name !== "tab";
+  if (action || (isHeld && name === "enter")) event.preventDefault();
+  if (action && !isHeld) action();
+}
+
+/** A photo that Tab has reached is framed. */
+export function onKeyUp({ key, target }) {
+  if (key === "Tab" && target.matches(".picture")) frame(photoOf(target.parentNode));
 }
 
 function actionFor(event, name) {
   if (event.ctrlKey || event.metaKey || event.altKey) return name === "z" && !event.altKey && !event.shiftKey && undo;
-  if (name.startsWith("arrow")) return currentTile() && (() => move(event.key, event.shiftKey));
-  if (/^[1-9]$/.test(name)) return () => classAtKey(Number(name)) && labelSelection(classAtKey(Number(name)));
+  if (name.startsWith("arrow")) return () => move(event.key, event.shiftKey);
+  const keyed = store.status.classes.find(({ key }) => String(key) === name);
+  if (keyed) return () => giveClass(keyed.name);
   const isOnControl = event.target.matches("button:not(.picture), summary");
-  if (name === " ") return (!isOnControl || byId("zoomed").open) && (() => toggle(currentTile()));
-  if (name === "enter" && isShown("label")) {
-    const pressedOn = currentTile(); // a second Enter must not confirm the next batch unseen
-    return (event.shiftKey || !isOnControl) && (() => pressedOn?.isConnected && (event.shiftKey ? confirmAll() : confirmGroup()));
-  }
-  return IN_TURN[name];
+  if (name === " ") return !isOnControl && (() => framedInSight().forEach(toggle));
+  if (name === "enter" && view.screen === "label") return (event.shiftKey || !isOnControl) && (() => confirmGroup(event.shiftKey));
+  return ACTIONS[name];
 }
 
 function takeChoice(place) {
-  const name = currentTile()?.querySelectorAll(".choice")[place]?.title;
-  return name && labelPhotos([photoOf(currentTile())], name);
+  for (const photo of framedInSight()) tileOf(photo).querySelectorAll(".choice")[place]?.click();
+}
+
+function showPanel() {
+  byId("zoomed").close();
+  byId("panel").open = true;
+  (document.querySelector(".cause button") ?? byId("headline")).focus();
 }
 
 function leaveInput(input) {
   input.blur();
-  focusTile(currentTile());
+  frame(view.framed);
 }

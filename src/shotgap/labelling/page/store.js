@@ -1,12 +1,12 @@
-// What the server has said. Nothing here changes until it has, so what looks saved is on disk.
-
-import { byId } from "./dom.js";
+// What the server has said, and the little that is this tab's own. Everything on the screen is drawn from these two.
 
 export const NO_CLASS = "(none of these)";
 export const SKIPPED = "(skipped)";
 
-export const store = { status: null, photos: new Map() };
+export const store = { status: null, photos: new Map(), message: "", isFailure: false, turns: 0 };
+export const view = { screen: "label", framed: null, selected: new Set(), saving: new Map(), showsHeat: false };
 
+const tab = (sessionStorage.tab ??= crypto.randomUUID()); // its undo steps outlast a reload
 const listeners = [];
 let lastTurn = Promise.resolve();
 
@@ -14,31 +14,40 @@ let lastTurn = Promise.resolve();
 export class Refusal extends Error {}
 
 export const onChange = (listener) => listeners.push(listener);
-export const labelOf = (photo) => store.photos.get(photo).label;
-export const classNames = () => store.status.classes.map(([name]) => name);
+export const redraw = () => listeners.forEach((listener) => listener());
+
+/** As it is shown, which may be before it is saved. */
+export const labelOf = (photo) => view.saving.get(photo)?.label ?? store.photos.get(photo).label;
+export const classNames = () => store.status.classes.map(({ name }) => name);
+export const inWords = (label) => (store.status.is_multi_label ? label.replaceAll(";", " + ") : label);
 
 export async function ask(action, body = {}) {
-  const answer = await answerTo(action, body);
+  const shown = [...document.querySelectorAll("[data-photo]")].map((node) => Number(node.dataset.photo));
+  const { status, ...answer } = await answerTo(action, { ...body, tab, shown });
   // A slow answer must not bring back labels that a later one has replaced.
-  const isCurrent = !store.status || answer.status.version >= store.status.version;
-  for (const [id, photo] of Object.entries(answer.photos ?? {})) {
-    if (isCurrent || !store.photos.has(Number(id))) store.photos.set(Number(id), photo);
+  const isLatest = status.serial > (store.status?.serial ?? 0);
+  for (const [id, photo] of Object.entries(status.photos)) {
+    if (isLatest || !store.photos.has(Number(id))) store.photos.set(Number(id), photo);
   }
-  if (isCurrent) store.status = answer.status;
-  listeners.forEach((listener) => listener());
+  if (isLatest) store.status = status;
+  if (answer.said) say(answer.said);
+  else redraw();
   return answer;
 }
 
-/** Run the user's actions in the order they were given, however fast they come, and show any failure. */
+/** Send the user's actions in the order they were given, however fast they come, and show any failure. */
 export function inTurn(action) {
-  const turn = lastTurn.then(() => document.body.setAttribute("aria-busy", "true")).then(action).catch(showFailure);
-  lastTurn = turn;
-  return turn.then(() => lastTurn === turn && document.body.setAttribute("aria-busy", "false"));
+  store.turns += 1;
+  lastTurn = lastTurn.then(action).catch(showFailure).then(() => {
+    store.turns -= 1;
+    redraw();
+  });
+  redraw();
 }
 
-export function say(text, isFailure = false) {
-  byId("message").textContent = text;
-  byId("message").classList.toggle("failure", isFailure);
+export function say(message, isFailure = false) {
+  Object.assign(store, { message, isFailure });
+  redraw();
 }
 
 export function showFailure(error) {
