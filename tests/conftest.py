@@ -2,11 +2,13 @@ import gc
 import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from browsing import chromium
 from huggingface_hub import constants as hub
 from hypothesis import HealthCheck, settings
+from labelling_jobs import write_pool
 from samples import QUICK, write_classes
 from typer.testing import CliRunner
 
@@ -72,6 +74,16 @@ def run(photos, tmp_path_factory, _own_cache):
 def browser(tmp_path_factory):
     with chromium(tmp_path_factory.mktemp("profile")) as opened:
         yield opened
+
+
+@pytest.fixture
+def page_job(tmp_path, monkeypatch, browser):
+    """The working folder, with a pool to label."""
+    monkeypatch.chdir(tmp_path)
+    write_pool(Path("pool"), size=30)
+    browser.get("about:blank")
+    browser.get_log("browser")
+    return tmp_path
 
 
 @dataclass

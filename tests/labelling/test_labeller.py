@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from edited_photos import EDITS, write_photos
 from hypothesis import given, strategies as st
-from labelling_jobs import PARTS, answer_batch, give, kind_of, labeller_in, part_of, table_rows, write_pool
+from labelling_jobs import PARTS, Tab, answer_batch, give, kind_of, labeller_in, part_of, table_rows, write_pool
 from PIL import Image
 from samples import read, write_classes, write_image
 from scipy.stats import binomtest
@@ -62,6 +62,7 @@ def test_every_photo_is_offered_once_and_then_it_says_stop(job):
     labeller = labeller_in(job)
     offered = [pick.photo for picks in iter(lambda: answer_batch(labeller), []) for pick in picks]
     assert sorted(offered) == list(range(60))
+    assert not labeller.standing().should_stop and labeller.dismiss_causes() == ["shortcut"]
     assert labeller.standing().should_stop
 
 
@@ -72,15 +73,15 @@ def test_the_table_and_undo_agree_with_a_plain_dictionary(tmp_path_factory, step
     write_pool(folder / "pool", 1, 6)
     labeller, history = labeller_in(folder, embed=False), [{}]
     for name in ("a", "=b", "c, d"):
-        labeller.add_class(name)
+        labeller.edit("add_class", name)
     for action, photo, name in steps:
-        now, classes = history[-1], dict(labeller.status().classes)
+        now, classes = history[-1], labeller.classes()
         if action in "la" and (name in classes or name == NONE):
             label = name if action == "l" else SKIPPED
-            labeller.assign([Change(photo, label, now.get(photo, ""))])
-            history += [now | {photo: label}] if now.get(photo) != label else []
+            labeller.edit("assign", [Change(photo, label, now.get(photo, ""))])
+            history.append(now | {photo: label})
         elif action == "r" and now.get(photo) in classes and name not in (NONE, now[photo]):
-            labeller.rename(now[photo], name)
+            labeller.edit("rename", now[photo], name)
             history.append({one: name if label == now[photo] else label for one, label in now.items()})
         elif action == "u" and len(history) > 1:
             labeller.undo()
@@ -97,12 +98,12 @@ def test_the_table_corrects_a_folder_for_every_command(job):
     labeller = labeller_in(job, [brought, extra])
     ids = ids_by_name(labeller)
     give(labeller, {ids["stray.png"]: "nut", ids["cat.png"]: NONE, ids["030.png"]: "bolt", ids["100-2.png"]: "washer"})
-    labeller.rename("washer", "ring")
+    labeller.edit("rename", "washer", "ring")
     with pytest.raises(InputError, match="came with a label"):
         give(labeller, {ids["cat.png"]: SKIPPED})
 
     expected = {"bolt": 5, "nut": 5, "pin": 2, "ring": 5}
-    assert dict(labeller.status().classes) == expected
+    assert labeller.classes() == expected
     for order in ([brought, extra, job / "labels.csv"], [job / "labels.csv", extra, brought]):
         data, warnings = read(order)
         assert dict(zip(data.classes, np.bincount(data.targets), strict=True)) == expected
@@ -114,7 +115,7 @@ def test_it_corrects_another_table_and_keeps_its_groups(job):
     (job / "first.csv").write_text("path,label,group\n" + rows)
     labeller = labeller_in(job, job / "first.csv")
     assert len(labeller.photos.data) == 60
-    labeller.rename("nut", "hex")
+    labeller.edit("rename", "nut", "hex")
     data, _ = read([job / "first.csv", job / "labels.csv"])
     assert sorted(zip(data.labels, data.groups, strict=True)) == [
         (a, b) for a in ("bolt", "hex") for b in ("100", "101")
@@ -135,11 +136,11 @@ def test_a_label_that_cannot_be_written_does_not_count(job, monkeypatch):
 def test_a_stale_tab_overwrites_nothing(job):
     labeller = labeller_in(job, embed=False)
     give(labeller, {0: "bolt", 1: "nut"})
-    labeller.assign([Change(0, "nut", ""), Change(2, "nut", "")])
+    labeller.edit("assign", [Change(0, "nut", ""), Change(2, "nut", "")])
     assert list(table_rows(job / "labels.csv").values()) == ["bolt", "nut", "nut"]
-    labeller.rename("nut", "hex")
+    labeller.edit("rename", "nut", "hex")
     with pytest.raises(InputError, match="no class nut"):
-        labeller.assign([Change(3, "nut", "")])
+        labeller.edit("assign", [Change(3, "nut", "")])
 
 
 def test_what_a_spreadsheet_saved_meanwhile_is_kept(job):
@@ -149,7 +150,7 @@ def test_what_a_spreadsheet_saved_meanwhile_is_kept(job):
     (job / "labels.csv").write_text(text, encoding="utf-8-sig", newline="")
     give(labeller, {2: "washer"})
     assert list(table_rows(job / "labels.csv").values()) == ["écrou", "nut", "nut", "washer"]
-    assert dict(labeller.status().classes) == {"bolt": 0, "écrou": 1, "nut": 1, "washer": 1}
+    assert labeller.classes() == {"bolt": 0, "écrou": 1, "nut": 1, "washer": 1}
 
 
 def test_an_old_copy_that_a_spreadsheet_saved_is_noticed_and_can_be_undone(job):
@@ -231,7 +232,7 @@ def test_a_table_from_another_pool_is_learned_from_and_keeps_its_rows(job):
 @pytest.mark.parametrize(("typed", "name"), [(" a\xa0b ", "a b"), ("e\u0301", "é"), ("1.0", "1"), ("'=x", "'=x")])
 def test_a_class_is_named_as_the_table_will_be_read(job, typed, name):
     labeller = labeller_in(job, embed=False)
-    assert labeller.add_class(typed) == name
+    assert labeller.edit("add_class", typed)[0] == name
     give(labeller, {0: name})
     assert read(job / "labels.csv")[0].classes == [name]
 
@@ -239,7 +240,7 @@ def test_a_class_is_named_as_the_table_will_be_read(job, typed, name):
 @pytest.mark.parametrize("typed", ["", "  ", NONE, SKIPPED, "a\nb", "x" * 201, '{"choices": ["a", "b"]}'])
 def test_a_name_that_would_not_come_back_is_refused(job, typed):
     with pytest.raises(InputError, match=r"class"):
-        labeller_in(job, embed=False).add_class(typed)
+        labeller_in(job, embed=False).edit("add_class", typed)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
@@ -263,8 +264,8 @@ def test_unreadable_photos_are_named_and_never_offered(job, monkeypatch, empty_c
     monkeypatch.setattr(features, "_EMBEDDED_AT_ONCE", 1)  # so that a whole chunk is unreadable
     (job / "pool" / "cut-0.png").write_bytes((job / "pool" / "100-0.png").read_bytes()[:60])
     labeller = labeller_in(job)
-    status = labeller.status()
-    assert (status.photos, status.embedded, status.embedding_error) == (60, 60, None)
+    status = labeller.status().pool
+    assert (status.photos, status.embedded, status.error) == (60, 60, None)
     assert ["cut-0.png" in text for text in status.unreadable] == [True]
     assert sum(map(len, iter(lambda: answer_batch(labeller), []))) == 60
     assert "60 photos drawn at random" in labeller.standing().basis
@@ -276,14 +277,14 @@ def test_batches_come_from_the_part_that_is_embedded(job, monkeypatch, empty_cac
 
     def fill_and_look(self, rows):
         fill(self, rows)
-        seen.append((labeller.status().embedded, [bool(self.is_ready[pick.photo]) for pick in labeller.batch()]))
+        seen.append((labeller.status().pool.embedded, [bool(self.is_ready[pick.photo]) for pick in labeller.batch()]))
         if len(seen) == 4:
             raise RuntimeError("out of memory")
 
     monkeypatch.setattr(features.PoolFeatures, "fill", fill_and_look)
-    labeller.embed()
+    labeller.labeller.embed()
     assert seen == [(16, []), (32, []), (48, [True] * 12), (64, [True] * 12)]
-    assert labeller.status().embedding_error == "out of memory"
+    assert labeller.status().pool.error == "out of memory"
 
 
 def test_a_huge_pool_is_sampled_and_keeps_its_labels(job, monkeypatch):
@@ -291,7 +292,7 @@ def test_a_huge_pool_is_sampled_and_keeps_its_labels(job, monkeypatch):
     monkeypatch.setattr(photos, "MOST_IN_POOL", 10)
     labeller = labeller_in(job)
     assert labeller.status().labelled == 30
-    assert 0 < len(labeller.batch()) == labeller.status().photos - 30 <= 10
+    assert 0 < len(labeller.batch()) == labeller.status().pool.photos - 30 <= 10
 
 
 @pytest.mark.slow
@@ -305,7 +306,7 @@ def test_the_accuracy_rests_on_random_photos_and_not_on_chosen_ones(tmp_path):
     standing = labeller.standing()
     assert standing.accuracy.mean == 1
     assert standing.accuracy.low == pytest.approx(binomtest(40, 40).proportion_ci(method="wilson").low, abs=1e-4)
-    assert "40 photos drawn at random" in standing.basis and "65 chosen photos" in standing.basis
+    assert "40 photos drawn at random" in standing.basis and "65 other photos" in standing.basis
     assert [point.labels for point in standing.curve][2:] == [105, 210, 420]
 
     assert {doubt.photo for doubt in labeller.checks().suspects} == set(drawn[200:206])
@@ -330,6 +331,7 @@ def test_the_advice_follows_how_hard_the_photos_are(tmp_path, noise, advice):
         give(
             labeller, {photo: part_of(labeller.photos.files[photo]) for photo in labeller.photos.drawn[:size].tolist()}
         )
+    labeller.dismiss_causes()
     assert labeller.standing().advice.startswith(advice)
     assert bool(labeller.checks().pairs) == bool(labeller.standing().needs) == (noise > 40)
 
@@ -364,3 +366,45 @@ def test_copies_in_the_pool_do_not_vouch_for_each_other(tmp_path, caplog):
     assert not caplog.text
     assert accuracy.low < 1 / 3 < accuracy.high
     assert accuracy.mean == pytest.approx(labeller.finish(False).accuracy.mean, abs=0.1)
+
+
+def test_a_tab_undoes_its_own_steps_and_spares_what_another_has_changed(job):
+    first = labeller_in(job, embed=False)
+    second = Tab(first.labeller, "second")
+    give(first, {0: "bolt", 1: "bolt"})
+    give(second, {1: "nut", 2: "nut"})
+    assert first.labeller.undo("") == ([0], "Undid labelling 2 photos, but for 1 photo that changed since.")
+    assert list(table_rows(job / "labels.csv").values()) == ["nut", "nut"]
+    assert (first.status().last_step, second.status().last_step) == ("adding bolt", "labelling 2 photos")
+
+
+@pytest.mark.slow
+def test_there_is_an_accuracy_by_24_labels(tmp_path):
+    write_pool(tmp_path / "pool", 6, 40, noise=300)
+    labeller, class_of = labeller_in(tmp_path), lambda path: str(kind_of(path))
+    assert "it takes 10 more" in labeller.standing().advice
+    answer_batch(labeller, class_of)
+    assert "it takes 4 more" in labeller.standing().advice
+    answer_batch(labeller, class_of)
+    accuracy = labeller.standing().accuracy
+    assert labeller.status().labelled == 24 and accuracy.high - accuracy.low > 0.25
+
+
+@pytest.mark.slow
+def test_brought_photos_alone_never_say_stop(job):
+    labeller = labeller_in(job, write_classes(job / "photos", PARTS, 16))
+    labeller.dismiss_causes()
+    standing = labeller.standing()
+    assert (standing.accuracy.mean, standing.should_stop) == (1, False)
+    assert "30 more random photos" in standing.advice
+
+
+@pytest.mark.slow
+def test_two_names_for_one_kind_can_be_merged(tmp_path):
+    write_pool(tmp_path / "pool", 3, 30, noise=100)
+    labeller = labeller_in(tmp_path)
+    names = {photo: part_of(labeller.photos.files[photo]) for photo in range(80)}
+    give(labeller, {photo: "screw" if name == "bolt" and photo % 2 else name for photo, name in names.items()})
+    (cause,) = (one for one in labeller.labeller.review().causes if one.kind == "overlap")
+    assert (cause.remedy.title, cause.remedy.to_merge) == ("Merge screw into bolt", ["bolt", "screw"])
+    assert {names[photo] for photo, _ in cause.pictures} == {"bolt"}

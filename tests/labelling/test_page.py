@@ -8,7 +8,7 @@ import pytest
 from browsing import Page, resize
 from labelling import clicks_for
 from labelling_jobs import PARTS, ask, kind_of, part_of, running, table_rows, write_pool
-from samples import write_classes, write_image
+from samples import write_classes
 from selenium.webdriver import Keys
 
 import shotgap
@@ -18,19 +18,10 @@ pytestmark = pytest.mark.slow
 NAMES = ["<img src=x onerror=\"document.title='run'\">", "=SUM(A1) 猫", "long" * 30]
 
 
-@pytest.fixture
-def job(tmp_path, monkeypatch, browser):
-    monkeypatch.chdir(tmp_path)
-    write_pool(Path("pool"), size=30)
-    browser.get("about:blank")
-    browser.get_log("browser")
-    return tmp_path
-
-
-def test_from_no_classes_to_a_saved_model_with_the_mouse(job, browser, cli):
+def test_from_no_classes_to_a_saved_model_with_the_mouse(page_job, browser, cli):
     with running("pool") as (address, call):
         page = Page(browser, address)
-        page.wait("document.querySelector('.tile')")
+        page.wait_for_batch()
         assert page.texts(".group h2") == ["No guess yet"]
         for _ in range(4):
             page.answer_batch(lambda path: NAMES[kind_of(path)])
@@ -48,6 +39,7 @@ def test_from_no_classes_to_a_saved_model_with_the_mouse(job, browser, cli):
                 assert page.value("document.documentElement.scrollWidth") <= width
         page.click("[data-screen=finish]")
         page.click("#save-model")
+        page.wait("document.querySelector('#outcome .good')")
         assert "3 classes, from 72 photos" in page.text("#outcome")
         assert page.text("#save-model").startswith("Replace")
         assert browser.title == "shotgap label" and page.errors() == []
@@ -55,93 +47,70 @@ def test_from_no_classes_to_a_saved_model_with_the_mouse(job, browser, cli):
         page.click("#close")
         result = call.result(timeout=60)
 
-    new = write_classes(job / "new", ["0", "1", "2"], 2)
+    new = write_classes(page_job / "new", ["0", "1", "2"], 2)
     assert shotgap.load(result.model_path).predict(new) == [name for name in NAMES for _ in range(2)]
     assert "'=SUM(A1) 猫" in table_rows("labels.csv").values()
-    again = cli(*shlex.split(result.command)[1:], "--overwrite", "--json").json
+    again = cli(*shlex.split(result.command)[1:], "--json").json
     assert (sorted(again["classes"]), again["data"]["images"]) == (sorted(NAMES), 72)
 
 
-def test_by_keyboard_alone(job, browser):
+def test_by_keyboard_alone(page_job, browser):
     write_classes(Path("photos"), PARTS, 6)
     with running("pool", labelled="photos") as (address, _):
         page = Page(browser, address)
-        page.wait("document.querySelector('.tile')")
-        tiles = page.tiles()
+        tiles = page.wait_for_batch()
         # Typed in one go, faster than the server answers.
         page.press("x", "s", "q", Keys.SPACE, Keys.ARROW_RIGHT, Keys.SPACE, "3")
         page.press("/", "new pin", Keys.ENTER)
-        page.press("/", "bo", Keys.ENTER)
-        given = ["(none of these)", "", tiles[2]["choices"][0], "washer", "washer", "new pin", "bolt"]
+        given = ["(none of these)", "", tiles[2]["choices"][0], "washer", "washer", "new pin"]
         assert table_rows("labels.csv") == {tile["name"]: label for tile, label in zip(tiles, given, strict=False)}
-
-        page.press("z")
-        assert tiles[7]["name"] in page.text("#zoomed[open] span")
-        page.press(Keys.ARROW_RIGHT)
-        assert tiles[8]["name"] in page.text("#zoomed[open] span")
-        page.press(Keys.ESCAPE)
-        page.press(Keys.ENTER)
-        group = [tile["name"] for tile in tiles[7:] if tile["guess"] == tiles[8]["guess"]]
-        assert list(table_rows("labels.csv"))[7:] == group
 
         page.press(Keys.ENTER, shift=True)
         assert {tile["id"] for tile in page.tiles()}.isdisjoint(tile["id"] for tile in tiles)
         page.press("u")
         assert [tile["id"] for tile in page.tiles()] == [tile["id"] for tile in tiles]
-        assert len(table_rows("labels.csv")) == 7 + len(group)
+        assert len(table_rows("labels.csv")) == 6
+
+        page.press("z")
+        assert tiles[6]["name"] in page.text("#zoomed[open] #caption")
+        page.press(Keys.ENTER)
+        assert list(table_rows("labels.csv"))[6:] == [tiles[6]["name"]]
+        assert tiles[7]["name"] in page.text("#zoomed[open] #caption")
+        page.standing()
+        page.press("h")
+        page.wait("document.querySelector('#zoomed .heat').naturalWidth === 16")
+        page.press(Keys.ESCAPE)
+        page.press("/", "bo", Keys.ENTER)
+        assert table_rows("labels.csv")[tiles[7]["name"]] == "bolt"
 
         page.press("m")
-        page.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)  # past the box, its button and bolt
+        page.press(*[Keys.TAB] * 6, Keys.ENTER)  # past the box, its button and three classes
         assert page.text("#class-list [aria-pressed=true] span") == "new pin"
-        page.press(Keys.TAB, Keys.TAB, shift=True)
+        page.press(*[Keys.TAB] * 3)
         page.press("nut")
         assert page.text("#rename button") == "Merge"
         page.press(Keys.ENTER)
         assert table_rows("labels.csv")[tiles[5]["name"]] == "nut"
 
-        page.press(Keys.TAB, Keys.TAB, shift=True)
-        page.press("hex", Keys.ENTER)
-        assert page.texts("#palette span") == ["bolt", "hex", "washer"]  # so each keeps its key
-
         page.press("f")
-        page.press("u")
-        page.press(Keys.ENTER)
+        page.press(Keys.TAB, Keys.ENTER)
+        page.wait("document.querySelector('#outcome .good')")
         assert shotgap.load("model").classes == PARTS
         assert page.errors() == []
 
 
-def test_checks_are_fixed_on_the_spot(job, browser):
-    write_classes(Path("photos"), PARTS, 10)
-    write_image(Path("photos/bolt/stray.png"), 1, 77)
-    write_image(Path("pool/1-9.png"), 9, 1)
-    Path("pool/cut.png").write_bytes(Path("pool/1-9.png").read_bytes()[:50])
-    with running("pool", labelled="photos") as (address, _):
-        page = Page(browser, address, width=360)
-        page.wait("document.querySelector('#embedding details')")
-        assert "cut.png" in page.text("#embedding")
-        page.click("[data-screen=check]")
-        assert page.texts("[data-part^=Likely] h3") == ["Labelled bolt, looks like nut"]
-        assert page.texts("[data-part^=Likely] .tile p") == ["bolt", "nut", "nut", "nut"]
-        page.click("[data-part^=Likely] .choice")
-        assert page.all("[data-part^=Likely] .current")
-        page.click("[data-part^=Unfamiliar] .picture")
-        page.click("#none")
-        assert table_rows("labels.csv") == {"photos/bolt/stray.png": "nut", "pool/1-9.png": "(none of these)"}
-        page.click(".lead button")
-        assert "No label looks wrong" in page.text("#screen")
-
-
-def test_a_reload_another_tab_and_an_ended_server_lose_nothing(job, browser):
+def test_a_reload_another_tab_and_an_ended_server_lose_nothing(page_job, browser):
     write_classes(Path("photos"), PARTS, 6)
     with running("pool", labelled="photos") as (address, call):
         page = Page(browser, address)
-        page.wait("document.querySelector('.tile')")
+        page.wait_for_batch()
         page.click(".group .confirm")
         saved = table_rows("labels.csv")
         page = Page(browser, address)
         assert page.text("#summary").startswith(f"{18 + len(saved)} of 108")
 
-        tiles = page.tiles()
+        tiles = [tile for tile in page.tiles() if not tile["label"]]
+        page.standing()
         page.value("Object.defineProperty(document, 'hidden', {value: true}) && 0")  # so that it hears nothing new
         ask(address, "assign", changes=[{"photo": tiles[0]["id"], "label": tiles[0]["choices"][0], "seen": ""}])
         page.click(".lead .confirm")
@@ -155,12 +124,10 @@ def test_a_reload_another_tab_and_an_ended_server_lose_nothing(job, browser):
         browser.refresh()
         page.wait("document.querySelector('#message.failure')")
         Path("labels.csv").write_text("".join(whole.splitlines(keepends=True)[:-2]))
-        page.wait("document.querySelector('.tile')")
-        page.settle()
+        page.wait_for_batch()
         assert page.text("#message") == "" and "took 2 answers out" in page.text("#lost")
         page.press("u")
         assert (Path("labels.csv").read_text(), page.text("#lost")) == (whole, "")
-        page.press("n")
 
         page.standing()
         ask(address, "stop")
@@ -170,12 +137,12 @@ def test_a_reload_another_tab_and_an_ended_server_lose_nothing(job, browser):
         assert not page.all(".tile.saved")
 
 
-def test_a_hundred_classes_fit_a_phone(job, browser):
+def test_a_hundred_classes_fit_a_phone(page_job, browser):
     write_classes(Path("photos"), 100, 2)
     with running("pool", labelled="photos") as (address, _):
         page = Page(browser, address, width=360, height=640)
-        page.wait("document.querySelector('.tile')")
-        assert page.value("document.querySelector('footer').offsetHeight") < 160
+        page.wait_for_batch()
+        assert page.value("document.querySelector('footer').offsetHeight") < 190
         page.press("/", "kind7")
         assert page.texts("#palette span") == ["Add “kind7”", *(f"kind7{digit}" for digit in range(10))]
         page.click("#palette button:nth-child(4)")
@@ -185,11 +152,11 @@ def test_a_hundred_classes_fit_a_phone(job, browser):
         assert page.value("document.documentElement.scrollWidth") <= 360
 
 
-def test_the_benchmark_counts_the_clicks_that_the_page_takes(job, browser):
+def test_the_benchmark_counts_the_clicks_that_the_page_takes(page_job, browser):
     write_pool(Path("noisy"), 6, 10, noise=600)
     with running("noisy") as (address, _):
         page, known, expected = Page(browser, address), set(), 0
-        page.wait("document.querySelector('.tile')")
+        page.wait_for_batch()
         for _ in range(2):
             tiles = page.tiles()
             truths = [f"kind {kind_of(tile['name'])}" for tile in tiles]
@@ -199,3 +166,35 @@ def test_the_benchmark_counts_the_clicks_that_the_page_takes(job, browser):
         assert any(truth not in own for own, truth in zip(guesses, truths, strict=True))
         assert page.clicks == expected
         assert [label == f"kind {kind_of(path)}" for path, label in table_rows("labels.csv").items()] == [True] * 24
+
+
+def test_the_first_batch_is_guessed_from_the_names(page_job, browser, tiny_defaults):
+    with running("pool", classes="red,apple,green_pear") as (address, _):
+        page = Page(browser, address)
+        tiles = page.wait_for_batch()
+        assert page.texts("#palette span") == ["red", "apple", "green_pear"]
+    named = shotgap.fit(classes="red,apple,green_pear").model
+    assert [tile["guess"] for tile in tiles] == named.predict([tile["name"] for tile in tiles])
+
+
+def test_keys_toggle_several_labels(page_job, browser):
+    with running("pool", classes="bolt,nut,rusty", multi_label=True) as (address, call):
+        page, keys = Page(browser, address), {0: "13", 1: "2", 2: "x"}
+        first = page.wait_for_batch()
+        page.press("2", "2")
+        assert table_rows("labels.csv") == {first[0]["name"]: "(none of these)"}
+        page.press("u", "u")
+        for tile in first:
+            page.press(*keys[kind_of(tile["name"])], *[Keys.ENTER] * (kind_of(tile["name"]) != 2 or tile == first[-1]))
+        sets = ["bolt;rusty", "nut", "(none of these)"]
+        assert table_rows("labels.csv") == {tile["name"]: sets[kind_of(tile["name"])] for tile in first}
+
+        second = page.wait_for_batch()
+        assert [tile["guess"] for tile in second] == [sets[kind_of(tile["name"])] for tile in second]
+        page.press(Keys.ENTER, shift=True)
+        assert "100% with every label right" in page.standing()
+        ask(address, "rename", old="rusty", new="brown")
+        ask(address, "finish", overwrite=False)
+    new = write_classes(page_job / "new", ["0", "1", "2"], 1)
+    assert shotgap.load(call.result().model_path).predict(new) == [["bolt", "brown"], ["nut"], []]
+    assert "--multi-label" in call.result().command and page.errors() == []

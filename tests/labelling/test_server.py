@@ -46,7 +46,7 @@ def test_every_request_needs_the_token_the_host_and_the_origin(served, path):
         assert request(address, path, body, {"Host": host})[0] == 403
     for origin in ("http://site.test", "null", f"http://127.0.0.1:{own.port + 1}"):
         assert request(address, path, body, {"Origin": origin})[0] == 403
-    assert ask(address, "status", photos=[])["status"]["classes"] == []
+    assert ask(address, "status")["status"]["classes"] == []
 
     status, _, headers = request(address, path, body, {"Host": "localhost:9", "Origin": "http://localhost:9"})
     assert status == 200
@@ -58,7 +58,14 @@ def test_every_request_needs_the_token_the_host_and_the_origin(served, path):
 def test_only_the_page_and_this_data_sets_pictures_are_served(served):
     address, folder = served
     assert request(address, "pictures/5/large")[1][:2] == b"\xff\xd8"
-    for path in ("pictures/6/small", "pictures/-1/small", "pictures/0/huge", "../secret.txt", "%2e%2e/routes.py"):
+    for path in (
+        "pictures/6/small",
+        "pictures/-1/small",
+        "pictures/0/huge",
+        "pictures/0/heat",
+        "../secret.txt",
+        "%2e%2e/routes.py",
+    ):
         assert request(address, path)[0] == 404
     assert request(address, f"pictures/{folder}/secret.txt")[0] == 404
     assert request(address, "api/stop")[0] == 405
@@ -155,9 +162,9 @@ def test_test_photos_and_those_of_no_class_are_not_offered_again(tmp_path):
     (tmp_path / "first.csv").write_text("path,label,split\n" + rows)
     pool = write_pool(tmp_path / "pool", 1, 4)
     with running(pool, labelled=tmp_path / "first.csv", out=tmp_path / "labels.csv") as (address, _):
-        answer = ask(address, "status", photos=[0, 1, 2, 3])
-    photos = answer["photos"].values()
-    assert "labels.csv" not in answer["status"]["command"]  # which does not exist yet
+        answer = ask(address, "status", shown=[0, 1, 2, 3])
+    photos = answer["status"]["photos"].values()
+    assert "labels.csv" not in answer["status"]["saving"]["command"]  # which does not exist yet
     assert {Path(one["name"]).name: one["label"] for one in photos} == {"100-0.png": "a", "103-0.png": ""}
 
 

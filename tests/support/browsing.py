@@ -36,19 +36,30 @@ class Page:
         self.browser, self.clicks = browser, 0
         resize(browser, width, height)
         browser.get(address)
+        self.wait("document.querySelector('#screen > *')")
         self.settle()
 
     def value(self, expression):
         return self.browser.execute_script(f"return {expression}")
 
     def wait(self, expression):
-        WebDriverWait(self.browser, 120, poll_frequency=0.02).until(lambda _: self.value(expression))
+        WebDriverWait(self.browser, 120, poll_frequency=0.04).until(lambda _: self.value(expression))
+
+    def wait_for_batch(self):
+        self.wait("document.querySelector('.tile') && document.body.ariaBusy === 'false'")
+        return self.tiles()
 
     def settle(self):
         self.wait("document.body.ariaBusy === 'false'")
 
+    def catch_up(self):
+        """As it does when its tab comes to the front."""
+        self.browser.execute_async_script("import('./store.js').then(({ask}) => ask('status')).then(arguments[0])")
+        self.settle()
+
     def standing(self):
         self.wait("document.getElementById('standing').ariaBusy === 'false'")
+        self.settle()
         return self.text("#standing")
 
     def all(self, selector):
@@ -69,6 +80,14 @@ class Page:
         self.clicks += 1
         self.settle()
 
+    def double_click(self, selector):
+        ActionChains(self.browser, duration=0).double_click(self.all(selector)[0]).perform()
+        self.settle()
+
+    def shift_click(self, node):
+        self.browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", node)
+        ActionChains(self.browser, duration=0).key_down(Keys.SHIFT).click(node).key_up(Keys.SHIFT).perform()
+
     def press(self, *keys, shift=False):
         chain = ActionChains(self.browser, duration=0)
         if shift:
@@ -79,9 +98,10 @@ class Page:
     def tiles(self):
         """Each one's id, file, guess, choices and saved label."""
         return self.value("""[...document.querySelectorAll('.tile')].map(tile => ({
-            id: Number(tile.dataset.photo), name: tile.querySelector('img').alt, guess: tile.dataset.guess,
-            choices: [...tile.querySelectorAll('.choice')].map(choice => choice.title),
-            label: tile.querySelector('p').title, current: tile.classList.contains('current')}))""")
+            id: Number(tile.dataset.photo), name: tile.firstChild.title, guess: tile.dataset.guess,
+            choices: [...tile.querySelectorAll('.choice')].map(choice => choice.dataset.key ?? null),
+            label: tile.querySelector('p').title, current: tile.classList.contains('current'),
+            selected: tile.firstChild.ariaPressed === 'true'}))""")
 
     def answer_batch(self, class_of):
         """With the mouse: correct the exceptions, and confirm the rest."""

@@ -16,11 +16,13 @@ from samples import write_image
 import shotgap
 from shotgap._utils.options.images import ImageOptions
 from shotgap._utils.options.read import ReadOptions
+from shotgap.data.label_sets import labels_in
 from shotgap.data.load import load
 from shotgap.encoders.choose import choose_encoder
 from shotgap.labelling.book import Change
-from shotgap.labelling.labeller import Destination, Labeller
+from shotgap.labelling.labeller import Labeller
 from shotgap.labelling.photos import gather_photos
+from shotgap.labelling.saving import ModelSaver
 from shotgap.labelling.table import LabelTable
 
 PARTS = ["bolt", "nut", "washer"]
@@ -47,29 +49,74 @@ def table_rows(path):
         return {row["path"]: row["label"] for row in csv.DictReader(file)}
 
 
-def labeller_in(folder, labelled=None, embed=True, out="labels.csv"):
-    table = LabelTable(folder / out)
-    brought = None if labelled is None else load(labelled, ReadOptions())
+class Tab:
+    """What one tab of the page asks of a `Labeller`."""
+
+    def __init__(self, labeller, name=""):
+        self.labeller, self.name, self.photos = labeller, name, labeller.photos
+
+    def edit(self, change, *arguments):
+        with self.labeller.editing() as book:
+            return getattr(book, change)(*arguments, self.name)
+
+    def undo(self):
+        return self.labeller.undo(self.name)[0]
+
+    def status(self):
+        return self.labeller.status(self.name)
+
+    def classes(self):
+        return {one.name: one.size for one in self.status().classes}
+
+    def describe(self, photos):
+        known = self.labeller.status(self.name, photos := list(photos)).photos
+        return {photo: known[photo] for photo in photos}
+
+    def batch(self):
+        self.labeller.advance(self.status().batch.number)
+        return self.status().batch.picks
+
+    def standing(self):
+        return self.labeller.review().standing
+
+    def dismiss_causes(self):
+        """The drawn classes differ in colour, which is a shortcut."""
+        for cause in (causes := self.labeller.review().causes):
+            self.edit("dismiss", cause.name)
+        return [cause.kind for cause in causes]
+
+    def checks(self):
+        return self.labeller.review().checks
+
+    def finish(self, overwrite):
+        self.labeller.finish(overwrite)
+        return self.labeller.saver.fitted
+
+
+def labeller_in(folder, labelled=None, embed=True, out="labels.csv", multi_label=False):
+    table = LabelTable(folder / out, is_multi_label=multi_label)
+    brought = None if labelled is None else load(labelled, ReadOptions(multi_label=multi_label))
     photos = gather_photos(load(folder / "pool", ReadOptions(), "ignored"), brought, table, 0)
 
     def fit(data, overwrite):
-        return shotgap.fit(data, out=folder / "model", overwrite=overwrite, encoder="pixels", effort="quick")
+        options = {"encoder": "pixels", "effort": "quick", "multi_label": multi_label}
+        return shotgap.fit(data, out=folder / "model", overwrite=overwrite, **options)
 
     encoder = choose_encoder("pixels", photos.data, ImageOptions(), 0)
     labeller = Labeller(
-        photos, table, encoder, Destination(folder / "model", fit, lambda _: ""), 0, torch.device("cpu")
+        photos, table, encoder, ModelSaver(folder / "model", fit, lambda *_: ""), 0, torch.device("cpu")
     )
     if embed:
         labeller.embed()
-    return labeller
+    return Tab(labeller)
 
 
-def give(labeller, labels):
+def give(tab, labels):
     """`labels` is by photo."""
-    for name in set(labels.values()) - {"(skipped)", "(none of these)"}:
-        labeller.add_class(name)
-    seen = labeller.describe(labels)
-    labeller.assign([Change(photo, label, seen[photo].label) for photo, label in labels.items()])
+    for name in sorted({one for label in labels.values() for one in labels_in(label)} - {"(skipped)"}):
+        tab.edit("add_class", name)
+    seen = tab.describe(labels)
+    return tab.edit("assign", [Change(photo, label, seen[photo].label) for photo, label in labels.items()])
 
 
 def answer_batch(labeller, class_of=part_of):

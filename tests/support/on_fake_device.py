@@ -99,10 +99,13 @@ def prepare():
 def as_its_page_would(labeller, _):
     with ThreadPoolExecutor() as threads:
         threads.submit(labeller.embed).result()
-    assert labeller.status().embedding_error is None, labeller.status().embedding_error
-    labeller.assign([Change(labeller.batch()[0].photo, "kind00", UNLABELLED)])
-    labeller.standing()
-    labeller.checks()
+    assert labeller.status().pool.error is None, labeller.status().pool.error
+    labeller.advance(0)
+    photo = labeller.status().batch.picks[0].photo
+    with labeller.editing() as book:
+        book.assign([Change(photo, "kind00", UNLABELLED)], "")
+    labeller.review()
+    labeller.heat_map(photo, 64)
     labeller.finish(overwrite=False)
     labeller.stopping.set()
     yield "no address"
