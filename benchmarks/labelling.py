@@ -120,7 +120,7 @@ class Job:
             if len(labelled) + 24 > SHOTS[0] * classes:
                 state = self.with_labels(labelled)
                 cv, accuracy = self.fit(state)
-                standing = asdict(standing_of(state, cv)) if with_standing else None
+                standing = asdict(standing_of(state, cv if cv.is_calibrated else None)) if with_standing else None
                 steps.append({"labels": len(labelled), "clicks": clicks, "accuracy": accuracy, "standing": standing})
         return steps
 
