@@ -189,6 +189,10 @@ def demo(
 def label(
     unlabelled: Annotated[str, Argument(help="A folder of photos, or a table that lists them.")],
     labelled: Annotated[list[str] | None, Option(help="Photos that have labels already. May be repeated.")] = None,
+    classes: Annotated[
+        str | None, Option(help="The classes to start with, such as cat,dog. The first photos are guessed from them.")
+    ] = None,
+    multi_label: MultiLabel = False,
     out: Annotated[str, Option(help="The table of labels. If it exists, the work goes on from it.")] = "labels.csv",
     model: Annotated[str | None, Option(help="The MODEL folder to save. Default: model, beside --out.")] = None,
     port: Annotated[int, Option(help="The port on 127.0.0.1. Default: a free one.", show_default=False)] = 0,
