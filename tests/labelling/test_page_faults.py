@@ -18,6 +18,12 @@ from shotgap.api import label
 pytestmark = pytest.mark.slow
 
 NONE = "(none of these)"
+PRESS = """const press = (key, shiftKey) =>
+    document.body.dispatchEvent(new KeyboardEvent('keydown', {key, shiftKey, bubbles: true}));"""
+X_AS_THE_NEXT_BATCH_COMES = """const first = document.querySelector('.tile');
+    new MutationObserver((_, observer) => first.isConnected || [observer.disconnect(), press('x'), arguments[0]()])
+        .observe(document.body, {childList: true, subtree: true});
+    press('Enter', true);"""
 
 
 @contextmanager
@@ -76,13 +82,12 @@ def test_no_answer_hits_a_photo_that_is_out_of_sight_or_has_just_come(page_job, 
         page.press("x")
         assert saved() == {} and "out of sight" in page.text("#message")
 
+        browser.execute_script(PRESS + "[...'1u2'].forEach(key => press(key))")
+        page.settle()
+        assert saved() == {} and "not saved" in page.text("#message")
+
         batch = page.tiles()
-        browser.execute_async_script("""
-            const press = (key, shiftKey) => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, shiftKey, bubbles: true}));
-            const first = document.querySelector('.tile');
-            new MutationObserver((_, observer) => first.isConnected || [observer.disconnect(), press('x'), arguments[0]()])
-                .observe(document.body, {childList: true, subtree: true});
-            press('Enter', true);""")  # noqa: E501
+        browser.execute_async_script(PRESS + X_AS_THE_NEXT_BATCH_COMES)
         page.settle()
         assert saved() == {tile["name"]: tile["guess"] for tile in batch}
 
@@ -165,8 +170,10 @@ def test_messages_say_what_happened(page_job, browser, cli):
 
         page.standing()
         page.click("[data-kind=unknown-class] .main")
-        assert {kind_of(tile["name"]) for tile in page.wait_for_batch()} == {9}
-        page.press("/", "pin", Keys.ENTER)
+        offered = page.wait_for_batch()
+        page.press("spots", Keys.ENTER)  # each letter of which is also a key
+        assert {kind_of(tile["name"]) for tile in offered} == {9}
+        assert [name for name, label in saved().items() if label == "spots"] == [tile["name"] for tile in offered]
         page.standing()
         page.click("[data-screen=check]")
         waiting = {f"pool/{number}-9.png" for number in range(6)} - saved().keys()

@@ -64,7 +64,7 @@ class Guesses:
 def next_batch(state: Snapshot) -> list[Pick]:
     size = int(np.clip(len(state.learned), _SMALLEST, _LARGEST))
     rng = np.random.default_rng([state.seed, len(state.answered)])
-    for_an_accuracy = min(LEAST_SAMPLED - int(state.is_sampled.sum()), size // 2)
+    for_an_accuracy = min(state.missing_for(LEAST_SAMPLED), size // 2)
     at_random, others = np.split(state.waiting, [max(round(RANDOM_SHARE * size), for_an_accuracy)])
     if not len(at_random):
         return []
@@ -80,7 +80,9 @@ def next_batch(state: Snapshot) -> list[Pick]:
     return guesses.picks(photos, np.concatenate([len(pool) + np.arange(len(at_random)), chosen]), at_random)
 
 
-def batch_of(state: Snapshot, photos: Array) -> list[Pick]:
+def batch_of(state: Snapshot, photos: Array, is_new_kind: bool) -> list[Pick]:
+    if is_new_kind:  # any guess would be wrong
+        return [Pick(photo, False, [], 0.0) for photo in photos.tolist()]
     guesses = _guessed(state, state.features.select(photos), np.random.default_rng(state.seed))
     return guesses.picks(photos, np.arange(len(photos)))
 

@@ -97,7 +97,9 @@ class LabelBook:
             doing = f"labelling {count(len(given), 'photo')}" if given else f"keeping {count(len(kept), 'label')}"
             self._record(_Step(tab, doing, after=self._rows_for(given), settled=kept))
         elsewhere = sum(one.label != self.labels[one.photo] for one in changes)
-        return _outcome(list(given.values()), len(changes) - len(given) - elsewhere, elsewhere)
+        return _outcome(
+            [one for one in current if one.photo in given], len(changes) - len(given) - elsewhere, elsewhere
+        )
 
     def add_class(self, typed: str, tab: str) -> tuple[str, str]:
         """Its name, and the sentence."""
@@ -223,11 +225,12 @@ def _same(one: Row | None, other: Row | None) -> bool:
     return (one and one.label) == (other and other.label)
 
 
-def _outcome(given: Sequence[str], kept: int, elsewhere: int) -> str:
-    labels = [label for label in given if label != SKIPPED]
+def _outcome(given: Sequence[Change], kept: int, elsewhere: int) -> str:
+    labels = [one.label for one in given if one.label != SKIPPED]
+    verb = "Relabelled" if any(one.seen not in (UNLABELLED, SKIPPED) for one in given) else "Labelled"
     named = f": {labels[0]}" if len(set(labels)) == 1 else ""
     sentences = {
-        f"Labelled {count(len(labels), 'photo')}{named}.": labels,
+        f"{verb} {count(len(labels), 'photo')}{named}.": labels,
         f"Skipped {count(len(given) - len(labels), 'photo')}.": len(given) > len(labels),
         f"Kept the label of {count(kept, 'photo')}.": kept,
         f"{count(elsewhere, 'photo')} had been labelled elsewhere, and kept that label.": elsewhere,

@@ -1,5 +1,6 @@
 """The causes of error that `diagnose` would name, with the pool in the place of its new photos."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -26,6 +27,7 @@ _KINDS = ("chance", "shift", "shortcut", "unknown-class", "overlap", WRONG_LABEL
 _OF_A_LABEL = ("chance", "shortcut", WRONG_LABELS)
 _OF_THE_POOL = 300  # photos that stand for it
 _SHOWN = 8
+_LEAST_TO_ACCUSE = 3  # labels of a class, before a photo that looks like it is called wrong
 _TO_LABEL = {
     "shift": "Label photos of the pool",
     "shortcut": "Label counter-examples",
@@ -65,6 +67,8 @@ def causes_in(
             new = NewPhotos(state.data.select(pool), state.features.select(pool).to(torch.float32), cv, model, facts)
         found = find_causes(situation := Situation(cv, new, known_facts=facts), _KINDS)
         causes, issues = by_weight(found), suspects_in(situation, found)
+    sizes = cv.data.label_sizes()
+    issues = [one for one in issues if sizes.get(one.predicted, _LEAST_TO_ACCUSE) >= _LEAST_TO_ACCUSE]
     photo_at = {str(state.data.paths[photo]): photo for photo in [*state.waiting[:_OF_THE_POOL], *state.learned]}
     suspects = {int(photo_at[one.path]): _looks_like(one, photo_at[one.path], state) for one in issues}
     # Any first few labels are too few to tell from chance, which the standing says already.
@@ -90,7 +94,7 @@ def _on_the_page(cause: Cause, photo_at: Mapping[str, int]) -> OpenCause:
     else:
         evidence = f"{evidence} {action.title}."
     spaced = cause.pictures[:: -(-len(cause.pictures) // _SHOWN) or 1]
-    pictures = [(int(photo_at[one.path]), one.caption.replace("new, ", "")) for one in spaced]
+    pictures = [(int(photo_at[one.path]), re.sub("^new, taken for .*", "unlabelled", one.caption)) for one in spaced]
     name = "\n".join([cause.kind, cause.label or "", *cause.classes])
     return OpenCause(name, cause.kind, _of_the_pool(cause.title), _of_the_pool(evidence), pictures, remedy)
 

@@ -118,12 +118,12 @@ class Labeller:
                 if after == self._batches[-1].number and (picks or self._batches[-1].picks):  # or an undo came first
                     self._batches.append(Batch(next(self._serials), picks))
 
-    def offer(self, photos: list[int], purpose: str) -> None:
+    def offer(self, photos: list[int], purpose: str, is_new_kind: bool) -> None:
         """Make those photos the batch."""
         with self._picking, silenced():
             waiting = still_waiting(state := self._snapshot(), photos)
             require(waiting, "Those photos have their answers by now.")
-            picks = batch_of(state, np.array(waiting))
+            picks = batch_of(state, np.array(waiting), is_new_kind)
             with self._editing:
                 self._batches.append(Batch(next(self._serials), picks, purpose))
 

@@ -39,8 +39,8 @@ class Actions:
         self._labeller.advance(after)
         return {}
 
-    def offer(self, photos: list[int], purpose: str) -> Answer:
-        self._labeller.offer(photos, purpose)
+    def offer(self, photos: list[int], purpose: str, is_new_kind: bool) -> Answer:
+        self._labeller.offer(photos, purpose, is_new_kind)
         return {}
 
     def review(self) -> Answer:

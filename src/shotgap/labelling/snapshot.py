@@ -55,6 +55,11 @@ class Snapshot:
         """
         return np.isin(self.learned, self.drawn[np.cumsum(self.data.labels[self.drawn] == UNLABELLED) == 0])
 
+    def missing_for(self, size: int) -> int:
+        """The answers that the sample lacks for that size, or for all that the pool has."""
+        is_open = self.data.labels == UNLABELLED
+        return int(is_open[self.drawn[(is_open | self.is_labelled)[self.drawn]][:size]].sum())
+
     def cross_validation(self, photos: Array, learner: str = "auto") -> CrossValidation | BinaryRelevance | None:
         """As `fit` would run it on those labelled photos, without augmentation. None until they differ in a label."""
         data, space = self.data.select(photos), replace(self.space, learner=learner)

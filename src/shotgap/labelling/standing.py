@@ -69,7 +69,8 @@ def standing_of(state: Snapshot, cv: CrossValidation | BinaryRelevance | None, i
 
 
 def _measured(state: Snapshot, cv: CrossValidation | BinaryRelevance | None) -> Standing:
-    missing, is_brought = LEAST_SAMPLED - int(state.is_sampled.sum()), state.is_brought[state.learned]
+    is_brought = state.is_brought[state.learned]
+    missing = max(1, state.missing_for(LEAST_SAMPLED)) if state.is_sampled.sum() < LEAST_SAMPLED else 0
     if cv is None or (missing > 0 and is_brought.sum() < LEAST_SAMPLED):
         return Standing(f"Keep labelling. No accuracy is known yet: it takes {_still_needed(state, missing)}.")
     # The photos that the user brought stand in for a random sample only until there is one.
@@ -82,7 +83,8 @@ def _measured(state: Snapshot, cv: CrossValidation | BinaryRelevance | None) -> 
     shots, classes = round(curve.pilot.shots), len(curve.pilot.sizes)
     gain = curve.error_now * curve.fall(shots + STEP)
     ahead = [Point(times * shots * classes, curve.error(times * shots).complement(), False) for times in (2, 4)]
-    should_stop, advice = _advice(gain, judged, judged.draws if missing <= 0 else LEAST_SAMPLED - missing)
+    copies = 0 if missing else int(judged.is_fair.sum()) - judged.draws
+    should_stop, advice = _advice(gain, judged, max(missing, state.missing_for(LEAST_FOR_STOPPING + copies)))
     return replace(standing, advice=advice, should_stop=should_stop, curve=[*judged.curve(cv), *ahead])
 
 
@@ -130,12 +132,12 @@ class _Judged:
         return replace(pilot, soft_error=max(float((-margins).sigmoid().nanmean().nan_to_num()), pilot.error))
 
 
-def _advice(gain: float, judged: _Judged, sampled: int) -> tuple[bool, str]:
+def _advice(gain: float, judged: _Judged, missing: int) -> tuple[bool, str]:
     labels = STEP * len(judged.sizes)
     if gain >= WORTH_ACTING_ON:
         return False, f"Keep labelling: {labels:,} more labels should add about {count(round(100 * gain), 'point')}."
-    if sampled < LEAST_FOR_STOPPING:
-        needed = count(LEAST_FOR_STOPPING - sampled, "more random photo")
+    if missing:
+        needed = count(missing, "more random photo")
         return False, f"Keep labelling: whether that is enough is not known yet. It takes {needed} of the pool."
     if judged.accuracy().high < _POOR:
         cause = "The features are the limit, or the classes overlap: look at Check, and try a thorough fit."

@@ -9,16 +9,21 @@ export function answer(photos, label) {
   if (save(photos, () => label)) moveOn(photos);
 }
 
-/** A class by its key or button, or one that was typed. Among several labels, it is given or taken away. */
+/** A class by its key or button, or one that was typed; among several labels, given or taken away. Whether it was. */
 export function giveClass(name) {
   const isNew = !classNames().includes(name);
-  if (isNew && view.framed === null && !view.selected.size) return inTurn(() => ask("add_class", { name }));
+  if (isNew && view.framed === null && !view.selected.size) {
+    inTurn(() => ask("add_class", { name }));
+    return true;
+  }
   const photos = targets();
   const had = new Map(photos.map((photo) => [photo, labelsIn(labelOf(photo) || tileOf(photo).dataset.guess)]));
   const isTakenAway = [...had.values()].every((own) => own.includes(name));
   const toggled = (photo, one) => [...had.get(photo).filter((own) => own !== one), ...(isTakenAway ? [] : [one])];
-  if (store.status.is_multi_label) save(photos, (photo, one = name) => joined(toggled(photo, one)), isNew && name);
-  else if (save(photos, (_, one = name) => one, isNew && name)) moveOn(photos);
+  if (store.status.is_multi_label) return save(photos, (photo, one = name) => joined(toggled(photo, one)), isNew && name);
+  const isTaken = save(photos, (_, one = name) => one, isNew && name);
+  if (isTaken) moveOn(photos);
+  return isTaken;
 }
 
 /** Their guesses, for those of the photos that have no answer. */
@@ -47,8 +52,9 @@ export function nextBatch() {
 }
 
 export function undo() {
+  view.undoing += 1;
   inTurn(async () => {
-    const { photos } = await ask("undo");
+    const { photos } = await ask("undo").finally(() => (view.undoing -= 1));
     view.selected.clear();
     frame(tiles().map(photoOf).find((photo) => photos.includes(photo)) ?? view.framed);
   });
@@ -57,8 +63,10 @@ export function undo() {
 /** Whether it was taken. A `newClass` is added first, and `labelFor` then gets the name that the server gave it. */
 function save(photos, labelFor, newClass) {
   if (!photos.length) return false;
-  if (isUnseen()) {
-    say("These photos had only just appeared, so nothing was saved.", true);
+  if (isUnseen() || view.undoing) {
+    const why = view.undoing ? "The undo was not shown yet" : "These photos had only just appeared";
+    // In turn, or the undo's own message would hide it.
+    inTurn(() => say(`${why}, so that answer was not saved.`, true));
     return false;
   }
   const changes = photos.map((photo) => ({ photo, label: labelFor(photo), seen: labelOf(photo) }));

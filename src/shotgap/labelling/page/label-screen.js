@@ -32,6 +32,7 @@ function groups() {
 function hint(picks) {
   const toggling = store.status.is_multi_label ? " A class's key gives it or takes it away." : "";
   if (picks[0].guesses.length) return `Correct the exceptions, then confirm the rest.${toggling}`;
+  if (store.status.batch.purpose) return "Type its name below. First click any photo that is not of that kind, to unselect it.";
   const when = "Guesses come with the first batch after two photos have different labels.";
   return `Type or click the class of the framed photo below, or select several first.${toggling} ${when}`;
 }

@@ -3,8 +3,9 @@
 import { curve } from "./curve.js";
 import { byId, count, element, patch, percent } from "./dom.js";
 import { show } from "./screens.js";
-import { ask, inTurn, store } from "./store.js";
+import { ask, inTurn, store, view } from "./store.js";
 import { thumbnail } from "./tile.js";
+import { findClass } from "./toolbar.js";
 
 export function drawPanel() {
   const { labelled, pool, review, review_due, lost, table } = store.status;
@@ -50,23 +51,26 @@ function cause({ name, kind, title, evidence, pictures, remedy }) {
     element(
       "div",
       { class: "buttons" },
-      remedy && element("button", { class: "main", "data-key": remedy.title, onclick: () => act(remedy) }, remedy.title),
+      remedy && element("button", { class: "main", "data-key": remedy.title, onclick: () => act(remedy, kind === "unknown-class") }, remedy.title),
       element("button", { class: "dismiss", onclick: dismiss }, "Dismiss"),
     ),
   );
 }
 
-function act({ title, to_label, to_merge: [kept, merged] }) {
+function act({ title, to_label, to_merge: [kept, merged] }, is_new_kind) {
   if (merged) return inTurn(() => ask("rename", { old: merged, new: kept }));
   if (!to_label.length) return show("check");
   inTurn(async () => {
-    await ask("offer", { photos: to_label, purpose: title });
+    await ask("offer", { photos: to_label, purpose: title, is_new_kind });
     show("label");
+    if (!is_new_kind) return;
+    view.selected = new Set(store.status.batch.picks.map(({ photo }) => photo));
+    findClass();
   });
 }
 
 function need({ name, labels, recall }) {
-  const facts = count(labels, "label") + (recall === null ? "" : `, ${percent(recall)}% found`);
+  const facts = count(labels, "label") + (recall === null ? "" : `, ${percent(recall)}% of them found`);
   return element("li", {}, element("span", {}, name), element("span", { class: "quiet" }, facts));
 }
 

@@ -12,8 +12,11 @@ const SCREENS = { label: labelScreen, check: checkScreen, classes: classesScreen
 
 let drawn = "";
 
+const wide = matchMedia("(min-width: 56rem)");
+
 /** On a narrow screen the panel lies above the photos. */
-export const makeRoom = () => (byId("panel").open = matchMedia("(min-width: 56rem)").matches);
+export const makeRoom = () => (byId("panel").open = wide.matches);
+wide.onchange = makeRoom;
 
 export function show(name) {
   byId("zoomed").close();

@@ -40,7 +40,7 @@ export function framedInSight() {
   if (view.framed === null) return refused("No photo is chosen. Click one, or frame it with the arrow keys.");
   if (byId("zoomed").open || isInSight(tileOf(view.framed))) return [view.framed];
   frame(view.framed);
-  return refused("The framed photo was out of sight, so nothing was saved. It is shown now.");
+  return refused("The framed photo was out of sight, so nothing was done. It is shown now.");
 }
 
 export function frame(photo) {

@@ -4,7 +4,7 @@ export const NO_CLASS = "(none of these)";
 export const SKIPPED = "(skipped)";
 
 export const store = { status: null, photos: new Map(), message: "", isFailure: false, turns: 0 };
-export const view = { screen: "label", framed: null, selected: new Set(), saving: new Map(), showsHeat: false };
+export const view = { screen: "label", framed: null, selected: new Set(), saving: new Map(), undoing: 0, showsHeat: false };
 
 const tab = (sessionStorage.tab ??= crypto.randomUUID()); // its undo steps outlast a reload
 const listeners = [];

@@ -45,9 +45,7 @@ function meant(typed) {
 
 /** What was typed stays if the answer is refused, to be given again. */
 function give(name) {
-  const { turns } = store;
-  giveClass(name);
-  if (store.turns === turns) return;
+  if (!giveClass(name)) return;
   input.value = "";
   input.blur();
   frame(view.framed);

@@ -9,7 +9,7 @@ const zoomed = byId("zoomed");
 
 export function toggleZoom() {
   if (zoomed.open) return zoomed.close();
-  if (framedInSight().length) zoomed.showModal();
+  if (view.framed !== null || framedInSight().length) zoomed.showModal();
   redraw();
 }
 
