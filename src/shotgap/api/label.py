@@ -12,6 +12,7 @@ from threading import Thread
 
 import numpy as np
 
+from shotgap._utils.http import listen
 from shotgap._utils.messages import collected_warnings, command_line, first_few, logger, note, option, require, silenced
 from shotgap._utils.options.checked import Options
 from shotgap.api.arguments import Device, PathLike, documents_shared_options
@@ -29,7 +30,7 @@ from shotgap.labelling.labeller import Labeller
 from shotgap.labelling.named_guesses import NamedGuesses
 from shotgap.labelling.photos import gather_photos
 from shotgap.labelling.saving import ModelSaver
-from shotgap.labelling.server import listen, serving
+from shotgap.labelling.server import serving
 from shotgap.labelling.table import LabelTable, claimed_table
 from shotgap.model.folder import check_model_folder
 from shotgap.pipeline.from_names import checked_classes, meaningless, model_from_names

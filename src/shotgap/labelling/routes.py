@@ -8,10 +8,11 @@ from pydantic import BaseModel, ValidationError, validate_call
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
+from shotgap._utils.http import file_routes
 from shotgap._utils.messages import InputError, cause_of
 from shotgap.data.images import UnreadableImageError
 from shotgap.labelling.book import Change
@@ -21,8 +22,6 @@ from shotgap.report.result import plain
 
 Answer = dict[str, Any]
 
-_PAGE = Path(__file__).with_name("page")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PICTURE_SIZES = {"small": 320, "large": 1600, "heat": 1600}
 
 
@@ -101,7 +100,7 @@ def application(labeller: Labeller, token: str) -> ASGIApp:
     routes = [
         Route("/pictures/{photo:int}/{form}", picture),
         *(_action_route(action, labeller) for name, action in vars(Actions).items() if not name.startswith("_")),
-        *(_file_route(file) for file in _PAGE.iterdir() if file.suffix in _TYPES),
+        *file_routes(Path(__file__).with_name("page")),
     ]
     return Guard(Starlette(routes=[Mount(f"/{token}", routes=routes)]), token)
 
@@ -124,9 +123,3 @@ def _action_route(action: Callable[..., Answer], labeller: Labeller) -> Route:
         return await run_in_threadpool(answer, await request.body())
 
     return Route(f"/api/{action.__name__}", endpoint, methods=["POST"])
-
-
-def _file_route(file: Path) -> Route:
-    """The type is given, since Windows' registry may call JavaScript plain text."""
-    path = "/" if file.name == "index.html" else f"/{file.name}"
-    return Route(path, lambda _: FileResponse(file, media_type=_TYPES[file.suffix]))
