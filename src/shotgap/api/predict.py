@@ -28,7 +28,7 @@ from shotgap.data.photo_files import name_in_table
 from shotgap.data.table_paths import path_in_table
 from shotgap.data.text import writing_csv
 from shotgap.inference import prediction
-from shotgap.inference.answers import AnswerBatch, check_false_alarms
+from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.channels import in_rgb
 from shotgap.inference.exported import ExportedModel
 from shotgap.inference.heat_map_files import HeatMapFolder
@@ -118,7 +118,6 @@ def predict(
     GeneralOptions.among(locals())  # refuses bad values
     reading = ReadOptions.among(locals())
     rules = prediction.DecisionRules(top, min_confidence, reject_unfamiliar, false_alarms)
-    _check_rules(rules)
     _check_outputs(inputs, out, report, {"sort_into": sort_into, "heat_maps": heat_maps}, overwrite)
     check_labelled(labelled, report)
     tally: Counter[str] = Counter()
@@ -183,15 +182,6 @@ def predict(
         for sentence in files_made(result):
             note(sentence)
     return result
-
-
-def _check_rules(rules: prediction.DecisionRules) -> None:
-    require(rules.top >= 1, f"{option('top', rules.top)} is out of range. Use 1 or more.")
-    require(
-        0 <= rules.min_confidence <= 1,
-        f"{option('min_confidence', rules.min_confidence)} is out of range. Give a fraction, such as 0.8.",
-    )
-    check_false_alarms(rules.false_alarms)
 
 
 def _check_outputs(

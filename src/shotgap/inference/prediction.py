@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shotgap._utils.messages import option, require
 from shotgap.data.label_sets import PROBABILITY_OF, labels_in
-from shotgap.inference.answers import AnswerBatch
+from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.heat_maps import HeatMap
 from shotgap.inference.predictor import Predictor
 
@@ -46,6 +47,14 @@ class DecisionRules:
     min_confidence: float = 0.0
     reject_unfamiliar: bool = False
     false_alarms: float | None = None
+
+    def __post_init__(self) -> None:
+        require(self.top >= 1, f"{option('top', self.top)} is out of range. Use 1 or more.")
+        require(
+            0 <= self.min_confidence <= 1,
+            f"{option('min_confidence', self.min_confidence)} is out of range. Give a fraction, such as 0.8.",
+        )
+        check_false_alarms(self.false_alarms)
 
     @property
     def sure_from(self) -> float:
