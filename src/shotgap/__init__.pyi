@@ -15,6 +15,7 @@ from .api.fit import fit as fit
 from .api.label import label as label
 from .api.predict import load as load, predict as predict
 from .api.reproduce import reproduce as reproduce
+from .api.serve import serve as serve
 from .api.suggest import suggest as suggest
 from .api.train import train as train
 from .inference.exported import ExportedModel as ExportedModel
@@ -30,6 +31,7 @@ from .report.export import Export as Export
 from .report.fit import Fit as Fit
 from .report.label import Labelling as Labelling
 from .report.predict import Predictions as Predictions
+from .report.serve import Serving as Serving
 from .report.suggest import Suggestions as Suggestions
 from .research.report.bound import Bound as Bound
 from .research.report.compare import Comparison as Comparison

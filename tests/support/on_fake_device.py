@@ -15,7 +15,7 @@ from samples import QUICK, clusters, write_classes
 from typer.testing import CliRunner
 
 import shotgap
-from shotgap.api import demo, label
+from shotgap.api import demo, label, serve
 from shotgap.cli import app
 from shotgap.data.dataset import UNLABELLED
 from shotgap.encoders import augmentation, choose, probe
@@ -57,6 +57,7 @@ COMMANDS = [
     "diagnose tags.csv --multi-label --effort quick --skip-trial --new photos/kind05",
     "fit few/kind00 few/kind01 --classes kind00,apple,pear --names names.csv --out named",
     "label new --labelled few --out labels.csv --model labelled --no-browser",
+    "serve model --port 0",
     "suggest split/val --count 3",
     "suggest split/test --count 3 --model model",
     "fit few --out small --effort quick --learner pn",
@@ -89,6 +90,7 @@ def prepare():
     probe.default_pooled_names = lambda layers: ("spread@1", "core@2", "mean@2") if layers else ()
 
     label.serving = as_its_page_would
+    serve._wait_for_the_end = lambda: None  # it has answered one image by then
     train, diagnose = demo.train, demo.diagnose
     demo.draw_glyphs = lambda folder, *_: folder.symlink_to(Path("split").absolute())
     demo.train = lambda data, **options: train(data, **options | {"config": "quick.toml"})

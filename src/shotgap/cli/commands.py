@@ -44,6 +44,10 @@ OwnPhotos = Annotated[
         help="For --report: the model's own photos, if they have moved or it was fitted elsewhere. May be repeated."
     ),
 ]
+ModelOrFile = Annotated[str, Argument(help="A folder that `fit` made, or an .onnx file that `export` made.")]
+Top = Annotated[int, Option(help="How many labels to give for each image.")]
+MinConfidence = Annotated[float, Option(help="Leave the label blank below this confidence.")]
+RejectUnfamiliar = Annotated[bool, Option("--reject-unfamiliar", help="Leave the label of an unfamiliar image blank.")]
 FalseAlarms = Annotated[float | None, Option(help="The false-positive rate of the `unfamiliar` flag. Default: 0.025.")]
 MultiLabel = Annotated[bool, Option("--multi-label", help="An image may have several labels, or none.")]
 Names = Annotated[str | None, Option(help="A table with a class and its description in each row.")]
@@ -111,14 +115,12 @@ def diagnose(
 
 @command(MAIN, TransductiveOptions, "path_column", "images", "encoding")
 def predict(
-    model: Annotated[str, Argument(help="A folder that `fit` made, or an .onnx file that `export` made.")],
+    model: ModelOrFile,
     inputs: Annotated[list[str], Argument(help="Images, folders, archives, tables or feature files.")],
     out: Annotated[str | None, Option(help="The CSV file. Default: standard output.")] = None,
-    top: Annotated[int, Option(help="How many labels to give for each image.")] = 1,
-    min_confidence: Annotated[float, Option(help="Leave the label blank below this confidence.")] = 0.0,
-    reject_unfamiliar: Annotated[
-        bool, Option("--reject-unfamiliar", help="Leave the label of an unfamiliar image blank.")
-    ] = False,
+    top: Top = 1,
+    min_confidence: MinConfidence = 0.0,
+    reject_unfamiliar: RejectUnfamiliar = False,
     false_alarms: FalseAlarms = None,
     sort_into: Annotated[
         str | None, Option(help="Copy the photos into class folders here, with the doubtful ones apart.")
@@ -173,6 +175,23 @@ def export(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Write a saved classifier as one ONNX file."""
+
+
+@command(MAIN)
+def serve(
+    model: ModelOrFile,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes a free one.")] = 8000,
+    token: Annotated[
+        str | None, Option(help="What clients must send as a bearer token. Default: $SHOTGAP_TOKEN.")
+    ] = None,
+    max_megabytes: Annotated[float, Option(help="The largest body that a request may have.")] = 32.0,
+    top: Top = 1,
+    min_confidence: MinConfidence = 0.0,
+    reject_unfamiliar: RejectUnfamiliar = False,
+    false_alarms: FalseAlarms = None,
+) -> None:
+    """Answer predictions over HTTP."""
 
 
 @command(MAIN)
