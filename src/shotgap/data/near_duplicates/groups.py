@@ -39,8 +39,8 @@ _SAMPLE = 150  # images of a class that are compared, to see whether the rest ne
 
 def group_duplicates(data: Dataset, thumbnails: Thumbnails | None, reading: ReadOptions) -> Dataset:
     """Those that are evident from their content, their names or their pixels."""
-    views, digests = label_by_label(data), data.digests.tolist()
-    certain = np.concatenate([pairs for one in views for pairs in (_pairs_sharing(one, digests), _pairs_by_name(one))])
+    views = label_by_label(data)
+    certain = np.concatenate([pairs for one in views for pairs in (_pairs_by_content(one), _pairs_by_name(one))])
     alike = certain[:0]
     if thumbnails is not None:
         alike = np.concatenate([_pairs_by_pixels(one, thumbnails, certain) for one in views])
@@ -102,6 +102,11 @@ def _pairs_sharing(data: Dataset, keys: Iterable[Hashable]) -> Array:
         if label != UNLABELLED
     ]
     return np.array([pair for pair in pairs if pair[0] != pair[1]], dtype=np.int64).reshape(-1, 2)
+
+
+def _pairs_by_content(data: Dataset) -> Array:
+    has_copies = not np.diff(np.sort(data.digests)).all()
+    return _pairs_sharing(data, data.digests.tolist()) if has_copies else np.zeros((0, 2), dtype=np.int64)
 
 
 def _pairs_by_name(data: Dataset) -> Array:

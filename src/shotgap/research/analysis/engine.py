@@ -18,6 +18,7 @@ from shotgap.research.episodes.sampler import Episodes, Sampler
 from shotgap.research.episodes.shuffle import NO_ROW
 
 _SCORE_CELLS = 1 << 21  # floats of queries at a time: they are gathered and used while still in the CPU's cache
+_FEW_ROWS = 5  # of weights. Up to so many, MKL is quicker with the queries on the left.
 
 # What is done to the features before a learner sees them. Centring on the shots ends in unit length too.
 Scaling = Literal["unit length", "none", "centred on shots"]
@@ -142,8 +143,12 @@ def _logits(fitted: list[Linear], queries: Array, classifiers: EpisodeClassifier
     rows = classifiers.on_device(np.maximum(queries, 0).reshape(episodes, -1))
     # One product for all the classifiers is far quicker than one for each.
     weights = torch.cat([classifier.weight for classifier in fitted], dim=1) if fitted[1:] else fitted[0].weight
-    logits = weights.new_empty(episodes, len(fitted) * way, rows.shape[1])
+    is_thin, sizes = weights.shape[1] <= _FEW_ROWS, (weights.shape[1], rows.shape[1])
+    products = weights.new_empty(episodes, *(sizes[::-1] if is_thin else sizes))
     for run in classifiers.runs(episodes, rows.shape[1], _SCORE_CELLS):
-        torch.bmm(weights[run], torch.nn.functional.embedding(rows[run], classifiers.features).mT, out=logits[run])
+        asked = torch.nn.functional.embedding(rows[run], classifiers.features)
+        left, right = (asked, weights[run]) if is_thin else (weights[run], asked)
+        torch.bmm(left, right.mT, out=products[run])
+    logits = products.mT.contiguous() if is_thin else products
     logits += torch.cat([classifier.bias for classifier in fitted], dim=1)[..., None]
     return logits.view(episodes, len(fitted), way, way, -1).transpose(0, 1)
