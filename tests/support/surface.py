@@ -61,7 +61,8 @@ def public_names():
 def flags():
     def describe(command):
         described = {}
-        for place, parameter in enumerate(command.params):
+        for parameter in command.params:
+            place = sum(name.startswith("argument ") for name in described)
             is_flag = parameter.opts[0].startswith("-")
             default = parameter.default if isinstance(parameter.default, str | int | float) else None
             described[parameter.opts[0] if is_flag else f"argument {place}"] = {
