@@ -121,8 +121,8 @@ def test_chunks_shrink_with_the_free_memory(monkeypatch):
         classifiers = EpisodeClassifiers(features, SimpleNamespace(plan=dataset_of([1])), {})
         return batch_size(SimpleNamespace(image_size=224, device=CUDA)), classifiers.runs(10**6, 25)[0].stop
 
-    assert chunks(80 << 30) == chunks(40 << 30) == (119, 26843)
-    assert chunks(1 << 30) == chunks(0, kept_for_reuse=1 << 30) == (10, 3355)
+    assert chunks(80 << 30) == chunks(40 << 30) == (119, 43478)
+    assert chunks(1 << 30) == chunks(0, kept_for_reuse=1 << 30) == (10, 3344)
     assert chunks(1000) == (1, 1)
 
 

@@ -33,7 +33,7 @@ def opened(browser, **size):
         page = Page(browser, address, **size)
         page.wait_for_batch()
         yield page, address
-        assert [error for error in page.errors() if "409" not in error] == []
+        assert page.errors() == []
 
 
 def saved():

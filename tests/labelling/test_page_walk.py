@@ -100,7 +100,7 @@ def test_the_table_and_both_screens_hold_what_was_chosen(page_job, browser, seed
                     screens.append({tile["name"]: tile["label"] for tile in page.wait_for_batch()})
                 assert screens[0] == screens[1] == {name: chosen.get(name, "") for name in screens[0]}, move
                 batches.add(tuple(screens[0]))
-            assert len(batches) > 2 and [one for one in page.errors() if "409" not in one] == []
+            assert len(batches) > 2 and page.errors() == []
         finally:
             browser.switch_to.window(list(steps)[1])
             browser.close()

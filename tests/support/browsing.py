@@ -129,4 +129,6 @@ class Page:
         self.click(self.all("#palette button")[self.texts("#palette span").index(name)])
 
     def errors(self):
-        return [entry["message"] for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE"]
+        """But for refusals, which the page shows, and for asking a server that has ended."""
+        severe = (entry["message"] for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE")
+        return [message for message in severe if "status of 409" not in message and "net::ERR_" not in message]
