@@ -94,7 +94,8 @@ def _guessed(state: Snapshot, features: FeatureSet, rng: np.random.Generator) ->
         return Guesses([], torch.zeros(len(features), 0))
     if not isinstance(cv, BinaryRelevance):
         return Guesses(cv.data.classes, cv.refit_roughly().logits(features))
-    margins = cv.refit(any_candidate).logits(features) - torch.tensor(cv.thresholds).logit(1e-6)
+    # Even odds need the fewest corrections. A model's own thresholds, made for F1, give a weak label to every photo.
+    margins = cv.refit(any_candidate).logits(features)
     always = [name for name, size in learned.label_sizes().items() if size == len(learned)]
     return Guesses(cv.data.label_names, torch.stack([margins, torch.zeros_like(margins)], dim=2), always)
 
