@@ -37,6 +37,7 @@ import shotgap
 
 shotgap.fit({str(photos)!r}, encoder="pixels", effort="quick", out="model")
 shotgap.predict("model", {str(photos)!r}, report="gallery.html")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 webbrowser.open = lambda address: signal.raise_signal(signal.SIGINT)
 shotgap.label({str(photos)!r}, encoder="pixels", model="other")
 print([name for name in sys.modules if name.startswith("shotgap.research")])
