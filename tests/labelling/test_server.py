@@ -42,15 +42,16 @@ def test_every_request_needs_the_token_the_host_and_the_origin(served, path):
     body, token = {"name": "a"} if path.startswith("api") else None, own.path.strip("/")
     for start in ("/", "//", f"/{token[:-1]}/", f"/{token}x/", "/%C3%A9/", f"/x/../{token}/"):
         assert request(address, start + path, body)[0] == 403
-    for host in ("site.test", f"127.0.0.1.site.test:{own.port}", "localhost@site.test"):
+    for host in ("site.test", f"127.0.0.1.site.test:{own.port}", "localhost@site.test", "127.0.0.2", "[::1]"):
         assert request(address, path, body, {"Host": host})[0] == 403
-    for origin in ("http://site.test", "null", f"http://127.0.0.1:{own.port + 1}"):
+    for origin in ("http://site.test", "null", f"http://127.0.0.1:{own.port + 1}", f"https://{own.netloc}"):
         assert request(address, path, body, {"Origin": origin})[0] == 403
     assert ask(address, "status")["status"]["classes"] == []
 
     status, _, headers = request(address, path, body, {"Host": "localhost:9", "Origin": "http://localhost:9"})
     assert status == 200
     assert "default-src 'self'" in headers["Content-Security-Policy"]
+    assert "blob:" not in headers["Content-Security-Policy"]
     if body:
         ask(address, "undo")
 

@@ -20,9 +20,8 @@ LOOPBACK = "127.0.0.1"
 
 _LOOPBACK_HOST = re.compile(r"(127(\.\d+){3}|localhost|\[::1\])(:\d+)?")  # any port, since ssh may forward it
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -68,15 +67,17 @@ def is_loopback(host: str) -> bool:
     return bool(_LOOPBACK_HOST.fullmatch(host))
 
 
-def is_from_another_site(headers: Headers) -> bool:
-    own = [f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")]
+def is_from_another_site(headers: Headers, *other_schemes: str) -> bool:
+    own = [f"{scheme}://{headers.get('host')}" for scheme in ("http", *other_schemes)]
     return headers.get("origin", own[0]) not in own
 
 
-def with_safe_headers(send: Send) -> Send:
+def with_safe_headers(send: Send, *directives: str) -> Send:
+    headers = _HEADERS | {"Content-Security-Policy": "; ".join([_POLICY, *directives])}
+
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
-            MutableHeaders(scope=message).update(_HEADERS)
+            MutableHeaders(scope=message).update(headers)
         await send(message)
 
     return sending

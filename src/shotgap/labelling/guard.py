@@ -1,12 +1,15 @@
 """Who may talk to the server: a browser on this machine, at the address that was printed."""
 
+import re
 import secrets
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shotgap._utils.http import is_from_another_site, is_loopback, with_safe_headers
+from shotgap._utils.http import is_from_another_site, with_safe_headers
+
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, since ssh may forward it from another
 
 
 class Guard:
@@ -22,7 +25,7 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
-        if not is_loopback(headers.get("host", "")):
+        if not _OWN_HOST.fullmatch(headers.get("host", "")):  # another site can point its own name at this machine
             return "This page answers only at 127.0.0.1 and localhost."
         if is_from_another_site(headers):
             return "This page takes no requests from other sites."

@@ -12,6 +12,7 @@ from shotgap._utils.http import is_from_another_site, is_loopback, with_safe_hea
 
 MOST_UNDER_WAY = 64  # requests with a body. With the largest body, that bounds the memory.
 
+_SHOWS_UPLOADS = "img-src 'self' blob:"
 _NEED_THE_TOKEN = ("/predict", "/model")
 
 
@@ -27,7 +28,7 @@ class Guard:
     under_way: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        send, has_body, received = with_safe_headers(send), scope["method"] == "POST", 0
+        send, has_body, received = with_safe_headers(send, _SHOWS_UPLOADS), scope["method"] == "POST", 0
 
         async def counting() -> Message:
             """A body in chunks does not say how long it is."""
@@ -51,7 +52,7 @@ class Guard:
         headers = Headers(scope=scope)
         if self.token is None and not is_loopback(headers.get("host", "")):
             raise HTTPException(403, "Without a token, this server answers only at 127.0.0.1 and localhost.")
-        if is_from_another_site(headers):
+        if is_from_another_site(headers, "https"):  # as behind a proxy
             raise HTTPException(403, "This server takes no requests from other sites' pages.")
         if self.token is not None and scope["path"].startswith(_NEED_THE_TOKEN):
             scheme, _, given = headers.get("authorization", "").partition(" ")
