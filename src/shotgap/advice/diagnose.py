@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shotgap._utils.messages import option, warn
+from shotgap._utils.messages import warn
 from shotgap.advice.actions import Action, Verdict
 from shotgap.advice.causes import (
     chance,
@@ -23,7 +23,7 @@ from shotgap.advice.findings import Findings, ModelError, ModelSummary, NewPhoto
 from shotgap.advice.forecast import CurvePoint, Target
 from shotgap.advice.label_issues import LabelIssue, issues_at
 from shotgap.advice.learning_curve import HORIZON, LEARNER, LearningCurve
-from shotgap.advice.new_photos import LEAST_NEW
+from shotgap.advice.new_photos import request_for_new_photos
 from shotgap.advice.pilot import error_with_fewer
 from shotgap.advice.questions import Questions
 from shotgap.advice.situation import Situation
@@ -123,10 +123,7 @@ def _not_measured(situation: Situation, found: Found) -> dict[str, str]:
     if not situation.cv.is_calibrated:
         why = dict.fromkeys(("shift", "unknown-class", "detail", *_NEED_CALIBRATION), "there are too few labels")
     elif situation.new is None:
-        why = dict.fromkeys(
-            ("shift", "unknown-class"),
-            f"give {LEAST_NEW} or more unlabelled photos from where it will run as {option('new')}",
-        )
+        why = dict.fromkeys(("shift", "unknown-class"), request_for_new_photos())
     elif unknown_class.is_hidden(found):
         why["unknown-class"] = "label the new photos that were picked, and diagnose again"
     return why | (dict.fromkeys(("shortcut", "detail"), "it takes the photos") if situation.facts is None else {})

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from shotgap._utils.messages import option
 from shotgap.advice.actions import Verdict
 from shotgap.advice.causes.base import Cause
 from shotgap.advice.causes.few_labels import first_labels
 from shotgap.advice.diagnose import CAUSES, KEEP, actions_of, by_weight, find_causes, suspects_in, weightiest_first
 from shotgap.advice.findings import Findings
 from shotgap.advice.label_issues import LabelIssue
-from shotgap.advice.new_photos import LEAST_NEW
+from shotgap.advice.new_photos import request_for_new_photos
 from shotgap.advice.situation import Situation
 from shotgap.metrics.multi_label import MultiLabelScores
 
@@ -22,8 +21,7 @@ def diagnose_labels(by_label: Mapping[str, Situation], of_new: Situation | None,
     """`of_new` has the new photos, and each labelled one under its rarest label."""
     causes, suspects = causes_by_label(by_label, _OF_A_LABEL)
     if of_new is None:
-        reason = f"give {LEAST_NEW} or more unlabelled photos from where it will run as {option('new')}"
-        not_measured = dict.fromkeys(_OF_NEW_PHOTOS, reason)
+        not_measured = dict.fromkeys(_OF_NEW_PHOTOS, request_for_new_photos())
     else:  # what they cost was measured on another task than the user's
         found, not_measured = by_weight(find_causes(of_new, _OF_NEW_PHOTOS)), {}
         causes = [*(replace(one, points=None, action=replace(one.action, gain=None)) for one in found), *causes]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from shotgap._utils.messages import count
+from shotgap._utils.messages import count, option
 from shotgap.advice.actions import Action
 from shotgap.advice.active_learning import most_informative
 from shotgap.advice.experience import Experience
@@ -25,6 +25,10 @@ LEAST_NEW = 10  # photos, for anything to be said of them
 _RIDGE = 0.1
 _LEAST_PAIRS = 0.2  # of all, that are of two classes. With fewer, the shift may have sent every photo to one.
 _MOST_FOR_FACTS = 40
+
+
+def request_for_new_photos() -> str:
+    return f"give {LEAST_NEW} or more unlabelled photos from where it will run as {option('new')}"
 
 
 class NewPhotos:

@@ -124,13 +124,13 @@ def predict(
     kept: list[prediction.Prediction] = []
     pictures: list[Picture] = []
     with collected_warnings() as warnings:
-        classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
+        classifier = as_predictor(model, needs_flag=rules.needs_flag)
         require(
             not (classifier.is_multi_label and (top > 1 or transductive)),
             f"{option('top')} and {option('transductive')} are for one label to an image. "
             "A multi-label model gives the probability of every label.",
         )
-        rules = replace(rules, top=min(top, len(classifier.classes)))
+        rules = rules.for_model(classifier)
         drawn = None if heat_maps is None else HeatMapFolder(Path(heat_maps), loading.as_paths(inputs) or [])
         inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
         with_heat = report is not None or drawn is not None

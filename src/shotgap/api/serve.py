@@ -6,7 +6,6 @@ import re
 import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from PIL import Image
 
@@ -66,10 +65,10 @@ def serve(
     require(re.fullmatch("[!-~]*", token or ""), "A token can hold only ASCII letters, digits and signs, and no space.")
     require(0 < max_megabytes < float("inf"), f"{option('max_megabytes', max_megabytes)} is out of range. Try 32.")
     with collected_warnings() as warnings:
-        classifier = as_predictor(model, needs_flag=reject_unfamiliar or false_alarms is not None)
+        classifier = as_predictor(model, needs_flag=rules.needs_flag)
     require(classifier.resize_settings, "This model was fitted on a feature file, and a server takes images.")
     require(top == 1 or not classifier.is_multi_label, f"{option('top')} is for one label to an image. Leave it out.")
-    batcher = Batcher(classifier, replace(rules, top=min(top, len(classifier.classes))), device)
+    batcher = Batcher(classifier, rules.for_model(classifier), device)
     # One image now, so that what is wrong shows here, and the first client does not wait for the weights.
     Image.new("RGB", (64, 64)).save(blank := io.BytesIO(), "PNG")
     batcher.predict_now([Upload("", blank.getvalue())])

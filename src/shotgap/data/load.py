@@ -64,7 +64,7 @@ def load(
             refuse_label_sets(dataset)
         dataset = with_case_matched(with_outsiders_marked(dataset))
         if not keeps_outsiders:
-            is_hopeless = labels == "required" and dataset.classes == [NO_CLASS] and not reading.known_labels
+            is_hopeless = labels == "required" and dataset.classes == [NO_CLASS]
             require(not is_hopeless, f"Every label is {NO_CLASS}. Give some images a class.")
             dataset = without_outsiders(dataset)
     if reading.benchmark:

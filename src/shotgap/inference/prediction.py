@@ -60,6 +60,13 @@ class DecisionRules:
     def sure_from(self) -> float:
         return self.min_confidence or USUALLY_SURE
 
+    @property
+    def needs_flag(self) -> bool:
+        return self.reject_unfamiliar or self.false_alarms is not None
+
+    def for_model(self, model: Predictor) -> "DecisionRules":
+        return replace(self, top=min(self.top, len(model.classes)))
+
 
 @dataclass(frozen=True)
 class PredictedImage:

@@ -12,8 +12,8 @@ from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import Standing, standing_of
 from shotgap.model.model import Model
 from shotgap.pipeline.binary_relevance import BinaryRelevance
-from shotgap.pipeline.cross_validation import LEAST_SCORED, CrossValidation
-from shotgap.pipeline.fit import build_model
+from shotgap.pipeline.cross_validation import CrossValidation
+from shotgap.pipeline.fit import build_model, has_enough_scored
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Reviewer:
         if learned != self._learned:
             self._learned = self._fitted = None  # frees it before the next is made
             cv = self._duplicates.grouped(state).cross_validation(state.learned)
-            if cv is not None and (cv.is_calibrated or (cv.data.is_multi_label and cv.scored.sum() >= LEAST_SCORED)):
+            if cv is not None and has_enough_scored(cv):
                 self._fitted = cv, build_model(cv)
             self._learned = learned
         return self._fitted

@@ -86,6 +86,11 @@ def score_candidates(
     return cv
 
 
+def has_enough_scored(cv: CrossValidation | BinaryRelevance) -> bool:
+    """A multi-label task can have enough scored images although one of its labels is too rare to calibrate."""
+    return cv.is_calibrated or (cv.data.is_multi_label and int(cv.scored.sum()) >= LEAST_SCORED)
+
+
 def build_model(cv: CrossValidation | BinaryRelevance, preferred_exemplars: Array | None = None) -> Model:
     data, features, space = cv.data, cv.features.to(torch.device("cpu")), cv.space
 
@@ -104,7 +109,7 @@ def build_model(cv: CrossValidation | BinaryRelevance, preferred_exemplars: Arra
     kinds = by_rarest_label(data)
     exemplars = choose_exemplars(kinds.targets, cv.seed, preferred_exemplars)
     detector: Detector
-    if cv.is_calibrated or (data.is_multi_label and cv.scored.sum() >= LEAST_SCORED):
+    if has_enough_scored(cv):
         detector = MahalanobisDetector.fit(features, kinds.targets, small_folds(kinds, cv.seed), cv.scored)
     else:
         detector = NearestExemplarDetector.fit(features.output, kinds.targets, exemplars)

@@ -122,13 +122,14 @@ def read_columns(file: Path, header: list[str], rows: Iterable[Row], reading: Re
         return replace(listed, was=was_cell, is_unchecked=is_unchecked)
 
     paths = _whole_paths(body, folder, path, Path(reading.images or file.parent))
+    is_literal = bool(one_hot) or is_predicted or tuple(header) == HEADER
     return LabelFile(
         "a one-hot label table" if one_hot else "a label table",
         [entry_of(*row, path, own) for row, path, own in zip(body, paths, labels_by_row, strict=True)],
         lacks_labels=None if one_hot or columns else _no_label_column(file, header),
         is_predicted=is_predicted,
-        is_literal=bool(one_hot) or is_predicted or tuple(header) == HEADER,
-        says_none=bool(one_hot) or is_predicted or tuple(header) == HEADER,
+        is_literal=is_literal,
+        says_none=is_literal,
         claims_labels=label is not None and bool(_PLAINLY_LABELS.fullmatch(plain(header[label]))),
     )
 
