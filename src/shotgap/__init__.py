@@ -17,6 +17,9 @@ def __getattr__(name: str) -> Any:
     # Rich draws from Python's generator as it is imported, which here is after the host may have seeded it.
     state = random.getstate()
     try:
-        return _import_public(name)
+        from shotgap._utils.extras import needing_full_install
+
+        with needing_full_install(f"shotgap's `{name}`"):
+            return _import_public(name)
     finally:
         random.setstate(state)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Union, cast
 
+from shotgap._utils.extras import needing_full_install
 from shotgap._utils.messages import command, require, warn
 from shotgap._utils.options.shared import SHARED
 from shotgap.inference.exported import ExportedModel
@@ -42,12 +43,13 @@ def is_onnx(choice: object) -> bool:
 
 
 def as_model(choice: ModelChoice, module: "torch.nn.Module | None" = None) -> "Model":
-    from shotgap.model.folder import read_model
-    from shotgap.model.model import Model
-
     require(
         not is_onnx(choice), "An ONNX file can only predict and be evaluated. Give the MODEL folder that it came from."
     )
+    with needing_full_install("Any model but an .onnx file"):
+        from shotgap.model.folder import read_model
+        from shotgap.model.model import Model
+
     if isinstance(choice, str | os.PathLike):
         return Model(**read_model(Path(choice), module))
     model = getattr(choice, "model", choice)  # what `fit` returns has one

@@ -1,4 +1,4 @@
-"""evaluate."""
+"""evaluate. Whatever needs torch is imported where it is used, since an ONNX file does without."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,34 +8,36 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shotgap._utils.extras import needing_full_install
 from shotgap._utils.messages import collected_warnings, option, require
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.episodes import EpisodeOptions, TransductiveOptions
+from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.options.images import ImageOptions
+from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.options.selection import SelectionOptions
 from shotgap._utils.storage.outputs import check_output
-from shotgap.api.arguments import Device, ModelChoice, PathLike, as_predictor, documents_shared_options
+from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, as_predictor, documents_shared_options
 from shotgap.data import leakage
 from shotgap.data.class_names import spelt_as
 from shotgap.data.dataset import Dataset
 from shotgap.data.decode import report_unreadable
 from shotgap.data.load import load
-from shotgap.encoders.choose import EncoderChoice
 from shotgap.inference.answers import AnswerBatch, check_false_alarms
 from shotgap.inference.assessment import assess
+from shotgap.inference.exported import ExportedModel
 from shotgap.inference.inputs import check_takes
+from shotgap.inference.normal_class import name_of_good_parts
 from shotgap.inference.pictures import pictures_of_mistakes
 from shotgap.inference.prediction import DecisionRules, predicted_images
 from shotgap.inference.predictor import Predictor
-from shotgap.learners.registry import LearnerChoice
-from shotgap.model.input_features import cached_features, in_batches
-from shotgap.model.model import Model
-from shotgap.model.renamed_classes import renamed_as_in
-from shotgap.pipeline.good_parts import name_of_good_parts
 from shotgap.report.evaluate import ModelEvaluation, model_accuracy_sentence
 from shotgap.report.gallery import Gallery, check_labelled
 from shotgap.report.result import DataSummary
 
 if TYPE_CHECKING:
+    from shotgap.encoders.choose import EncoderChoice
+    from shotgap.learners.registry import LearnerChoice
     from shotgap.research.report.evaluate import Evaluation
 
 
@@ -43,8 +45,8 @@ if TYPE_CHECKING:
 def evaluate(
     data: Any,
     *,
-    encoder: EncoderChoice = None,
-    learner: LearnerChoice = "pn",
+    encoder: "EncoderChoice" = None,
+    learner: "LearnerChoice" = "pn",
     centre: bool = False,
     episodes_from: PathLike | None = None,
     save_episodes: PathLike | None = None,
@@ -114,34 +116,37 @@ def evaluate(
         >>> shotgap.evaluate("new_photos", model=shotgap.fit("photos")).data.images
         12
     """
-    options = Options.among(locals())
+    arguments = dict(locals())
     check_labelled(labelled, report)
     if model is not None:
+        GeneralOptions.among(arguments)  # refuses bad values
+        reading, selection = ReadOptions.among(arguments), SelectionOptions.among(arguments)
         is_about_episodes = transductive or centre or episodes_from is not None or save_episodes is not None
         require(
             encoder is None
             and learner == "pn"
             and not is_about_episodes
-            and options.episodes == EpisodeOptions(seed=seed),
+            and EpisodeOptions.among(arguments) == EpisodeOptions(seed=seed),
             f"{option('model')} scores a saved model as it is. "
             f"Leave out {option('encoder')}, {option('learner')} and the options of episodes.",
         )
         require(
-            options.images == ImageOptions(),
+            ImageOptions.among(arguments) == ImageOptions(),
             f"A model keeps its own preprocessing. Leave out {ImageOptions.listed()}.",
         )
         if report is not None:
             check_output(Path(report), overwrite, "report")
-        return _evaluate_model(data, model, report, labelled, false_alarms, options)
+        return _evaluate_model(data, model, report, labelled, false_alarms, reading, selection, device)
     require(
         report is None and false_alarms is None,
         f"{option('report')} and {option('false_alarms')} are for a saved model. Give it as {option('model')}.",
     )
-    from shotgap.research.evaluate import evaluate_in_episodes
+    with needing_full_install(f"Without {option('model')}, evaluating"):
+        from shotgap.research.evaluate import evaluate_in_episodes
 
     return evaluate_in_episodes(
         data,
-        options,
+        Options.among(arguments),
         encoder=encoder,
         learner=learner,
         centre=centre,
@@ -159,22 +164,27 @@ def _evaluate_model(
     report: PathLike | None,
     labelled: Any,
     false_alarms: float | None,
-    options: Options,
+    reading: ReadOptions,
+    selection: SelectionOptions,
+    device: Device,
 ) -> ModelEvaluation:
     check_false_alarms(false_alarms)
     with collected_warnings() as warnings:
         model = as_predictor(choice, needs_flag=false_alarms is not None)
         rules = DecisionRules(top=2, false_alarms=false_alarms)
         require(false_alarms is None or not model.is_detector, f"Give a detector's {option('false_alarms')} to fit.")
-        gallery = None if report is None else Gallery(model, rules, labelled, options.reading)
+        gallery = None if report is None else Gallery(model, rules, labelled, reading)
         name_all = partial(name_of_good_parts, None, known=model.normal.name) if model.normal else None
-        data = load(source, model.reading_as_fitted(options.reading), name_all=name_all)
+        data = load(source, model.reading_as_fitted(reading), name_all=name_all)
         data = check_takes(spelt_as(data, model.classes), model.resize_settings)
-        data = renamed_as_in(model, data) if isinstance(model, Model) and not model.is_multi_label else data
-        split = leakage.part_for_model(data, options.selection.split)
+        if not (isinstance(model, ExportedModel) or model.is_multi_label):
+            from shotgap.model.renamed_classes import renamed_as_in
+
+            data = renamed_as_in(as_model(model), data)
+        split = leakage.part_for_model(data, selection.split)
         data = leakage.select_part(data, split, model.histories)
-        data, leaks = leakage.select_scorable(data, model.histories, options.selection)
-        data, batches = _answered(model, data, options, with_heat=gallery is not None)
+        data, leaks = leakage.select_scorable(data, model.histories, selection)
+        data, batches = _answered(model, data, reading, device, with_heat=gallery is not None)
         assessment = assess(model, data, batches, false_alarms)
         result = ModelEvaluation(
             **vars(assessment),
@@ -192,19 +202,23 @@ def _evaluate_model(
     return replace(result, report=str(report), labelled_in_report=shown)
 
 
-def _answered(model: Predictor, data: Dataset, options: Options, with_heat: bool) -> tuple[Dataset, list[AnswerBatch]]:
+def _answered(
+    model: Predictor, data: Dataset, reading: ReadOptions, device: Device, with_heat: bool
+) -> tuple[Dataset, list[AnswerBatch]]:
     """The rows that can be read, and their answers. A folder's model goes through the cache, which has no maps."""
-    if isinstance(model, Model) and not (with_heat and data.images is not None):
-        data, features = cached_features(data, model.encoders, options.device, options.reading.skip_bad)
-        return data, [model.answer(batch) for batch in in_batches(data, features)]
-    batches = list(
-        model.answers(data, options.reading, options.device if isinstance(model, Model) else None, with_heat)
-    )
+    if not (isinstance(model, ExportedModel) or (with_heat and data.images is not None)):
+        from shotgap._utils.hardware import choose_device
+        from shotgap.model.input_features import cached_features, in_batches
+
+        classifier = as_model(model)
+        data, features = cached_features(data, classifier.encoders, choose_device(device), reading.skip_bad)
+        return data, [classifier.answer(batch) for batch in in_batches(data, features)]
+    batches = list(model.answers(data, reading, None if isinstance(model, ExportedModel) else device, with_heat))
     starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])]).tolist()
     failures = {
         start + row: cause
         for start, batch in zip(starts, batches, strict=True)
         for row, cause in batch.failures.items()
     }
-    report_unreadable(data, failures, options.reading.skip_bad)
+    report_unreadable(data, failures, reading.skip_bad)
     return data.select(~np.isin(np.arange(len(data)), list(failures))), batches

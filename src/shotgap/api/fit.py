@@ -21,6 +21,7 @@ from shotgap.data.load import as_paths, is_path, load
 from shotgap.encoders.choose import EncoderChoice
 from shotgap.encoders.stored import WEIGHTS_FILE
 from shotgap.inference.answers import check_false_alarms
+from shotgap.inference.normal_class import name_of_good_parts
 from shotgap.learners.base import Learner
 from shotgap.learners.registry import find_learner
 from shotgap.model.folder import MODEL_FILE, claimed_model_folder, write_model
@@ -29,7 +30,6 @@ from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 from shotgap.pipeline.fit import fit_model
 from shotgap.pipeline.from_names import checked_classes, meaningless, model_from_names
-from shotgap.pipeline.good_parts import name_of_good_parts
 from shotgap.pipeline.search_space import EncoderChoices, as_list, check_effort, search_space_for
 from shotgap.pipeline.update import update_model
 from shotgap.report.fit import Fit

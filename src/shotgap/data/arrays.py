@@ -17,7 +17,7 @@ MOST_BANDS = 13  # of a satellite's image
 
 def is_torch(value: object, kind: str = "Tensor") -> bool:
     """`isinstance` for a class of torch's, without importing it: whoever holds such a value has done that."""
-    return "torch" in sys.modules and isinstance(value, attrgetter(kind)(sys.modules["torch"]))
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, attrgetter(kind)(torch))
 
 
 def as_array(values: Any) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
+from shotgap._utils.extras import needing_full_install
 from shotgap._utils.messages import InputError, cause_of, count, first_few, require
 from shotgap._utils.storage.atomic import replacing
 from shotgap._utils.storage.documents import FORMAT, check_format
@@ -170,7 +171,8 @@ def _read_safetensors(path: Path) -> dict[str, Any]:
 
 
 def _read_torch(path: Path) -> dict[str, Any]:
-    import torch
+    with needing_full_install(f"{path}, as a file of torch,"):
+        import torch
 
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)

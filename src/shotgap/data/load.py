@@ -24,6 +24,7 @@ from shotgap.data.given_names import as_labels, as_names
 from shotgap.data.layouts.place import Labels
 from shotgap.data.memory import from_memory
 from shotgap.data.multi_label import as_multi_label, refuse_label_sets, without_rare_labels
+from shotgap.data.near_duplicates.groups import group_duplicates, warn_of_identical_files
 from shotgap.data.several_paths import read_paths
 
 
@@ -83,8 +84,6 @@ def load(
     if not dataset.is_multi_label:
         splits.warn_of_partial_overlap(dataset)
     splits.warn_of_strays(dataset)
-    from shotgap.data.near_duplicates.groups import warn_of_identical_files
-
     warn_of_identical_files(dataset)
     return dataset
 
@@ -99,10 +98,6 @@ def _as_told(data: Dataset, reading: ReadOptions) -> Dataset:
 
 
 def _with_copies_grouped(data: Dataset, reading: ReadOptions) -> Dataset:
-    from shotgap.data.near_duplicates.groups import (
-        group_duplicates,  # it takes torch and SciPy, which predicting does without
-    )
-
     if data.images is None:
         return group_duplicates(data, None, reading)
     thumbnails = survey.thumbnails_of(data)

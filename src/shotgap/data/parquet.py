@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.extras import needing_full_install
 from shotgap._utils.messages import InputError, cause_of
 from shotgap.data.stand_ins import refuse_stand_in
 
@@ -52,7 +53,8 @@ def with_class_names(
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    from pyarrow import ArrowException, parquet
+    with needing_full_install("A Parquet file"):
+        from pyarrow import ArrowException, parquet
 
     refuse_stand_in(path)
     try:

@@ -8,7 +8,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from shotgap._utils.messages import option, require
 from shotgap._utils.storage.documents import Stored
+from shotgap.data.dataset import Dataset
+from shotgap.data.photo_files import file_of
 
 ANOMALY = "anomaly"  # what a detector calls all that is not of its one class
 
@@ -42,13 +45,31 @@ def says_normal(name: str) -> bool:
     return _NORMAL.search(" ".join(re.findall(r"[^\W\d_]+", name.casefold()))) is not None
 
 
+def name_of_good_parts(asked: str | None, data: Dataset, known: str | None = None) -> str:
+    """For images with no labels at all: the name that was asked for, or their folder's if that is plain."""
+    files = (file_of(data, row) for row in range(len(data)))
+    first, *others = {file.absolute().parent.name if file else "" for file in files}
+    name = asked or (first if not others and (says_normal(first) or first == known) else None)
+    require(
+        name is not None and data.images is not None,
+        "No image has a label. Put each class in a folder of its own, or give a label file. "
+        f"If they are all good parts, give {option('normal', known or 'good')}.",
+    )
+    return str(asked or known or name)
+
+
 def threshold_of(scores: Sequence[float], false_alarms: float) -> float:
     """The conformal quantile. Where the photos are too few for that, the bound of a log-normal beyond them."""
     rank = math.ceil((len(scores) + 1) * (1 - false_alarms) - 1e-9)
     if rank <= len(scores):
         return sorted(scores)[rank - 1]
-    from scipy.special import stdtrit  # which predicting usually does without
-
     logs, freedom = np.log(scores), len(scores) - 1 + _WORTH
     spread = math.sqrt((len(logs) * logs.var() + _WORTH * _USUAL_SPREAD**2) / freedom * (1 + 1 / len(logs)))
-    return max(*scores, math.exp(logs.mean() + stdtrit(freedom, 1 - false_alarms) * spread))
+    return max(*scores, math.exp(logs.mean() + t_quantile(1 - false_alarms, freedom) * spread))
+
+
+def t_quantile(share: float, freedom: int) -> float:
+    """Of Student's t, without SciPy. With t = sqrt(freedom) tan(a), the density of a is cos(a)^(freedom - 1)."""
+    edges = np.linspace(-np.pi / 2, np.pi / 2, 200_001)
+    below = np.append(0, np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1)))
+    return math.sqrt(freedom) * math.tan(np.interp(share * below[-1], below, edges))

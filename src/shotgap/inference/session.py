@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from shotgap._utils.extras import missing_library
 from shotgap._utils.messages import InputError, cause_of, command, require
 from shotgap.data.stand_ins import refuse_stand_in
 from shotgap.inference import protobuf
@@ -20,11 +21,8 @@ _NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 
 
 def require_libraries(*names: str) -> None:
-    missing = [name for name in names if importlib.util.find_spec(name) is None]
-    require(
-        not missing,
-        f"ONNX files need {', '.join(missing)}. Install shotgap with its `export` extra: pip install '.[export]'",
-    )
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
+        raise missing_library("An ONNX file", ", ".join(missing))
 
 
 def weights_beside(path: Path) -> Path:

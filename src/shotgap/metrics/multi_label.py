@@ -56,18 +56,23 @@ def multi_label_scores(
 
 def best_f1(truth: Array, probabilities: Array) -> float:
     """At any threshold."""
-    from sklearn.metrics import precision_recall_curve  # slow to import, and predicting does without
-
-    precision, recall, _ = precision_recall_curve(truth, probabilities)
-    return float((2 * precision * recall / (precision + recall).clip(min=1e-12)).max())
+    hits, given = _by_threshold(truth, probabilities)
+    return float((2 * hits / (given + truth.sum())).max())
 
 
 def _rates(truth: Array, probabilities: Array, threshold: float) -> tuple[float, float, float, float]:
-    from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+    """As scikit-learn's, which the plain install lacks."""
+    hits, given = _by_threshold(truth, probabilities)
+    wanted, is_given = int(truth.sum()), probabilities >= threshold
+    average_precision = float(np.diff(hits, prepend=0) @ (hits / given)) / wanted
+    right, named = int(truth[is_given].sum()), int(is_given.sum())
+    return average_precision, right / max(1, named), right / wanted, 2 * right / (named + wanted)
 
-    at_threshold = precision_recall_fscore_support(truth, probabilities >= threshold, average="binary", zero_division=0)
-    precision, recall, f1 = map(float, at_threshold[:3])
-    return float(average_precision_score(truth, probabilities)), precision, recall, f1
+
+def _by_threshold(truth: Array, probabilities: Array) -> tuple[Array, Array]:
+    """From the highest probability down: the images that rightly get the label, and all that get it."""
+    _, places, sizes = np.unique(-probabilities, return_inverse=True, return_counts=True)
+    return np.cumsum(np.bincount(places, truth)), np.cumsum(sizes)
 
 
 def _mean(rates: Sequence[float | None], draws: Sequence[int]) -> Estimate | None:

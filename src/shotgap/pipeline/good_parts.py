@@ -6,7 +6,6 @@ import numpy as np
 
 from shotgap._utils.messages import first_few, option, require
 from shotgap.data.dataset import Array, Dataset, text_array
-from shotgap.data.photo_files import file_of
 from shotgap.encoders.feature_set import FeatureSet, score_key
 from shotgap.encoders.patch_gaussian import scores_in
 from shotgap.inference.normal_class import says_normal
@@ -18,19 +17,6 @@ def normal_among(classes: Sequence[str], asked: str | None) -> str | None:
         return class_named(asked, classes, "normal")
     plain = classes if len(classes) == 1 else list(filter(says_normal, classes))
     return plain[0] if len(plain) == 1 else None
-
-
-def name_of_good_parts(asked: str | None, data: Dataset, known: str | None = None) -> str:
-    """For images with no labels at all: the name that was asked for, or their folder's if that is plain."""
-    files = (file_of(data, row) for row in range(len(data)))
-    first, *others = {file.absolute().parent.name if file else "" for file in files}
-    name = asked or (first if not others and (says_normal(first) or first == known) else None)
-    require(
-        name is not None and data.images is not None,
-        "No image has a label. Put each class in a folder of its own, or give a label file. "
-        f"If they are all good parts, give {option('normal', known or 'good')}.",
-    )
-    return str(asked or known or name)
 
 
 def class_named(asked: object, classes: Sequence[str], keyword: str) -> str:

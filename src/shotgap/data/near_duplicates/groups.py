@@ -1,22 +1,18 @@
 """From the evidence for copies to groups, and what is said of them."""
 
+import importlib.util
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
-import torch
 from PIL import Image
-from scipy import sparse
 
 from shotgap._utils.messages import count, first_few, note, option, warn
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, rows_by, text_array
 from shotgap.data.multi_label import label_by_label
-from shotgap.data.near_duplicates.cropped import cropped_matches
-from shotgap.data.near_duplicates.grain import confirmed_pairs
-from shotgap.data.near_duplicates.turned import turned_matches
 from shotgap.data.survey import Thumbnails
 
 # Any group deals the folds afresh, and so moves every figure a little. A few copies move them less than that.
@@ -129,6 +125,13 @@ def _pairs_by_name(data: Dataset) -> Array:
 
 
 def _pairs_by_pixels(data: Dataset, thumbnails: Thumbnails, certain: Array) -> Array:
+    if not all(map(importlib.util.find_spec, ("scipy", "torch"))):
+        note("This install finds copies by their bytes and names alone. Any others count as photos of their own.")
+        return certain[:0]
+    from shotgap.data.near_duplicates.cropped import cropped_matches
+    from shotgap.data.near_duplicates.grain import confirmed_pairs
+    from shotgap.data.near_duplicates.turned import turned_matches
+
     is_usable = ~thumbnails.is_flat & (data.labels[thumbnails.rows] != UNLABELLED)
     rows = thumbnails.rows[is_usable]
     targets = np.unique(data.labels[rows], return_inverse=True)[1]
@@ -148,7 +151,8 @@ def _rows_by_class(data: Dataset) -> list[Array]:
 
 def _near_pairs(data: Dataset, rows: Array) -> Array:
     """Classmates in different groups that are far closer than classmates usually are."""
-    # In torch: after a product NumPy's threads spin for a tenth of a second, on the cores that torch needs next.
+    import torch  # after a product NumPy's threads spin for a tenth of a second, on the cores that torch needs next
+
     centred = torch.from_numpy(data.matrix[rows])
     lengths = centred.sub_(centred.mean(dim=0)).square().sum(dim=1)
     group_ids = rows if data.group_ids is None else data.group_ids[rows]
@@ -165,8 +169,12 @@ def _near_pairs(data: Dataset, rows: Array) -> Array:
 def _components(data: Dataset, pairs: Array) -> Array:
     """A number for each row, shared by the rows that the pairs and the data's own groups tie together."""
     own = np.arange(len(data)) if data.group_ids is None else data.group_ids
-    ties = sparse.coo_array((np.ones(len(pairs)), (own[pairs[:, 0]], own[pairs[:, 1]])), shape=(own.max() + 1,) * 2)
-    return np.asarray(sparse.csgraph.connected_components(ties, directed=False)[1][own])
+    roots, ties = np.arange(own.max() + 1), own[pairs]
+    while ((ends := roots[ties])[:, 0] != ends[:, 1]).any():  # hook the higher root to the lower, and flatten
+        np.minimum.at(roots, ends.max(axis=1), ends.min(axis=1))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return np.asarray(np.unique(roots, return_inverse=True)[1][own])
 
 
 def _is_minority(data: Dataset, components: Array) -> Array:
