@@ -1,14 +1,11 @@
 """Two CPU ranks under torchrun, on loopback."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
+from launching import torchrun
 from places import SUPPORT
 from samples import QUICK, with_nuisance
 
@@ -19,29 +16,6 @@ from shotgap.research.training import run_writer
 pytestmark = pytest.mark.slow
 
 CONFIG = QUICK | {"optimizer": "sgd", "rate": 0.02, "tuning_rate": 0.02, "episodes_per_step": 2, "whitening": []}
-
-
-def torchrun(*words):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    return subprocess.run(
-        [*launcher, *map(str, words)],
-        capture_output=True,
-        text=True,
-        env=os.environ | loopback,
-        timeout=400,
-        check=False,
-    )
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
 from shotgap._utils.messages import InputError, count, option, require
+
+Message = TypeVar("Message")
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -113,6 +115,13 @@ class Workers:
         if self.accelerator is not None:
             for buffer in module.buffers():
                 torch.distributed.broadcast(buffer, src=0)
+
+    def gather(self, message: Message) -> list[Message]:
+        """Every process's, in the order of their ranks."""
+        gathered = [message] * self.size
+        if self.accelerator is not None:
+            torch.distributed.all_gather_object(gathered, message)
+        return gathered
 
     def wait(self) -> None:
         if self.accelerator is not None:

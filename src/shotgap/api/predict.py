@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shotgap._utils.extras import needing_full_install
 from shotgap._utils.messages import collected_warnings, count, in_a_list, note, option, require, warn
 from shotgap._utils.options.episodes import TransductiveOptions
 from shotgap._utils.options.general import GeneralOptions
@@ -32,6 +33,8 @@ from shotgap.inference.answers import AnswerBatch
 from shotgap.inference.channels import in_rgb
 from shotgap.inference.exported import ExportedModel
 from shotgap.inference.heat_map_files import HeatMapFolder
+from shotgap.inference.journal import journal_beside
+from shotgap.inference.long_runs import Team, long_answers
 from shotgap.inference.normal_class import ANOMALY
 from shotgap.inference.pictures import MOST_PICTURES, Picture
 from shotgap.inference.predictor import Predictor
@@ -60,7 +63,8 @@ def load(path: PathLike, *, module: "nn.Module | None" = None) -> "Model | Expor
     """
     if is_onnx(path):
         return ExportedModel(Path(path))
-    from shotgap.encoders.run_folder import RUN_FILE, load_run
+    with needing_full_install("Any model but an .onnx file"):
+        from shotgap.encoders.run_folder import RUN_FILE, load_run
 
     return load_run(Path(path), module) if (Path(path) / RUN_FILE).is_file() else as_model(path, module)
 
@@ -95,7 +99,8 @@ def predict(
         model: A `Model`, what `fit` returned, a MODEL folder, or an ONNX file that `export` made.
         inputs: One image or several, in memory or as files, folders, archives, tables or feature files.
         out: Stream the rows to this CSV file, or to standard output for "-", and keep none. A file's paths
-            start at its own folder, as in any label table.
+            start at its own folder, as in any label table. After a kill, the same call goes on where that one was.
+            Under torchrun, the processes share the images.
         top: How many labels to give for each image.
         min_confidence: Leave the label blank below this confidence.
         reject_unfamiliar: Leave the label of an unfamiliar image blank.
@@ -118,8 +123,11 @@ def predict(
     GeneralOptions.among(locals())  # refuses bad values
     reading = ReadOptions.among(locals())
     rules = prediction.DecisionRules(top, min_confidence, reject_unfamiliar, false_alarms)
-    _check_outputs(inputs, out, report, {"sort_into": sort_into, "heat_maps": heat_maps}, overwrite)
     check_labelled(labelled, report)
+    team, with_heat = _team(model, device, out), report is not None or heat_maps is not None
+    if team.rank > 0:  # it only answers its share
+        out = sort_into = report = heat_maps = None
+    _check_outputs(inputs, out, report, {"sort_into": sort_into, "heat_maps": heat_maps}, overwrite)
     tally: Counter[str] = Counter()
     kept: list[prediction.Prediction] = []
     pictures: list[Picture] = []
@@ -133,8 +141,7 @@ def predict(
         rules = rules.for_model(classifier)
         drawn = None if heat_maps is None else HeatMapFolder(Path(heat_maps), loading.as_paths(inputs) or [])
         inputs = in_rgb(inputs, channel_order, classifier.resize_settings, classifier.width, reading)
-        with_heat = report is not None or drawn is not None
-        batches = _answers(classifier, inputs, reading, device, transductive, method, with_heat)
+        refined = _refined(classifier, inputs, reading, team.device, transductive, method, with_heat)
         value_range = classifier.resize_settings.value_range if classifier.resize_settings else None
         sorter = None if sort_into is None else Sorter(Path(sort_into), classifier.classes, value_range)
         gallery = None if report is None else Gallery(classifier, rules, labelled, reading)
@@ -142,15 +149,20 @@ def predict(
         table = None if out is None or str(out) == "-" else Path(out)
         by_label = classifier.classes if classifier.is_multi_label else ()
         columns = prediction.Columns(rules.top, transductive, bool(classifier.normal), drawn is not None, by_label)
-        with nullcontext(None) if out is None else writing_csv(Path(out), columns.header()) as write:
-            for batch in batches:
-                mapped = batch if drawn is None else classifier.with_heat_maps(batch, device)
+        with ExitStack() as stack:
+            journal, file = None, out
+            if table is not None:
+                journal, file = stack.enter_context(journal_beside(table, f"{classifier.fingerprint()} {with_heat}"))
+            write = None if file is None else stack.enter_context(writing_csv(Path(file), columns.header()))
+            for batch in refined or long_answers(classifier, inputs, reading, with_heat, team, journal):
+                mapped = batch if drawn is None else classifier.with_heat_maps(batch, team.device)
                 cases = list(prediction.predicted_images(mapped, classifier, rules))
                 for case in cases:
                     row = _as_written(batch.data, case, table, drawn)
                     tally.update(kind for kind, is_so in _counted_as(row, rules).items() if is_so)
                     if write is not None:
                         write(columns.cells(row))
+                    if write is not None or team.rank > 0:
                         continue
                     kept.append(row)
                     if case.guess is not None and len(pictures) < MOST_PICTURES:
@@ -170,7 +182,7 @@ def predict(
         anomalies=tally["anomalies"] if classifier.is_detector else None,
         calibrated=calibrated,
         transductive=transductive,
-        predictions=kept if out is None else None,
+        predictions=kept if out is None and team.rank == 0 else None,
         sorted=None if sorter is None else Sorted(str(sort_into), **sorter.tally, sure_from=rules.sure_from),
         report=None if report is None else os.fspath(report),
         heat_maps=None if heat_maps is None else os.fspath(heat_maps),
@@ -201,7 +213,18 @@ def _check_outputs(
         check_output(Path(report), overwrite, "report")
 
 
-def _answers(
+def _team(model: ModelChoice, device: Device, out: PathLike | None) -> Team:
+    """Without `out`, each process of a user's own job may be asking about images of its own."""
+    if out is None or os.environ.get("WORLD_SIZE", "1") == "1":
+        return Team(device)
+    with needing_full_install("Working together under torchrun"):
+        from shotgap._utils.hardware import Workers, choose_device
+
+    workers = Workers.join(choose_device("cpu" if is_onnx(model) else device))
+    return Team(device if is_onnx(model) else workers.device, workers.rank, workers.size, workers.gather)
+
+
+def _refined(
     model: Predictor,
     inputs: Any,
     reading: ReadOptions,
@@ -209,9 +232,10 @@ def _answers(
     transductive: bool,
     method: str,
     with_heat: bool,
-) -> Iterator[AnswerBatch]:
+) -> Iterator[AnswerBatch] | None:
+    """The transductive answers, if those are asked for."""
     if not transductive and method == TransductiveOptions.method:
-        return model.answers(inputs, reading, device, with_heat)
+        return None
     require(
         not isinstance(model, ExportedModel),
         f"{option('transductive')} and {option('method')} refit the classifier, which an ONNX file cannot. "
@@ -223,7 +247,7 @@ def _answers(
 
     find_refiner(method)  # refuses an unknown one
     if not transductive:
-        return model.answers(inputs, reading, device, with_heat)
+        return None
     return on_one_thread_if_forked(refined_answers(as_model(model), inputs, reading, device, method, with_heat))
 
 

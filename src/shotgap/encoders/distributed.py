@@ -1,18 +1,14 @@
 """Embedding under torchrun. The features travel between the processes, so no machine opens another's cache."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
-import torch
 
 from shotgap._utils.hardware import Workers
 from shotgap.data.dataset import Array, Dataset
 from shotgap.encoders.cache import FeatureCache
 
 _IMAGES_PER_ROUND = 4096  # for each process; an interruption loses one round at most
-
-Message = TypeVar("Message")
 
 
 def fill_together(cache: FeatureCache, data: Dataset, workers: Workers, embed: Callable[[Dataset], object]) -> None:
@@ -24,17 +20,11 @@ def fill_together(cache: FeatureCache, data: Dataset, workers: Workers, embed: C
     per_round = _IMAGES_PER_ROUND * workers.size
     for start in range(0, len(distinct), per_round):
         rows = distinct[start : start + per_round]
-        is_cached = _from_everyone(cache.has(data.digests[rows]), workers)[0]
+        is_cached = workers.gather(cache.has(data.digests[rows]))[0]
         share = rows[~is_cached][workers.rank :: workers.size]
         embed(data.select(share))
         offered = np.concatenate([share, rows[is_cached]]) if workers.writes else share
         lasting = data.images is not None and not data.images.has_changed()
-        for rank, message in enumerate(_from_everyone((cache.vectors(data.digests[offered]), lasting), workers)):
+        for rank, message in enumerate(workers.gather((cache.vectors(data.digests[offered]), lasting))):
             if rank != workers.rank:
                 cache.add(*message)
-
-
-def _from_everyone(message: Message, workers: Workers) -> list[Message]:
-    gathered = [message] * workers.size
-    torch.distributed.all_gather_object(gathered, message)
-    return gathered

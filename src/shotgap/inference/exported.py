@@ -1,6 +1,6 @@
 """A model that runs from its ONNX file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,14 @@ import numpy as np
 
 from shotgap._utils.messages import count, option, printable, require, warn
 from shotgap._utils.options.read import ReadOptions
+from shotgap._utils.storage.cache import file_key
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.decode import decode_batches
 from shotgap.data.features import fingerprints_in
 from shotgap.data.leakage import History
 from shotgap.data.resizing import ResizeSettings
 from shotgap.inference.answers import AnswerBatch, OodThreshold
+from shotgap.inference.checksum import CHECKSUM
 from shotgap.inference.description import PROBABILITIES, Description, digests_in, numbered, signatures_in
 from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.inputs import batch_rows, read_inputs
@@ -71,6 +73,10 @@ class ExportedModel(Predictor):
         return next(iter(self.description.resize_by_input), None)
 
     @property
+    def decoded_at_once(self) -> Sequence[ResizeSettings]:
+        return self.description.resize_by_input
+
+    @property
     def width(self) -> int:
         return self.description.width
 
@@ -93,21 +99,18 @@ class ExportedModel(Predictor):
     def answers(
         self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
     ) -> Iterator[AnswerBatch]:
-        require(
-            device is None or str(device) in ("cpu", "auto"),
-            f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
-        )
         for data in read_inputs(inputs, self.resize_settings, self.width, reading):
             if data.images is None:
                 self._check_features(data)
-            for rows in batch_rows(data, self.description.resize_by_input):
-                yield self._answer(data.select(rows), with_heat)
+            for batch in map(data.select, batch_rows(data, self.decoded_at_once)):
+                yield self.batch_from(batch, *self.outputs_for(batch, device, with_heat))
 
     def run(self, feed: dict[str, Array]) -> dict[str, Array]:
         """Every output by name, for one row or more of each input."""
         first, names, runtime = next(iter(feed.values())), list(self._outputs), self._session.runtime
         # A transformer in int8 finds its scales anew in each run, so an image would depend on the others in it.
-        length = 1 if self.description.int8 else max(1, _VALUES_A_RUN // max(own[0].size for own in feed.values()))
+        is_single = self.description.int8 or runtime.get_inputs()[0].shape[0] == 1
+        length = 1 if is_single else max(1, _VALUES_A_RUN // max(own[0].size for own in feed.values()))
 
         def run_from(start: int) -> Any:
             return runtime.run(names, {name: values[start : start + length] for name, values in feed.items()})
@@ -116,18 +119,26 @@ class ExportedModel(Predictor):
             parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
         return dict(zip(names, map(np.concatenate, parts), strict=True))
 
-    def _answer(self, data: Dataset, with_heat: bool) -> AnswerBatch:
+    def outputs_for(self, data: Dataset, device: Device, with_heat: bool) -> tuple[dict[str, Array], dict[int, str]]:
+        require(
+            device is None or str(device) in ("cpu", "auto"),
+            f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
+        )
         feed, failures = feed_of(data, self.description.resize_by_input)
-        if len(failures) == len(data):
-            return AnswerBatch(data, failures, np.zeros((0, len(self.classes)), np.float32))
-        given = self.run(feed)
+        given = self.run(feed) if len(failures) < len(data) else {}
         require(
             not any(np.isnan(values).any() for values in given.values()),
             f"{self.path} is damaged: its answers are not numbers. Copy or export it again.",
         )
-        described = self.description
-        mapped = described.resize_by_input[described.heat_map_input] if with_heat and "heat_map" in given else None
-        return self.batch_of(data, failures, given, self.threshold, mapped)
+        return {name: own for name, own in given.items() if with_heat or name != "heat_map"}, failures
+
+    def batch_from(self, data: Dataset, outputs: Mapping[str, Array], failures: dict[int, str]) -> AnswerBatch:
+        mapped = self.description.resize_by_input[self.description.heat_map_input] if "heat_map" in outputs else None
+        return self.batch_of(data, failures, outputs, self.threshold, mapped)
+
+    def fingerprint(self) -> str:
+        """The first release's files have no checksum."""
+        return self._session.metadata.get(CHECKSUM) or file_key(self.path)
 
     def _check_features(self, data: Dataset) -> None:
         require(

@@ -43,6 +43,18 @@ class Predictor(ABC):
         self, inputs: Any, reading: ReadOptions, device: Device, with_heat: bool = False
     ) -> Iterator[AnswerBatch]: ...
 
+    @abstractmethod
+    def outputs_for(self, data: Dataset, device: Device, with_heat: bool) -> tuple[dict[str, Array], dict[int, str]]:
+        """Of a batch of images: the outputs of its ONNX graph for those that can be read, and the others' causes."""
+
+    @abstractmethod
+    def batch_from(self, data: Dataset, outputs: Mapping[str, Array], failures: dict[int, str]) -> AnswerBatch:
+        """What those say."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Two models that share it give the same outputs."""
+
     def batch_of(
         self,
         data: Dataset,
@@ -52,6 +64,8 @@ class Predictor(ABC):
         mapped: ResizeSettings | None,
     ) -> AnswerBatch:
         """From the outputs of its ONNX graph, or the like of them. Any heat maps lie over the pixels of `mapped`."""
+        if len(failures) == len(data):
+            return AnswerBatch(data, failures, np.zeros((0, len(self.classes)), np.float32))
         probabilities, normal, grids = outputs[PROBABILITIES], self.normal, outputs.get("heat_map")
         batch = AnswerBatch(data, failures, probabilities, outputs.get("distance"), outputs.get("nearest"), threshold)
         if grids is not None and mapped is not None:
@@ -114,6 +128,11 @@ class Predictor(ABC):
     @abstractmethod
     def resize_settings(self) -> ResizeSettings | None:
         """The first encoder's. None where the model takes features."""
+
+    @property
+    def decoded_at_once(self) -> Sequence[ResizeSettings]:
+        """Those under which it holds the pixels of a whole batch."""
+        return ()
 
     @property
     @abstractmethod

@@ -1,6 +1,6 @@
 """A model's parts, and how they answer for an image: encoders -> `FeatureSet` -> head and detector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -13,12 +13,13 @@ from torch import Tensor
 from shotgap._utils.hardware import choose_device
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.documents import Stored
-from shotgap.data.dataset import Array
+from shotgap.data.dataset import Array, Dataset
 from shotgap.data.label_sets import indicators
 from shotgap.data.leakage import History
 from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
-from shotgap.encoders.feature_set import FeatureSet, score_key
+from shotgap.encoders.feature_set import FeatureKey, FeatureSet, keys_of, score_key
+from shotgap.encoders.fingerprints import fingerprint
 from shotgap.encoders.patch_backbone import names_of, patch_backbone_of
 from shotgap.encoders.patch_gaussian import scores_in
 from shotgap.inference.answers import NEIGHBOURS, AnswerBatch
@@ -28,9 +29,9 @@ from shotgap.inference.normal_class import NormalClass
 from shotgap.inference.predictor import Device, Predictor
 from shotgap.learners.base import unit_length
 from shotgap.model.evidence import EvidenceMapper
-from shotgap.model.forks import on_one_thread_if_forked
+from shotgap.model.forks import on_one_thread_if_forked, one_thread_if_forked
 from shotgap.model.head import Head
-from shotgap.model.input_features import InputBatch, input_batches, mapping_encoder
+from shotgap.model.input_features import InputBatch, embedded_batch, input_batches, mapping_encoder
 from shotgap.model.ood import Detector
 from shotgap.model.reference_set import ReferenceSet
 
@@ -69,9 +70,26 @@ class Classifier(Predictor):
 
     def answer(self, batch: InputBatch, logits: Tensor | None = None) -> AnswerBatch:
         """By its own logits, unless others are given."""
-        features, mapped = batch.features, self.encoders[mapping_encoder(self.encoders)].resize_settings
-        outputs = {name: own.numpy() for name, own in self.outputs(features, batch.heat, logits).items()}
-        return self.batch_of(batch.data, batch.failures, outputs, self.detector.threshold(features.keys), mapped)
+        outputs = {name: own.numpy() for name, own in self.outputs(batch.features, batch.heat, logits).items()}
+        return self.batch_from(batch.data, outputs, batch.failures, batch.features.keys)
+
+    @one_thread_if_forked()
+    def outputs_for(self, data: Dataset, device: Device, with_heat: bool) -> tuple[dict[str, Array], dict[int, str]]:
+        batch = embedded_batch(data, self.encoders, self.width, choose_device(device), with_heat)
+        return {name: own.numpy() for name, own in self.outputs(batch.features, batch.heat).items()}, batch.failures
+
+    def batch_from(
+        self, data: Dataset, outputs: Mapping[str, Array], failures: dict[int, str], keys: Sequence[FeatureKey] = ()
+    ) -> AnswerBatch:
+        """`keys` are the features that the outputs rest on, where those are not all of its own."""
+        mapped = self.encoders[mapping_encoder(self.encoders)].resize_settings
+        return self.batch_of(data, failures, outputs, self.detector.threshold(keys or keys_of(self.encoders)), mapped)
+
+    @one_thread_if_forked()
+    def fingerprint(self) -> str:
+        head, reference = self.heads[0].linear, self.reference
+        described = [self.classes, [(one.fingerprint(), repr(one.resize_settings)) for one in self.encoders]]
+        return fingerprint(described, [head.weight, head.bias, reference.features, reference.exemplar_rows])
 
     def outputs(self, features: FeatureSet, heat: Tensor | None, logits: Tensor | None = None) -> dict[str, Tensor]:
         """As its ONNX graph names them."""

@@ -44,7 +44,7 @@ def input_batches(
             yield from in_batches(*cached_features(data, encoders, device))
         else:
             yield from (
-                _embedded_batch(data.select(rows), encoders, width, device, with_heat) for rows in batch_rows(data)
+                embedded_batch(data.select(rows), encoders, width, device, with_heat) for rows in batch_rows(data)
             )
 
 
@@ -73,7 +73,7 @@ def in_batches(data: Dataset, features: FeatureSet) -> Iterator[InputBatch]:
     return (InputBatch(data.select(rows), features.select(rows), {}) for rows in batch_rows(data))
 
 
-def _embedded_batch(
+def embedded_batch(
     data: Dataset, encoders: Sequence[Encoder], width: int, device: torch.device, with_heat: bool
 ) -> InputBatch:
     """The feature cache is left out: images are seldom predicted twice, and it would grow without limit."""
