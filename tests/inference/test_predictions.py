@@ -37,7 +37,7 @@ def test_the_distance_is_mahalanobiss(width):
     floor = mahalanobis._SHRINKAGE * np.trace(scatter)
     expected = cdist(new, means, "mahalanobis", VI=floor * np.linalg.inv(scatter + floor * np.eye(width))).min(axis=1)
     space = mahalanobis.Whitening.of([torch.from_numpy(features)], torch.from_numpy(targets))
-    ours = space.distances_to_nearest(torch.from_numpy(new))[0] / space.scales[0]
+    ours = space.distances_to_nearest(torch.from_numpy(new))[0][:, 0] / space.scales[0]
     np.testing.assert_allclose(ours, expected, rtol=1e-3)
 
 

@@ -32,6 +32,7 @@ def export(
     data: Any = None,
     thumbnails: bool = False,
     all_outputs: bool = False,
+    opencv: bool = False,
     overwrite: bool = False,
     seed: int = 0,
     device: Device = None,
@@ -46,6 +47,8 @@ def export(
             fitted on, if they still lie where they did on this machine.
         thumbnails: Put small copies of some labelled photos, and their names, in the file, for galleries elsewhere.
         all_outputs: Declare `unfamiliar`, `distance`, `nearest` and `logits` as outputs too, for other programs.
+        opencv: Write a graph that OpenCV 4's `dnn` can load. It takes one image at a time, and has no heat maps or
+            nearest photos.
         overwrite: Replace a file that shotgap did not write.
 
     Example:
@@ -58,6 +61,11 @@ def export(
     require(
         int8 or thumbnails or data is None,
         f"{option('data')} is for {option('int8')} and {option('thumbnails')}. Give one of them, or leave it out.",
+    )
+    require(
+        not (opencv and (int8 or thumbnails)),
+        f"OpenCV 4 runs no int8, and its graph finds no nearest photos. With {option('opencv', True)}, "
+        f"leave out {option('int8')} and {option('thumbnails')}.",
     )
     check_onnx_path(Path(out), overwrite)
     with collected_warnings() as warnings:
@@ -75,6 +83,7 @@ def export(
             int8_measured_on=evaluation_set,
             thumbnails=thumbnails,
             all_outputs=all_outputs,
+            opencv=opencv,
         )
     return Export(
         path=os.fspath(out),

@@ -172,6 +172,7 @@ def export(
     all_outputs: Annotated[
         bool, Option("--all-outputs", help="Declare the unfamiliar flag and more as outputs, for other programs.")
     ] = False,
+    opencv: Annotated[bool, Option("--opencv", help="Write a graph that OpenCV 4's dnn module can load.")] = False,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Write a saved classifier as one ONNX file."""

@@ -44,7 +44,7 @@ class PatchGaussian(nn.Module):
         """(images, down, across, width) to the features by name, and to `HEAT`: each patch's Mahalanobis distance."""
         residuals = nn.functional.linear(patches - self.centre, self.whitening, None).flatten(1, 2)
         distances = residuals.square().mean(dim=2).sqrt()
-        score = distances.topk(min(_PEAK, distances.shape[1])).values.mean(dim=1)
+        score = distances.topk(min(_PEAK, distances.shape[1])).values.mean(dim=1, keepdim=True)
         # What all of a photo's patches share is its light or its batch, and no defect.
         residuals = residuals - residuals.mean(dim=1, keepdim=True)
         weights = (_SHARPNESS * distances.clamp(min=1e-6).log()).softmax(dim=1)
@@ -52,11 +52,11 @@ class PatchGaussian(nn.Module):
             OUTPUT: (weights[:, None] @ residuals)[:, 0],
             "max": residuals.amax(dim=1),
             "min": residuals.amin(dim=1),
-            SCORE: torch.stack([score, torch.ones_like(score)], dim=1),
+            SCORE: torch.cat([score, torch.ones_like(score)], dim=1),
             HEAT: distances.reshape(patches.shape[:3]),
         }
 
 
 def scores_in(feature: Tensor) -> Tensor:
     """Every feature is scaled to unit length. So the score comes beside a one, which keeps its size."""
-    return feature[:, 0] / feature[:, 1]
+    return (feature[:, :1] / feature[:, 1:]).flatten()  # OpenCV 4 has no tensors of one axis

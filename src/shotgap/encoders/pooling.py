@@ -49,7 +49,8 @@ def _around_centre(layer: Layer, reach: float) -> Tensor:
     """The mean under a bell whose standard deviation is `reach`, where the frame runs from -1 to 1."""
     line = torch.linspace(-1, 1, math.isqrt(layer.patches.shape[1]), device=layer.patches.device)
     squared_distances = (line[:, None] ** 2 + line**2).flatten()
-    return (-squared_distances / (2 * reach**2)).softmax(dim=0) @ layer.patches
+    bell = (-squared_distances / (2 * reach**2)).softmax(dim=0)
+    return (layer.patches.mT @ bell[:, None]).flatten(1)  # the one form of this product that OpenCV 4 loads
 
 
 def _spread(layer: Layer) -> Tensor:

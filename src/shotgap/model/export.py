@@ -30,7 +30,7 @@ from shotgap.inference.session import require_libraries, weights_beside
 from shotgap.model.classifier import Classifier
 from shotgap.model.encoder_names import public_name
 from shotgap.model.input_features import mapping_encoder
-from shotgap.model.onnx_graph import keys_in_graph, resize_by_input, traced, trial_inputs
+from shotgap.model.onnx_graph import for_opencv, keys_in_graph, resize_by_input, traced, trial_inputs
 from shotgap.model.quantization import with_int8_arithmetic, with_int8_weights
 from shotgap.model.quantization_cost import EvaluationSet, QuantizationCost
 
@@ -54,6 +54,7 @@ def export_onnx(
     int8_measured_on: EvaluationSet | None = None,
     thumbnails: bool = False,
     all_outputs: bool = False,
+    opencv: bool = False,
 ) -> Written:
     """Nothing is written unless onnxruntime gives the model's own answers, or under int8 nearly as good ones."""
     path = link_followed(path)
@@ -68,7 +69,9 @@ def export_onnx(
         exemplars = exemplar_photos.all_with_thumbnails(way_out)
     trial, described = trial_inputs(model), _description_of(model, exemplars)
     own_answers = _own_answers(model, trial)  # first, so that whatever is made on first use is made outside the trace
-    graph, kept_exact = traced(model, trial, own_answers)
+    graph, kept_exact = traced(model, trial, own_answers, one_at_a_time=opencv)
+    if opencv:
+        for_opencv(graph)
     cost = None
     with draft_beside(path) as folder:  # the drafts in it have their final names, by which a graph finds its weights
         draft = _saved(graph, described, folder / "float" / path.name, all_outputs or int8_measured_on is not None)

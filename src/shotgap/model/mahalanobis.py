@@ -62,8 +62,8 @@ class Whitening:
         return rows - rows @ self.directions.T @ self.directions
 
     def angle_to_nearest(self, features: Tensor) -> Tensor:
-        """One less the cosine."""
-        return 1 - (unit_length(self(features)) @ unit_length(self.means).T).amax(dim=1)
+        """One less the cosine. Like the distances it is a column, since OpenCV 4 has no tensors of one axis."""
+        return 1 - (unit_length(self(features)) @ unit_length(self.means).T).amax(dim=1, keepdim=True)
 
     def distances_to_nearest(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """In the whole space, and along `between` alone."""
@@ -73,7 +73,7 @@ class Whitening:
 
 def _to_nearest(rows: Tensor, means: Tensor) -> Tensor:
     squared = rows.square().sum(dim=1, keepdim=True) - 2 * rows @ means.T + means.square().sum(dim=1)
-    return squared.amin(dim=1).clamp(min=0).sqrt()
+    return squared.amin(dim=1, keepdim=True).clamp(min=0).sqrt()
 
 
 def _side_by_side(matrices: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -120,7 +120,7 @@ class MahalanobisDetector:
             whitenings = [Whitening.of([rows[known]], labels[known]) for rows in spaces]
             angle = whitenings[0].angle_to_nearest(matrices[0][own])
             distances = (one.distances_to_nearest(rows[own]) for one, rows in zip(whitenings, spaces, strict=True))
-            held_out.append(torch.stack([torch.stack([angle, *pair], dim=1) for pair in distances]))
+            held_out.append(torch.stack([torch.cat([angle, *pair], dim=1) for pair in distances]))
         pooled = Whitening.of(matrices, labels) if len(matrices) > 1 else None
         return cls(Whitening.of(matrices[:1], labels), pooled, torch.cat(held_out, dim=1))
 
@@ -129,7 +129,7 @@ class MahalanobisDetector:
         matrices = _first_encoders(features)
         whole = self.pooled if self.pooled is not None and len(matrices) > 1 else self.output
         distances = whole.distances_to_nearest(torch.cat(matrices, dim=1))
-        return torch.stack([self.output.angle_to_nearest(features.output), *distances], dim=1)
+        return torch.cat([self.output.angle_to_nearest(features.output), *distances], dim=1)
 
     def distances(self, features: FeatureSet) -> Tensor:
         return _score(self.terms(features), self._held_out_with(features.keys))

@@ -21,6 +21,10 @@ from shotgap.inference.description import FURTHER_OUTPUTS, PROBABILITIES, number
 from shotgap.model.classifier import Classifier
 from shotgap.model.input_features import mapping_encoder
 
+OPENCV_OUTPUTS = (PROBABILITIES, "logits", "distance", "anomaly_score")
+
+_ANY_SIZE = 2**31
+
 
 class _Deployed(nn.Module):
     """It has one input for each of `resize_by_input`."""
@@ -61,6 +65,21 @@ class _Answering(nn.Module):
         return tuple(outputs[name] for name in (PROBABILITIES, *FURTHER_OUTPUTS) if name in outputs)
 
 
+def for_opencv(graph: Any) -> None:
+    """Leave what OpenCV 4's `dnn` can load: fixed shapes, and no booleans, sorting or arithmetic on constants."""
+    from onnxscript import ir, optimizer
+
+    for output in [one for one in graph.graph.outputs if one.name not in OPENCV_OUTPUTS]:
+        graph.graph.outputs.remove(output)
+    with quiet_loggers("onnxscript", "onnx_ir"):
+        optimizer.optimize(graph, input_size_limit=_ANY_SIZE, output_size_limit=_ANY_SIZE)
+    for shared in list(graph.graph.initializers.values()):  # it mixes up the nodes that share a constant
+        for number, (node, place) in enumerate(list(shared.uses())[1:]):
+            own = ir.val(f"{shared.name}.{number}", const_value=ir.tensor(shared.const_value.numpy()))
+            graph.graph.register_initializer(own)
+            node.replace_input_with(place, own)
+
+
 def keys_in_graph(model: Classifier) -> tuple[FeatureKey, ...]:
     """Only pixels can give more than the first encoder's output."""
     return (OUTPUT_KEY,) if model.resize_settings is None else keys_of(model.encoders)
@@ -82,7 +101,9 @@ def trial_inputs(model: Classifier) -> dict[str, Tensor]:
     return inputs
 
 
-def traced(model: Classifier, trial: dict[str, Tensor], outputs: Collection[str]) -> tuple[Any, list[str]]:
+def traced(
+    model: Classifier, trial: dict[str, Tensor], outputs: Collection[str], one_at_a_time: bool
+) -> tuple[Any, list[str]]:
     """The graph with the model's `outputs` and the flag, and the names of the nodes that come after its networks."""
     try:
         with (
@@ -94,10 +115,10 @@ def traced(model: Classifier, trial: dict[str, Tensor], outputs: Collection[str]
             batch = torch.export.Dim("batch")
             program = torch.onnx.export(
                 _Deployed(model).eval(),
-                ([values[:2] for values in trial.values()],),
+                ([values[: 1 if one_at_a_time else 2] for values in trial.values()],),
                 input_names=list(trial),
                 output_names=[PROBABILITIES, *(name for name in FURTHER_OUTPUTS if name in {*outputs, "unfamiliar"})],
-                dynamic_shapes=([{0: batch} for _ in trial],),
+                dynamic_shapes=None if one_at_a_time else ([{0: batch} for _ in trial],),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
