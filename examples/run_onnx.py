@@ -9,7 +9,6 @@ import json
 import sys
 
 import numpy as np
-import onnxruntime
 from PIL import Image, ImageCms, ImageOps
 
 
@@ -68,10 +67,25 @@ def resized(image, rule):
     return image.crop((left, top, left + size, top + size))
 
 
+def opened(model):
+    import onnxruntime  # here, since run_opencv.py uses this file without it
+
+    session = onnxruntime.InferenceSession(model)
+    return session, {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+
+
+def label_of(probabilities, metadata):
+    classes = metadata["classes"]
+    if thresholds := metadata.get("thresholds"):  # a multi-label model
+        return ";".join(
+            name for name, own, least in zip(classes, probabilities, thresholds, strict=True) if own >= least
+        )
+    return classes[np.argmax(probabilities)]
+
+
 def classify(model, photo):
     """The probability of each class, by its name."""
-    session = onnxruntime.InferenceSession(model)
-    metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+    session, metadata = opened(model)
     rules = {one.name: metadata[one.name.replace("pixels", "resize")] for one in session.get_inputs()}
     pixels = {name: np.asarray(resized(read(photo, rule), rule))[None] for name, rule in rules.items()}
     (probabilities,) = session.run(["probabilities"], pixels)
@@ -79,9 +93,4 @@ def classify(model, photo):
 
 
 if __name__ == "__main__":
-    by_class = classify(*sys.argv[1:])
-    metadata = onnxruntime.InferenceSession(sys.argv[1]).get_modelmeta().custom_metadata_map
-    if thresholds := json.loads(metadata.get("thresholds", "null")):  # a multi-label model
-        print(";".join(name for name, least in zip(by_class, thresholds, strict=True) if by_class[name] >= least))
-    else:
-        print(max(by_class, key=by_class.get))
+    print(label_of([*classify(*sys.argv[1:]).values()], opened(sys.argv[1])[1]))
