@@ -319,6 +319,23 @@ def test_the_accuracy_rests_on_random_photos_and_not_on_chosen_ones(tmp_path):
     assert int(labeller.standing().basis.split()[3]) >= 100  # the chosen ones behind it have joined the sample
 
 
+def test_a_wrong_label_stays_listed_when_the_evidence_for_any_has_gone(tmp_path, monkeypatch):
+    write_pool(tmp_path / "pool", 3, 30)
+    labeller = labeller_in(tmp_path)
+    drawn, files = labeller.photos.drawn.tolist(), labeller.photos.files
+    give(labeller, {photo: part_of(files[photo]) for photo in drawn[3:60]})
+    give(labeller, {photo: PARTS[kind_of(files[photo]) - 1] for photo in drawn[:3]})
+    assert {doubt.photo for doubt in labeller.checks().suspects} == set(drawn[:3])
+    monkeypatch.setattr("shotgap.labelling.review.causes_in", lambda *_: ([], {}))
+    give(labeller, {photo: part_of(files[photo]) for photo in drawn[:2]})
+    assert [(doubt.photo, doubt.guess) for doubt in labeller.checks().suspects] == [
+        (drawn[2], part_of(files[drawn[2]]))
+    ]
+    assert [cause.title for cause in labeller.status().review.causes] == ["1 label looks wrong."]
+    give(labeller, {drawn[2]: part_of(files[drawn[2]])})
+    assert not labeller.checks().suspects and not labeller.status().review.causes
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "advice"), [(40, "You can stop"), (400, "Keep labelling: 15 more"), (20_000, "More labels will not help")]

@@ -21,12 +21,12 @@ from shotgap.pipeline.binary_relevance import BinaryRelevance
 from shotgap.pipeline.cross_validation import CrossValidation
 
 WRONG_LABELS = "wrong-labels"
+SHOWN = 8  # photos of a cause
 
 # The standing speaks of few labels, and the other causes take a trial of their own.
 _KINDS = ("chance", "shift", "shortcut", "unknown-class", "overlap", WRONG_LABELS)
 _OF_A_LABEL = ("chance", "shortcut", WRONG_LABELS)
 _OF_THE_POOL = 300  # photos that stand for it
-_SHOWN = 8
 _LEAST_TO_ACCUSE = 3  # labels of a class, before a photo that looks like it is called wrong
 _TO_LABEL = {
     "shift": "Label photos of the pool",
@@ -93,7 +93,7 @@ def _on_the_page(cause: Cause, photo_at: Mapping[str, int]) -> OpenCause:
         remedy = Remedy("Check the labels")
     else:
         evidence = f"{evidence} {action.title}."
-    spaced = cause.pictures[:: -(-len(cause.pictures) // _SHOWN) or 1]
+    spaced = cause.pictures[:: -(-len(cause.pictures) // SHOWN) or 1]
     pictures = [(int(photo_at[one.path]), re.sub("^new, taken for .*", "unlabelled", one.caption)) for one in spaced]
     name = "\n".join([cause.kind, cause.label or "", *cause.classes])
     return OpenCause(name, cause.kind, _of_the_pool(cause.title), _of_the_pool(evidence), pictures, remedy)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from shotgap.advice.active_learning import points_of
-from shotgap.data.dataset import Array
+from shotgap.data.dataset import UNLABELLED, Array
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.metrics.confusions import confusions
 from shotgap.model.model import Model
@@ -73,7 +73,7 @@ def checks_of(
             shown = [doubt(photo, pair.predicted) for photo in map(int, pair.examples) if photo not in suspects]
             pairs.append(Pair(pair.label, pair.predicted, pair.images, shown[:_OF_A_PAIR]))
     doubted = [doubt(photo, guess) for photo, guess in list(suspects.items())[:_MOST_SUSPECTS]]
-    unanswered = int((labels[state.drawn] == "").sum())
+    unanswered = int((labels[state.drawn] == UNLABELLED).sum())
     return Checks(doubted, pairs, list(map(doubt, unfamiliar)), len(state.waiting[:_SEARCHED]), unanswered)
 
 

@@ -147,8 +147,9 @@ class Labeller:
             return self._review[1]
 
     def heat_map(self, photo: int, size: int) -> bytes:
-        """The photo, with the evidence for the latest model's answer drawn on it."""
-        model = self._review[1].model if self._review else None
+        """The photo, with the evidence for the latest model's answer drawn on it. Only a saved one has patches."""
+        model, saved = self._review[1].model if self._review else None, self.saver.fitted
+        model = saved.model if saved and saved.model.looks_at_patches else model
         require(model, "A heat map takes a model, and there are too few labels for one.")
         assert model is not None
         with self._before_the_pool(), self._encoding, silenced():

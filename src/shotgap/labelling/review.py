@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from shotgap._utils.messages import count, silenced
 from shotgap.data.photo_facts import KnownFacts
-from shotgap.labelling.causes import WRONG_LABELS, OpenCause, causes_in
+from shotgap.labelling.causes import SHOWN, WRONG_LABELS, OpenCause, causes_in
 from shotgap.labelling.checks import Checks, checks_of, still_waiting, unfamiliar_photos
 from shotgap.labelling.duplicates import DuplicateGrouper
 from shotgap.labelling.snapshot import Snapshot
@@ -38,6 +38,8 @@ class Reviewer:
         self._fitted: tuple[CrossValidation | BinaryRelevance, Model] | None = None
         self._unfamiliar: list[int] = []
         self._pinned: set[int] = set()
+        self._suspected: set[tuple[int, str]] = set()  # photos with the labels that they had then
+        self._wrong_labels: list[OpenCause] = []
 
     def review(self, state: Snapshot, settled: frozenset[Hashable], is_embedding: bool) -> Review:
         with silenced():  # it runs after every label, and saving the model says it all
@@ -45,8 +47,9 @@ class Reviewer:
                 return Review(standing_of(state, None, is_embedding))
             cv, model = fitted
             causes, suspects = causes_in(state, cv, model, self._facts)
+        causes, suspects = self._with_earlier_suspects(state, cv, causes, suspects)
         suspects = {one: own for one, own in suspects.items() if (one, state.data.labels[one]) not in settled}
-        causes = [one for one in _with_suspects(causes, suspects) if one.name not in settled]
+        causes = [one for one in _with_suspects(causes, suspects, state) if one.name not in settled]
         checks = checks_of(state, cv, suspects, self._strangers(state, model))
         return Review(standing_of(state, cv, is_embedding).while_open(len(causes)), causes, checks, model)
 
@@ -61,6 +64,25 @@ class Reviewer:
             self._learned = learned
         return self._fitted
 
+    def _with_earlier_suspects(
+        self, state: Snapshot, cv: CrossValidation | BinaryRelevance, causes: list[OpenCause], suspects: dict[int, str]
+    ) -> tuple[list[OpenCause], dict[int, str]]:
+        """Correcting some wrong labels weakens the evidence that there are any. The rest stay while they are missed."""
+        labels = state.data.labels
+        self._suspected |= {(photo, str(labels[photo])) for photo in suspects}
+        self._wrong_labels = [one for one in causes if one.kind == WRONG_LABELS] or self._wrong_labels
+        if isinstance(cv, CrossValidation):
+            guesses = zip(state.learned[cv.scored].tolist(), cv.predicted.tolist(), strict=True)
+            missed = {
+                photo: cv.data.classes[guess] for photo, guess in guesses if cv.data.classes[guess] != labels[photo]
+            }
+            suspects = suspects | {
+                one: guess
+                for one, guess in missed.items()
+                if (one, labels[one]) in self._suspected and one not in suspects
+            }
+        return [*causes, *self._wrong_labels], suspects
+
     def _strangers(self, state: Snapshot, model: Model) -> list[int]:
         """A label on one of them makes its like familiar, so those that were listed beside it stay until answered."""
         if len(still_waiting(state, self._unfamiliar)) < len(self._unfamiliar):
@@ -70,11 +92,11 @@ class Reviewer:
         return self._unfamiliar
 
 
-def _with_suspects(causes: list[OpenCause], suspects: dict[int, str]) -> list[OpenCause]:
+def _with_suspects(causes: list[OpenCause], suspects: dict[int, str], state: Snapshot) -> list[OpenCause]:
     """One cause for all the wrong labels, without those that the user has vouched for."""
     others, wrong = ([one for one in causes if (one.kind == WRONG_LABELS) == is_so] for is_so in (False, True))
     if not (wrong and suspects):
         return others
     title = f"{count(len(suspects), 'label')} {'looks' if len(suspects) == 1 else 'look'} wrong."
-    pictures = [picture for picture in wrong[0].pictures if picture[0] in suspects]
+    pictures = [(one, f"labelled {state.data.labels[one]}, looks like {own}") for one, own in suspects.items()][:SHOWN]
     return [*others, replace(wrong[0], name=f"{WRONG_LABELS} {sorted(suspects)}", title=title, pictures=pictures)]
