@@ -15,15 +15,19 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from common import arguments, publish
-from labelling_sets import development_sets, field_sets
+from development_sets import development_tasks
+from field_sets import Task, tasks_in
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from torch import Tensor
 
+import shotgap
 from shotgap._utils.messages import percent
+from shotgap._utils.options.read import ReadOptions
 from shotgap.advice import active_learning
 from shotgap.advice.active_learning import uncertainty_of
 from shotgap.data.dataset import Dataset, rows_by
+from shotgap.data.load import load
 from shotgap.encoders.feature_set import FeatureKey, FeatureSet
 from shotgap.labelling import batches
 from shotgap.labelling.batches import next_batch
@@ -34,10 +38,10 @@ from shotgap.report.blocks import Table
 
 DRAWS, POOL_SHARE, GOAL = 10, 0.7, 20
 SHOTS = np.arange(5, GOAL + 0.01, 0.1)  # labels a class, at which the curves are compared
-SHIPPED = "coverage of features and answers (label)"
+SHIPPED = "coverage of features and answers, with some uncertainty (label, suggest)"
 
 
-def k_means(features: FeatureSet, pool: int, count: int, logits: Tensor | None, _: float) -> np.ndarray:
+def k_means(features: FeatureSet, pool: int, count: int, logits: Tensor | None) -> np.ndarray:
     """On the last layer. A photo weighs by its distance from the labelled ones, and by the model's uncertainty."""
     points, labelled = features.output[:pool].float(), features.output[pool:].float()
     weights = (1 - (points @ labelled.T).amax(dim=1)).clamp(min=1e-6)
@@ -51,7 +55,7 @@ def k_means(features: FeatureSet, pool: int, count: int, logits: Tensor | None, 
 @contextmanager
 def coverage(uncertainty_power: float, answers_weight: float) -> Iterator[None]:
     with (
-        patch.object(batches, "UNCERTAINTY_POWER", uncertainty_power),
+        patch.object(active_learning, "UNCERTAINTY_POWER", uncertainty_power),
         patch.object(active_learning, "ANSWERS_WEIGHT", answers_weight),
     ):
         yield
@@ -59,9 +63,8 @@ def coverage(uncertainty_power: float, answers_weight: float) -> Iterator[None]:
 
 STRATEGIES: dict[str, Callable[[], AbstractContextManager]] = {
     SHIPPED: nullcontext,
-    "the same, with some uncertainty (suggest)": lambda: coverage(
-        active_learning.UNCERTAINTY_POWER, active_learning.ANSWERS_WEIGHT
-    ),
+    "the same, without uncertainty": lambda: coverage(uncertainty_power=0, answers_weight=1),
+    "the same, with answers from LDA": lambda: patch.object(batches, "_LEARNER", "lda@0.5"),
     "coverage of features (MaxHerding)": lambda: coverage(uncertainty_power=0, answers_weight=0),
     "the same, by uncertainty (Uncertainty Herding)": lambda: coverage(uncertainty_power=1, answers_weight=0),
     "k-means": lambda: patch.object(batches, "most_informative", k_means),
@@ -125,9 +128,16 @@ class Job:
         return steps
 
 
-def measured(sets: Iterable[tuple[str, Dataset]], strategies: Iterable[str], work: Path) -> dict[str, dict]:
+def embedded(task: Task, work: Path) -> Dataset:
+    if not (file := work / f"{task.name}.npz").exists():
+        shotgap.embed(task.data.paths.tolist(), labels=task.data.labels.tolist(), out=file)
+    return load(file, ReadOptions())
+
+
+def measured(tasks: Iterable[Task], strategies: Iterable[str], work: Path) -> dict[str, dict]:
     results = {}
-    for name, data in sets:
+    for task in tasks:
+        name, data = task.name, embedded(task, work)
         file = work / f"{name}.json"
         own = json.loads(file.read_text()) if file.exists() else {"classes": len(data.classes)}
         jobs = [Job(data, draw) for draw in range(DRAWS)]
@@ -195,16 +205,12 @@ def standing_rows(results: Sequence[dict]) -> list[list[str]]:
 
 
 def main() -> None:
-    inputs = arguments(__doc__, "field", "cifar", "grocery", "work")
+    inputs = arguments(__doc__, "sets", "work")
     logging.getLogger("shotgap").setLevel(logging.ERROR)
     header = ["goal", "at 10 a class", "labels a class to reach it", "saving", "clicks a label"]
     for part in inputs.parts or ["field"]:
-        sets = (
-            field_sets(inputs.field, inputs.work)
-            if part == "field"
-            else development_sets(inputs.cifar, inputs.grocery, inputs.work)
-        )
-        by_set = measured(sets, STRATEGIES, inputs.work)
+        tasks = tasks_in(inputs.sets / "field") if part == "field" else development_tasks(inputs.sets)
+        by_set = measured(tasks, STRATEGIES, inputs.work)
         results = list(by_set.values())
         rows = [[strategy, *cells(results, strategy)] for strategy in STRATEGIES]
         title = f"Ways to pick, on the mean curve of {len(results)} {part} sets; {DRAWS} draws"

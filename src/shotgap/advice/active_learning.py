@@ -16,21 +16,19 @@ _LEAST_UNCERTAINTY = 0.01  # a model is sure of a class that it has never seen
 _MOST_WIDTH = 1024
 
 
-def most_informative(
-    features: FeatureSet, pool: int, count: int, logits: Tensor | None, uncertainty_power: float = UNCERTAINTY_POWER
-) -> Array:
+def most_informative(features: FeatureSet, pool: int, count: int, logits: Tensor | None) -> Array:
     """Rows of the pool, the most useful first. The cost is the pool's size squared.
 
     The `features`, and a model's `logits`, are of `pool` images, and then of those that are labelled. The logits
     are (images, classes); or (images, labels, 2), for and against each label.
     A label covers the images that resemble it, and that the model answers alike. Each pick is the one that adds the
-    most coverage to the labels before it, where an image counts by the model's uncertainty, to `uncertainty_power`.
+    most coverage to the labels before it, where an image counts by the model's uncertainty, to some power.
     """
     points, weights = points_of(features), torch.ones(pool)
     if logits is not None:
         answers = unit_length((logits / 2).softmax(dim=-1).sqrt().flatten(1))  # softened, so that the runner-up shows
         points = unit_length(torch.cat([points, ANSWERS_WEIGHT**0.5 * answers], dim=1))
-        weights = uncertainty_of(logits[:pool]) ** uncertainty_power
+        weights = uncertainty_of(logits[:pool]) ** UNCERTAINTY_POWER
     within, to_labelled = (1 - points[:pool] @ points.T).clamp_(min=0).split([pool, len(points) - pool], dim=1)
     if pool < len(points):
         nearest = to_labelled.amin(dim=1)

@@ -20,9 +20,8 @@ from shotgap.pipeline.candidates import any_candidate
 
 RANDOM_SHARE = 1 / 6  # of a batch, for the accuracy. Until there is one, it is up to a half.
 GUESSES = 3
-UNCERTAINTY_POWER = 0.0  # an uncertain guess is often wrong, and each correction costs a click
 
-_LEARNER = "lda@0.5"  # just one, since someone is waiting
+_LEARNER = "rr@0.1"  # just one, since someone is waiting
 _SMALLEST, _LARGEST = 12, 24  # the first batches are small, since the guesses for them are poor
 _CONSIDERED = 1500  # photos, drawn anew for each batch
 _MOST_LEARNED = 800  # for the guesses; more would keep the user waiting
@@ -76,7 +75,7 @@ def next_batch(state: Snapshot) -> list[Pick]:
     chosen = np.arange(len(pool))
     if len(pool) > wanted:
         logits = guesses.logits if guesses.names else None
-        chosen = most_informative(features, len(pool), wanted, logits, UNCERTAINTY_POWER)
+        chosen = most_informative(features, len(pool), wanted, logits)
     return guesses.picks(photos, np.concatenate([len(pool) + np.arange(len(at_random)), chosen]), at_random)
 
 
