@@ -10,7 +10,7 @@ import numpy as np
 
 from shotgap._utils.messages import count, first_few, note, warn
 from shotgap.data.dataset import UNLABELLED, Dataset
-from shotgap.data.label_sets import NO_CLASS as NO_CLASS, joined, labels_in
+from shotgap.data.label_sets import NO_CLASS, joined, labels_in
 from shotgap.data.splits import PARTS
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")  # as pandas writes a column of numbers that has a blank

@@ -10,9 +10,10 @@ from torch import Tensor
 from shotgap._utils.messages import cause_of, command, count, first_few, note, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.class_names import NO_CLASS, spelt_as
+from shotgap.data.class_names import spelt_as
 from shotgap.data.dataset import Array, Dataset
 from shotgap.data.descriptions import Descriptions, read_descriptions
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.leakage import History, rows_to_fit
 from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.near_duplicates.groups import group_near_duplicates

@@ -6,8 +6,8 @@ from typing import Self
 
 from shotgap._utils.messages import count, first_few, percent
 from shotgap.advice.causes.base import Cause
-from shotgap.data.class_names import NO_CLASS
 from shotgap.data.dataset import Dataset
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.leakage import Leakage
 from shotgap.encoders.patch_backbone import patch_backbone_of
 from shotgap.inference.normal_class import ANOMALY

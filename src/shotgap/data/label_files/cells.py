@@ -12,9 +12,9 @@ from typing import Any
 
 from shotgap._utils.messages import count, first_few, note, option, require, warn
 from shotgap._utils.options.read import ReadOptions
-from shotgap.data.class_names import NO_CLASS, without_decimals
+from shotgap.data.class_names import without_decimals
 from shotgap.data.label_files.entries import Entry, MarksRegionsError, NoLabelColumnError, entry
-from shotgap.data.label_sets import NOT_YET, says_not_yet
+from shotgap.data.label_sets import NO_CLASS, NOT_YET, says_not_yet
 
 _SPREADSHEET_ERROR = r"#[^\W\d][\w/ ]*[!?]|#[¡¿].+|#\w/\w|#NV|Err:\d+"  # in any language: #REF!, #NOM?, #N/A
 _NO_VALUE = re.compile(

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from shotgap._utils.messages import first_few, note, warn
-from shotgap.data.class_names import NO_CLASS, without_decimals
+from shotgap.data.class_names import without_decimals
 from shotgap.data.label_files.columns import LABEL_NAMES, plain
 from shotgap.data.label_files.entries import as_text, is_image_name
-from shotgap.data.label_sets import JOINER, labels_in
+from shotgap.data.label_sets import JOINER, NO_CLASS, labels_in
 from shotgap.data.text import EncodingError, read_text
 
 _LIST_NAME = re.compile(r"[^.]*(?:label|class|categor|synset).*\.(?:txt|csv|tsv|json)|.*\.names", re.IGNORECASE)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from shotgap._utils.messages import InputError
 from shotgap.data import images
-from shotgap.data.class_names import NO_CLASS, says_no_class
+from shotgap.data.class_names import says_no_class
 from shotgap.data.dataset import UNLABELLED
+from shotgap.data.label_sets import NO_CLASS
 
 MAX_BYTES = 10**9  # of a label file; ImageNet's list of 1.3 million images has 60 MB
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shotgap._utils.messages import InputError, count, first_few, note, option, warn
-from shotgap.data.class_names import NO_CLASS
 from shotgap.data.dataset import UNLABELLED
 from shotgap.data.folder_classes import Meaning
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.layouts.found_tables import Table
 from shotgap.data.layouts.place import Meanings, Place
 
