@@ -20,7 +20,7 @@ from shotgap._utils.messages import InputError, note, require
 from shotgap._utils.storage.atomic import naming_full_disk, remove, remove_drafts, write_text
 from shotgap._utils.storage.signals import unwinding_when_terminated
 
-Shelf = Literal["features", "pixels", "archives", "tunings"]  # 0.1.0 filled the last, which is only cleared now
+Shelf = Literal["features", "pixels", "archives", "tunings"]  # the last has unfinished distillations
 
 DEFAULT_LIMIT_GB = 20
 

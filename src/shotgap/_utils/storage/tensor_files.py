@@ -66,3 +66,21 @@ def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}
+
+
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Muon also keeps flags, which it works out again when they are missing."""
+    state = optimizer.state_dict()["state"]
+    slots = {f"{index}.{name}": value for index, own in state.items() for name, value in own.items()}
+    return {name: value for name, value in slots.items() if isinstance(value, Tensor)}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    indices = {int(key.split(".")[0]) for key in tensors}
+    state = {index: under_prefix(str(index), tensors) for index in indices}
+    optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
+    # A file has no memory layouts, and a fused step takes each slot to have its parameter's.
+    for parameter, slots in optimizer.state.items():
+        for name, slot in slots.items():
+            if isinstance(slot, Tensor) and slot.shape == parameter.shape:
+                slots[name] = torch.empty_like(parameter, dtype=slot.dtype).copy_(slot)

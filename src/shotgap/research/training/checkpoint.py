@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import torch
 from torch import nn
 
 from shotgap._utils.storage.documents import Json
-from shotgap._utils.storage.tensor_files import under_prefix
 from shotgap.encoders.stored import Weights
 
 
@@ -30,19 +28,6 @@ class Checkpoint:
 
 def snapshot(module: nn.Module) -> Weights:
     return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}
-
-
-def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Weights:
-    """Muon also keeps flags, which it works out again when they are missing."""
-    state = optimizer.state_dict()["state"]
-    slots = {f"{index}.{name}": value for index, own in state.items() for name, value in own.items()}
-    return {name: value for name, value in slots.items() if isinstance(value, torch.Tensor)}
-
-
-def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Weights) -> None:
-    indices = {int(key.split(".")[0]) for key in tensors}
-    state = {index: under_prefix(str(index), tensors) for index in indices}
-    optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
 
 
 @contextmanager

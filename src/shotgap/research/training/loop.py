@@ -12,11 +12,10 @@ from torch import nn
 from shotgap._utils.hardware import seeded
 from shotgap._utils.messages import InputError, note, option, progress
 from shotgap._utils.storage.documents import Json
+from shotgap._utils.storage.tensor_files import optimizer_tensors, restore_optimizer
 from shotgap.encoders.encoder import Adapter
 from shotgap.research.training.checkpoint import (
     Checkpoint,
-    optimizer_tensors,
-    restore_optimizer,
     snapshot,
     stop_requests,
 )
