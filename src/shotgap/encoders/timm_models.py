@@ -79,4 +79,14 @@ def rebuild_timm(architecture: Json) -> nn.Module:
     )
     arguments = {**architecture["arguments"], "pretrained": False, "checkpoint_path": None, "num_classes": 0}
     network: nn.Module = timm.create_model(architecture["name"], **arguments)
+    if architecture.get("is_headless"):
+        drop_hidden_layer(network, architecture)
     return network
+
+
+def drop_hidden_layer(network: nn.Module, architecture: Json) -> Json:
+    """A MobileNet's, after its pooling: half of its weights, and no help. Returns the architecture that says so."""
+    if architecture["kind"] != "timm" or not hasattr(network, "norm_head"):
+        return architecture
+    network.conv_head, network.norm_head, network.act2 = nn.Identity(), nn.Identity(), nn.Identity()
+    return architecture | {"is_headless": True}

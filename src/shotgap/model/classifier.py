@@ -94,7 +94,7 @@ class Classifier(Predictor):
     def outputs(self, features: FeatureSet, heat: Tensor | None, logits: Tensor | None = None) -> dict[str, Tensor]:
         """As its ONNX graph names them."""
         logits = self.logits(features) if logits is None else logits
-        probabilities = logits.sigmoid() if self.is_multi_label else logits.softmax(dim=1)
+        probabilities = self.probabilities(logits)
         outputs = {PROBABILITIES: probabilities, "logits": logits, "distance": self.detector.distances(features)}
         if len(self.reference):
             outputs["nearest"] = self.nearest(features, logits)
@@ -124,6 +124,9 @@ class Classifier(Predictor):
     def logits(self, features: FeatureSet) -> Tensor:
         """(images, classes)"""
         return self.head_for(features).logits(features)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.is_multi_label else logits.softmax(dim=1)
 
     def nearest(self, features: FeatureSet, logits: Tensor) -> Tensor:
         """Places in `exemplars`, the nearest first: (images, neighbours). One is of the predicted class."""

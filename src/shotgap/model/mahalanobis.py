@@ -124,6 +124,12 @@ class MahalanobisDetector:
         pooled = Whitening.of(matrices, labels) if len(matrices) > 1 else None
         return cls(Whitening.of(matrices[:1], labels), pooled, torch.cat(held_out, dim=1))
 
+    @classmethod
+    def with_held_out(cls, output: Tensor, targets: Array, held_out: FeatureSet) -> Self:
+        """For an encoder that has only its output, and whose held-out images are others than those it is fitted on."""
+        whitening = Whitening.of([output], torch.from_numpy(targets))
+        return cls(whitening, None, cls(whitening, None, torch.zeros(0)).terms(held_out)[None])
+
     def terms(self, features: FeatureSet) -> Tensor:
         """(images, terms)"""
         matrices = _first_encoders(features)

@@ -71,13 +71,13 @@ class ReferenceSet:
         return dict(zip(widths, parts, strict=True))
 
 
-def choose_exemplars(targets: Array, seed: int, preferred: Array | None = None) -> Array:
+def choose_exemplars(targets: Array, seed: int, preferred: Array | None = None, most: int = _EXEMPLARS) -> Array:
     """A few random rows of each class. A class that has `preferred` rows takes only from those."""
     rng = np.random.default_rng(seed)
     by_class = [rng.permutation(rows) for rows in rows_by(targets)]
     if preferred is not None:
         by_class = [rows[preferred[rows]] if preferred[rows].any() else rows for rows in by_class]
-    each = int(np.clip(_MOST_EXEMPLARS // len(by_class), 1, _EXEMPLARS))
+    each = int(np.clip(_MOST_EXEMPLARS // len(by_class), 1, most))
     return np.sort(np.concatenate([rows[:each] for rows in by_class]))
 
 

@@ -9,11 +9,12 @@ from shotgap.data.dataset import Array, Dataset
 from shotgap.data.leakage import History
 from shotgap.data.near_duplicates.signatures import SIGNATURE_BYTES, signatures_of
 from shotgap.inference.exemplar_photos import ExemplarPhotos
+from shotgap.model.classifier import Classifier
 from shotgap.model.model import Model
 
 
-def remember_photos(model: Model, data: Dataset, thumbnails: bool, earlier: Model | None = None) -> Model:
-    """The last step of a fit on `data`, or of an update of an `earlier` model with it.
+def remember_photos(model: Model, data: Dataset, thumbnails: bool, earlier: Classifier | None = None) -> Model:
+    """The last step of a fit on `data`, or of an update or a student of an `earlier` model.
 
     Where the photos lie is recorded on this machine. The model itself shows or names them only with `thumbnails`.
     """
@@ -31,7 +32,7 @@ def remember_photos(model: Model, data: Dataset, thumbnails: bool, earlier: Mode
     return model
 
 
-def _signatures(model: Model, data: Dataset, earlier: Model | None) -> Array:
+def _signatures(model: Model, data: Dataset, earlier: Classifier | None) -> Array:
     """Zeros for a photo that came as features, or in a model that kept none."""
     before = earlier.history if earlier else History()
     known = dict(zip(before.learned.tolist(), before.signatures, strict=False))
