@@ -1,0 +1,94 @@
+"""A student beside its teacher, on the photos that it did not train on."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shotgap._utils.messages import silenced
+from shotgap._utils.options.checked import Options
+from shotgap.data.dataset import Array, Dataset
+from shotgap.data.multi_label import by_rarest_label
+from shotgap.distillation.photos import Photos
+from shotgap.metrics.accuracy import balanced_accuracy
+from shotgap.metrics.intervals import Estimate, wilson
+from shotgap.model.classifier import Classifier
+
+_TIMED = 32  # photos
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Of the student or of the teacher."""
+
+    encoder: str
+    accuracy: Estimate | None  # on the held-out photos that have labels
+    megabytes: float  # of its networks' weights
+    photos_a_second: float  # as a MODEL, on this machine
+
+
+@dataclass(frozen=True)
+class Comparison:
+    student: Standing
+    teacher: Standing
+    agreement: Estimate | None  # on the held-out photos that the teacher did not learn from either
+    expected_loss: float | None  # of accuracy, if the teacher's confidence on those is right
+
+    @classmethod
+    def of(cls, student: Classifier, teacher: Classifier, photos: Photos, logits: Tensor, options: Options) -> Self:
+        """`logits` are the student's, for the held-out photos."""
+        data, is_labelled = photos.data.select(photos.is_held_out), photos.is_labelled[photos.is_held_out]
+        with silenced():
+            is_new = ~np.any([history.learned_from(data) for history in teacher.histories], axis=0)
+        given = _as_if_new(teacher, data, photos.teacher_logits[photos.is_held_out], is_new)
+        own, taught = (teacher.probabilities(one).numpy() for one in (logits, given))
+
+        def standing(model: Classifier, probabilities: Array) -> Standing:
+            accuracy = _accuracy(model, data.select(is_labelled), probabilities[is_labelled])
+            weights = {one.data_ptr(): one.nbytes for encoder in model.encoders for one in encoder.parameters()}
+            return Standing(model.encoder_name, accuracy, sum(weights.values()) / 1e6, _rate(model, data, options))
+
+        agreement = loss = None
+        if is_new.any():
+            same = float(np.mean(teacher.decide(own[is_new])[0] == teacher.decide(taught[is_new])[0]))
+            draws = is_new.sum() if data.group_ids is None else len(np.unique(data.group_ids[is_new]))
+            agreement = Estimate(same, *wilson(same, int(draws)), "images")
+            loss = float(np.mean((_chance(teacher, taught, taught) - _chance(teacher, own, taught))[is_new]))
+        return cls(standing(student, own), standing(teacher, taught), agreement, loss)
+
+
+def _as_if_new(teacher: Classifier, data: Dataset, logits: Tensor, is_new: Array) -> Tensor:
+    """For a photo that it learned from, the logits that it had while it was held out; or NaN."""
+    kept = dict(zip(teacher.exemplar_digests.tolist(), teacher.reference.held_out_logits, strict=False))
+    unknown = torch.full_like(logits[0], torch.nan)
+    held_out = torch.stack([kept.get(one, unknown) for one in data.digests.tolist()])
+    return torch.where(torch.from_numpy(is_new[:, None]), logits, held_out)
+
+
+def _accuracy(model: Classifier, data: Dataset, probabilities: Array) -> Estimate | None:
+    if not len(data) or np.isnan(probabilities).any():
+        return None
+    is_right = model.decide(probabilities)[0] == data.labels
+    if not model.is_multi_label:
+        return balanced_accuracy(is_right, data)
+    things = by_rarest_label(data).group_ids
+    draws = len(data) if things is None else len(np.unique(things))
+    return Estimate(float(is_right.mean()), *wilson(float(is_right.mean()), draws), "images")
+
+
+def _chance(teacher: Classifier, answered: Array, believed: Array) -> Array:
+    """That the answer from the first probabilities is right, by the second."""
+    if teacher.thresholds is None:
+        return np.asarray(believed[np.arange(len(believed)), answered.argmax(axis=1)])
+    return np.asarray(np.where(answered >= np.array(teacher.thresholds), believed, 1 - believed).prod(axis=1))
+
+
+def _rate(model: Classifier, data: Dataset, options: Options) -> float:
+    few = data.select(np.arange(min(len(data), _TIMED)))
+    model.outputs_for(few.select(np.arange(1)), options.device, with_heat=False)  # the first call sets things up
+    started = time.perf_counter()
+    model.outputs_for(few, options.device, with_heat=False)
+    return len(few) / (time.perf_counter() - started)
