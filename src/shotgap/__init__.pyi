@@ -7,6 +7,7 @@ from .api.compare import compare as compare
 from .api.demo import Demo as Demo, demo as demo
 from .api.diagnose import diagnose as diagnose
 from .api.diagnosis import Diagnosis as Diagnosis
+from .api.distill import distill as distill
 from .api.download import download as download
 from .api.embed import embed as embed
 from .api.evaluate import evaluate as evaluate
@@ -25,6 +26,7 @@ from .metrics.intervals import Estimate as Estimate
 from .model.model import Model as Model
 from .pipeline.estimator import FewShotClassifier as FewShotClassifier
 from .report.cache import Cache as Cache
+from .report.distill import Distillation as Distillation
 from .report.embed import Embedding as Embedding
 from .report.evaluate import ModelEvaluation as ModelEvaluation
 from .report.export import Export as Export

@@ -61,6 +61,7 @@ COMMANDS = [
     "suggest split/val --count 3",
     "suggest split/test --count 3 --model model",
     "fit few --out small --effort quick --learner pn",
+    "distill model few --out student --encoder convnet64 --steps 2",
     "export small --out small.onnx --int8 --data new",
     "reproduce split --out paper --config quick.toml --episodes 10 --learner pn --variant phase1,kl",
     "demo --research",

@@ -160,6 +160,26 @@ def evaluate(
     """Score a saved classifier with --model, or else a learner in few-shot episodes."""
 
 
+@command(MAIN, "class_level", "group_by", *_TABLES)
+def distill(
+    model: Model,
+    unlabelled: Annotated[list[str], Argument(help="Photos from where the model will run.")],
+    out: Annotated[str, Option(help="The student's MODEL folder.")],
+    labelled: Annotated[
+        list[str] | None, Option(help="Photos with labels. May be repeated. Default: the model's own.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Batches to train on. Default: 300, or more for many photos.")] = None,
+    overwrite: Overwrite = False,
+    encoder: Annotated[
+        str | None, Option(help="The timm network to train. Default: MobileNetV4-small.", rich_help_panel="Encoder")
+    ] = None,
+    image_size: Annotated[
+        int | None, Option(help="The side of its images. A smaller one is quicker.", rich_help_panel="Encoder")
+    ] = None,
+) -> None:
+    """Train a small, quick network to answer as a saved classifier does. The same command resumes it."""
+
+
 @command(MAIN)
 def export(
     model: Model,
