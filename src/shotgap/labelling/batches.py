@@ -1,7 +1,7 @@
 """The next photos to label, with the model's guesses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -13,6 +13,7 @@ from shotgap.data.dataset import Array, rows_by
 from shotgap.data.label_sets import joined
 from shotgap.data.multi_label import by_rarest_label
 from shotgap.encoders.feature_set import FeatureSet
+from shotgap.encoders.pooling import OUTPUT, varied_few
 from shotgap.labelling.snapshot import Snapshot
 from shotgap.labelling.standing import LEAST_SAMPLED
 from shotgap.pipeline.binary_relevance import BinaryRelevance
@@ -25,6 +26,7 @@ _LEARNER = "rr@0.1"  # just one, since someone is waiting
 _SMALLEST, _LARGEST = 12, 24  # the first batches are small, since the guesses for them are poor
 _CONSIDERED = 1500  # photos, drawn anew for each batch
 _MOST_LEARNED = 800  # for the guesses; more would keep the user waiting
+_WITH_EVERY_FEATURE = 250  # labels
 _MOST_COVERING = 1500
 
 
@@ -61,6 +63,7 @@ class Guesses:
 
 
 def next_batch(state: Snapshot) -> list[Pick]:
+    state = _with_fewer_features(state)
     size = int(np.clip(len(state.learned), _SMALLEST, _LARGEST))
     rng = np.random.default_rng([state.seed, len(state.answered)])
     for_an_accuracy = min(state.missing_for(LEAST_SAMPLED), size // 2)
@@ -82,8 +85,18 @@ def next_batch(state: Snapshot) -> list[Pick]:
 def batch_of(state: Snapshot, photos: Array, is_new_kind: bool) -> list[Pick]:
     if is_new_kind:  # any guess would be wrong
         return [Pick(photo, False, [], 0.0) for photo in photos.tolist()]
+    state = _with_fewer_features(state)
     guesses = _guessed(state, state.features.select(photos), np.random.default_rng(state.seed))
     return guesses.picks(photos, np.arange(len(photos)))
+
+
+def _with_fewer_features(state: Snapshot) -> Snapshot:
+    """As the labels grow many, so that the wait stays level."""
+    names = [key.name for key in state.features.keys[1:]]
+    kept = varied_few(names, len(names) * _WITH_EVERY_FEATURE // max(1, min(len(state.learned), _MOST_LEARNED)))
+    return replace(
+        state, features=state.features.only(key for key in state.features.keys if key.name in (OUTPUT, *kept))
+    )
 
 
 def _guessed(state: Snapshot, features: FeatureSet, rng: np.random.Generator) -> Guesses:
