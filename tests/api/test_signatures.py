@@ -46,7 +46,7 @@ def test_every_parameter_is_written_out_and_explained(name):
 @pytest.mark.parametrize("command", app.registered_commands, ids=lambda command: command.name)
 def test_a_command_has_a_flag_for_each_keyword(command):
     keywords = set(inspect.signature(FUNCTIONS[command.name]).parameters)
-    only_in_python = {name for name, shared in SHARED.items() if shared.flag_type is None}
+    only_in_python = {name for name, shared in SHARED.items() if shared.flag_type is None} | {"distributed"}
     assert set(command.callback.__signature__.parameters) - {"json"} == keywords - only_in_python
 
 

@@ -127,6 +127,13 @@ def test_nothing_is_taken_from_another_model_or_a_damaged_journal(here, answered
     assert shotgap.predict("model", "photos", out="table.csv").images == len(answered) == 25
 
 
+def test_a_call_from_a_users_own_job_keeps_to_itself(here, monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    shotgap.predict("model", "photos", out="table.csv")
+    assert len(rows_of(here / "table.csv")) == 25
+
+
 def test_a_second_run_for_the_same_table_is_refused(here):
     with journal_beside(here / "table.csv", "") as (_, draft):
         with pytest.raises(InputError, match="Another command is writing"):
@@ -143,6 +150,7 @@ def test_two_processes_share_what_a_killed_one_left(here):
     assert killed.returncode == -9 and not (here / "table.csv").exists()
     resumed = torchrun(*words)
     assert resumed.returncode == 0, resumed.stderr
+    assert "which answered 5 images" in resumed.stderr
     assert resumed.stdout.count("Predictions for 25 images") == 1
     first, second = ((here / f"seen-{rank}").read_text().splitlines() for rank in range(2))
     assert len(second) >= 9 and len(first + second) == len({*first, *second}) == 25

@@ -85,6 +85,7 @@ def predict(
     labelled: Any = None,
     channel_order: str = "rgb",
     overwrite: bool = False,
+    distributed: bool = False,
     transductive: bool = False,
     method: str = TransductiveOptions.method,
     path_column: str | None = None,
@@ -100,7 +101,6 @@ def predict(
         inputs: One image or several, in memory or as files, folders, archives, tables or feature files.
         out: Stream the rows to this CSV file, or to standard output for "-", and keep none. A file's paths
             start at its own folder, as in any label table. After a kill, the same call goes on where that one was.
-            Under torchrun, the processes share the images.
         top: How many labels to give for each image.
         min_confidence: Leave the label blank below this confidence.
         reject_unfamiliar: Leave the label of an unfamiliar image blank.
@@ -114,6 +114,8 @@ def predict(
             machine.
         channel_order: Of arrays and tensors: rgb, or bgr as OpenCV gives them.
         overwrite: Replace a file that shotgap did not write, or that has changed since.
+        distributed: Share the images with torchrun's other processes, which must all make this same call. The first
+            one writes, and has the predictions. The command does so by itself.
 
     Example:
         >>> first = shotgap.predict(shotgap.fit("photos"), "new_photos", top=2).predictions[0]
@@ -124,7 +126,7 @@ def predict(
     reading = ReadOptions.among(locals())
     rules = prediction.DecisionRules(top, min_confidence, reject_unfamiliar, false_alarms)
     check_labelled(labelled, report)
-    team, with_heat = _team(model, device, out), report is not None or heat_maps is not None
+    team, with_heat = _team(model, device) if distributed else Team(device), report is not None or heat_maps is not None
     if team.rank > 0:  # it only answers its share
         out = sort_into = report = heat_maps = None
     _check_outputs(inputs, out, report, {"sort_into": sort_into, "heat_maps": heat_maps}, overwrite)
@@ -162,11 +164,10 @@ def predict(
                     tally.update(kind for kind, is_so in _counted_as(row, rules).items() if is_so)
                     if write is not None:
                         write(columns.cells(row))
-                    if write is not None or team.rank > 0:
-                        continue
-                    kept.append(row)
-                    if case.guess is not None and len(pictures) < MOST_PICTURES:
-                        pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
+                    elif team.rank == 0:
+                        kept.append(row)
+                        if case.guess is not None and len(pictures) < MOST_PICTURES:
+                            pictures.append(Picture.of(batch.data, case.row, caption_of(case)))
                 for use in filter(None, [sorter, gallery]):
                     use.add(batch.data, cases)
         if table is not None:
@@ -213,10 +214,7 @@ def _check_outputs(
         check_output(Path(report), overwrite, "report")
 
 
-def _team(model: ModelChoice, device: Device, out: PathLike | None) -> Team:
-    """Without `out`, each process of a user's own job may be asking about images of its own."""
-    if out is None or os.environ.get("WORLD_SIZE", "1") == "1":
-        return Team(device)
+def _team(model: ModelChoice, device: Device) -> Team:
     with needing_full_install("Working together under torchrun"):
         from shotgap._utils.hardware import Workers, choose_device
 

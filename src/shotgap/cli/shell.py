@@ -68,6 +68,8 @@ def _call(name: str, flags: dict[str, Any]) -> None:
     logger.setLevel(logging.INFO if speaks else logging.ERROR)
     if name == "predict" and flags["out"] in (None, "-"):
         flags["out"] = None if as_json else "-"
+    if name == "predict":
+        flags["distributed"] = {"RANK", "MASTER_ADDR"} <= os.environ.keys() and os.environ.get("WORLD_SIZE", "1") != "1"
     streams_rows = name == "predict" and flags["out"] == "-"
     if "" not in sys.path:
         sys.path.append("")  # so that a plug-in in the working folder is found

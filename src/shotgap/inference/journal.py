@@ -1,5 +1,6 @@
 """The outputs that an unfinished `predict` has for each file, so that the same command goes on from them."""
 
+import hashlib
 import json
 import os
 import sqlite3
@@ -21,7 +22,7 @@ class Journal:
 
     def __init__(self, folder: Path, model: str) -> None:
         """Outputs that were kept under another `model` are never given."""
-        self._file, self._model = folder / _FILE, model
+        self._file, self._model = folder / _FILE, hashlib.sha256(model.encode()).hexdigest()[:24]
 
     def key_of(self, file: Path | None) -> str | None:
         with suppress(OSError):
