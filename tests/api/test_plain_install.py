@@ -57,6 +57,7 @@ def test_what_needs_more_names_the_line_that_installs_it(tmp_path):
     ):
         done = plain(*words)
         assert done.returncode == 2 and done.stderr.endswith("run: pip install '.[export]'\n"), done.stderr
+    assert plain("cache").returncode == 0
 
 
 @pytest.mark.parametrize("freedom", [3, 4, 12, 41, 900])

@@ -1,7 +1,7 @@
 """cache."""
 
 from shotgap._utils.messages import collected_warnings, count, note, warn
-from shotgap._utils.options.checked import Options
+from shotgap._utils.options.general import GeneralOptions
 from shotgap._utils.storage.cache import cache_root, clear_shelves, shelf_sizes, size_limit
 from shotgap.api.arguments import documents_shared_options
 from shotgap.inference.predictor import Device
@@ -19,7 +19,7 @@ def cache(*, clear: bool = False, seed: int = 0, device: Device = None) -> Cache
         >>> sorted(shotgap.cache().bytes)
         ['archives', 'features', 'pixels', 'tunings']
     """
-    Options.among(locals())
+    GeneralOptions.among(locals())
     sizes = shelf_sizes()
     with collected_warnings() as warnings:
         if not clear:
