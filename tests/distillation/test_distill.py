@@ -1,13 +1,14 @@
 """`distill`, with the pixels as the teacher's features and a small ConvNet as the student."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
 import timm
 import torch
 from PIL import Image
-from samples import clusters, picture, write_classes
+from samples import clusters, picture, write_classes, write_image
 
 import shotgap
 from shotgap import InputError
@@ -84,6 +85,27 @@ def test_the_frames_of_a_burst_are_held_out_together(job):
     trained_on = np.isin(digests, result.model.encoder.history.learned).reshape(30, 5).sum(axis=1)
     assert set(trained_on) == {0, 5}
     assert result.agreement.low < 0.7  # a few shots, and not five times as many frames
+
+
+def test_copies_and_patients_are_held_out_whole(tmp_path):
+    for kind, patient, number in product(range(3), range(6), range(2)):
+        write_image(
+            tmp_path / "labelled" / f"kind0{kind}" / f"p{kind}{patient}_{number}.png", kind, 2 * patient + number
+        )
+        write_image(tmp_path / "visits" / f"p{kind}{patient}_{number}.png", kind, 50 + 2 * patient + number)
+        write_image(tmp_path / "copies" / f"{kind}x{patient}{'_flip' * number}.png", kind, 80 + 2 * patient + number)
+    teacher = shotgap.fit(tmp_path / "labelled", encoder="pixels", effort="quick", group_by=r"(p\d+)_")
+    for pool, folders, options in (("visits", ["labelled"], {"group_by": r"(p\d+)_"}), ("copies", [], {})):
+        learned = shotgap.distill(teacher, tmp_path / pool, **SMALL, **options).model.encoder.history.learned
+        files = [file for folder in (pool, *folders) for file in (tmp_path / folder).rglob("*.png")]
+        is_learned = np.isin(shotgap.embed(files, encoder="pixels").collection.digests, learned)
+        sides = {(file.stem.split("_")[0], is_so) for file, is_so in zip(files, is_learned, strict=True)}
+        assert 18 <= len(sides) <= 20 and sum(not is_so for _, is_so in sides) >= 2  # the teacher may find one strange
+
+
+def test_a_students_guesses_never_pass_for_labels(job, made):
+    result = shotgap.distill(made, job / "pool", **SMALL)
+    assert (result.labelled, result.student.accuracy) == (0, None) and "`labelled`" in result.warnings[0]
 
 
 def test_a_poor_student_and_few_photos_are_named(job):

@@ -1,10 +1,13 @@
 """distill."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shotgap._utils.messages import collected_warnings, command, count, first_few, option, percent, require, warn
+import numpy as np
+
+from shotgap._utils.messages import collected_warnings, command, count, first_few, option, require, warn
 from shotgap._utils.options.checked import Options
 from shotgap.api.arguments import Device, ModelChoice, PathLike, as_model, documents_shared_options
 from shotgap.data.class_names import spelt_as
@@ -21,6 +24,7 @@ from shotgap.inference.exemplar_photos import ExemplarPhotos
 from shotgap.inference.inputs import check_takes
 from shotgap.model.folder import claimed_model_folder, write_model
 from shotgap.model.model import Model
+from shotgap.model.reference_set import group_names
 from shotgap.report.distill import Distillation
 
 _FEW = 20  # photos of a class
@@ -123,14 +127,7 @@ def _images(data: Dataset, teacher: Model) -> Dataset:
 
 def _labelled(source: Any, teacher: Model, options: Options) -> Dataset | None:
     if source is None:
-        own = ExemplarPhotos(teacher).photos()
-        own = own.select(own.paths != "")  # a stand-in is no photo to train on
-        if len(own) < len(teacher.exemplars):
-            warn(
-                f"{count(len(teacher.exemplars) - len(own), 'photo')} that the model was fitted on cannot be found as "
-                f"files. To learn from them, and to measure an accuracy, give them as {option('labelled')}."
-            )
-        return own if len(own) else None
+        return _own_photos(teacher)
     data = _images(spelt_as(load(source, teacher.reading_as_fitted(options.reading)), teacher.classes), teacher)
     data = rows_to_fit(data, None, [])
     unknown = sorted(set(data.label_names) - set(teacher.classes))
@@ -139,6 +136,20 @@ def _labelled(source: Any, teacher: Model, options: Options) -> Dataset | None:
         f"The model does not know {first_few(unknown)}. Add that to it with {command('fit')} first, or leave it out.",
     )
     return data
+
+
+def _own_photos(teacher: Model) -> Dataset | None:
+    """A stand-in is no photo to train on. And what a student trained on may have only its teacher's guess."""
+    own, reference = ExemplarPhotos(teacher).photos(), teacher.reference
+    own = own.select((own.paths != "") & ~np.isin(own.digests, teacher.encoder.history.learned))
+    if len(own) < len(teacher.exemplars):
+        warn(
+            f"{count(len(teacher.exemplars) - len(own), 'photo')} that the model learned from cannot be found with "
+            f"their labels. To learn from them, and to measure an accuracy, give them as {option('labelled')}."
+        )
+    group_of = dict(zip(reference.digests.tolist(), reference.groups.tolist(), strict=True))
+    groups = group_names(np.array([group_of[one] for one in own.digests.tolist()]))
+    return replace(own, groups=groups) if len(own) else None
 
 
 def _advise(student: Model, teacher: Model, photos: Photos, comparison: Comparison, steps: int) -> None:
@@ -153,9 +164,9 @@ def _advise(student: Model, teacher: Model, photos: Photos, comparison: Comparis
         remedies.append(
             f"{option('image_size', 2 * student.resize_settings.size)}, since the teacher sees small details"
         )
-    remedies += [f"{option('steps', 3 * steps)}", f"a larger {option('encoder')}"]
+    remedies += [option("steps", 3 * steps), f"a larger {option('encoder')}"]
     warn(
-        f"The student is about {percent(loss)} points under its teacher. What may help, the likeliest first: "
+        f"The student is about {100 * loss:.0f} points under its teacher. What may help, the likeliest first: "
         f"{'; '.join(remedies)}. For the teacher's accuracy in a third of its size, use {command('export')} with int8."
     )
 

@@ -74,7 +74,7 @@ def load(
         dataset = survey.surveyed(dataset, reading)
         survey.warn_of_unused_pages(dataset)
     if labels != "ignored" and dataset.classes:
-        dataset = _with_copies_grouped(dataset, reading)
+        dataset = with_copies_grouped(dataset, reading)
     if reading.benchmark == splits.ROTATED_OMNIGLOT:
         dataset = omniglot.with_turns(dataset)  # last, so that the checks above see each file once
     note(f"Found {dataset.describe()}.")
@@ -97,7 +97,7 @@ def _as_told(data: Dataset, reading: ReadOptions) -> Dataset:
     return _grouped(data, reading.group_by) if reading.group_by else data
 
 
-def _with_copies_grouped(data: Dataset, reading: ReadOptions) -> Dataset:
+def with_copies_grouped(data: Dataset, reading: ReadOptions) -> Dataset:
     if data.images is None:
         return group_duplicates(data, None, reading)
     thumbnails = survey.thumbnails_of(data)

@@ -11,7 +11,6 @@ from torch import Tensor
 from shotgap._utils.messages import silenced
 from shotgap._utils.options.checked import Options
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.multi_label import by_rarest_label
 from shotgap.distillation.photos import Photos
 from shotgap.metrics.accuracy import balanced_accuracy
 from shotgap.metrics.intervals import Estimate, wilson
@@ -53,9 +52,7 @@ class Comparison:
 
         agreement = loss = None
         if is_new.any():
-            same = float(np.mean(teacher.decide(own[is_new])[0] == teacher.decide(taught[is_new])[0]))
-            draws = is_new.sum() if data.group_ids is None else len(np.unique(data.group_ids[is_new]))
-            agreement = Estimate(same, *wilson(same, int(draws)), "images")
+            agreement = _share(teacher.decide(own[is_new])[0] == teacher.decide(taught[is_new])[0], data.select(is_new))
             loss = float(np.mean((_chance(teacher, taught, taught) - _chance(teacher, own, taught))[is_new]))
         return cls(standing(student, own), standing(teacher, taught), agreement, loss)
 
@@ -69,14 +66,19 @@ def _as_if_new(teacher: Classifier, data: Dataset, logits: Tensor, is_new: Array
 
 
 def _accuracy(model: Classifier, data: Dataset, probabilities: Array) -> Estimate | None:
-    if not len(data) or np.isnan(probabilities).any():
+    is_known = np.asarray(~np.isnan(probabilities).any(axis=1))
+    data, probabilities = data.select(is_known), probabilities[is_known]
+    if not len(data):
         return None
     is_right = model.decide(probabilities)[0] == data.labels
     if not model.is_multi_label:
         return balanced_accuracy(is_right, data)
-    things = by_rarest_label(data).group_ids
-    draws = len(data) if things is None else len(np.unique(things))
-    return Estimate(float(is_right.mean()), *wilson(float(is_right.mean()), draws), "images")
+    return _share(is_right, data)
+
+
+def _share(is_so: Array, data: Dataset) -> Estimate:
+    draws = len(data) if data.group_ids is None else len(np.unique(data.group_ids))
+    return Estimate(float(is_so.mean()), *wilson(float(is_so.mean()), draws), "images")
 
 
 def _chance(teacher: Classifier, answered: Array, believed: Array) -> Array:

@@ -1,7 +1,7 @@
 """What an unfinished distillation keeps in the cache, so that the same command goes on from it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,11 +24,11 @@ class Checkpoints:
             return read_tensors(self._folder / stage)[0]
         return {}
 
-    def keep(self, stage: str, state: Callable[[], Weights], is_last: bool) -> None:
+    def keep(self, stage: str, state: Weights, is_last: bool) -> None:
         """Now and then, and at the end of the stage."""
         if is_last or time.monotonic() - self._last >= SECONDS_BETWEEN:
             with writing_cache():
-                write_tensors(self._folder / stage, state())
+                write_tensors(self._folder / stage, state)
             self._last = time.monotonic()
 
 

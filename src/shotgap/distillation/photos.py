@@ -9,13 +9,16 @@ from torch import Tensor
 
 from shotgap._utils.messages import command, count, first_few, note, option, require, silenced, warn
 from shotgap._utils.options.checked import Options
+from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained
 from shotgap.data.label_sets import indicators
+from shotgap.data.load import with_copies_grouped
 from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.near_duplicates.groups import group_near_duplicates
 from shotgap.metrics.folds import partition
 from shotgap.model.classifier import Classifier
 from shotgap.model.input_features import InputBatch, cached_features
+from shotgap.model.reference_set import group_digests, group_names
 
 MOST_UNLABELLED = 5000  # their pixels take 750 MB
 
@@ -36,6 +39,7 @@ class Photos:
     @classmethod
     def of(cls, teacher: Classifier, unlabelled: Dataset, labelled: Dataset | None, options: Options) -> Self:
         data = _joined(unlabelled, labelled, options.seed)
+        data = replace(data, groups=group_names(group_digests(data)))  # as the teacher's own photos name theirs
         data, features = cached_features(data, teacher.encoders, options.device, skip_bad=True)
         answers = teacher.answer(InputBatch(data, features, {}))
         is_labelled = data.labels != UNLABELLED
@@ -45,7 +49,7 @@ class Photos:
         data, is_labelled = data.select(kept), is_labelled[kept]
         _require_enough(teacher, data)
         with silenced():  # what it says is of labels, and most of these are guesses
-            data = group_near_duplicates(data, options.reading)
+            data = _with_copies_together(data, options.reading)
         held_out = _held_out(data, is_labelled, options.seed)
         return cls(replace(data, features=None, pooled={}), is_labelled, held_out, teacher.logits(features)[kept])
 
@@ -72,6 +76,12 @@ def _joined(unlabelled: Dataset, labelled: Dataset | None, seed: int) -> Dataset
     if labelled is None:
         return blank
     return chained([labelled.select(np.sort(np.unique(labelled.digests, return_index=True)[1])), blank])
+
+
+def _with_copies_together(data: Dataset, reading: ReadOptions) -> Dataset:
+    """They are sought across the classes, since the teacher may answer two copies of a photo differently."""
+    as_one_class = replace(data, labels=np.full(len(data), "photo"), is_multi_label=False)
+    return group_near_duplicates(replace(data, groups=with_copies_grouped(as_one_class, reading).groups), reading)
 
 
 def _strangers(is_unfamiliar: Array, is_labelled: Array) -> Array:

@@ -103,7 +103,7 @@ def train(
             loss_of(student(pixels.to(device)), targets.to(device), is_multi_label).backward()
             optimizer.step()
             done += 1
-            checkpoints.keep("training", state, is_last=done == steps)
+            checkpoints.keep("training", state(), is_last=done == steps)
             advance(1)
     optimizer.zero_grad()
     backbone.forget_probes()
