@@ -24,6 +24,7 @@ STEP = 5  # labels a class: what the advice weighs adding, and the fewest that a
 LEAST_SAMPLED = 10  # random photos of the pool, for an accuracy
 LEAST_FOR_STOPPING = 30
 
+_LOST_TO_GAPS = 0.8  # of the least error, if every other label was picked; set on the benchmark's development sets
 _NEEDY_SHOWN = 5
 _POOR = 0.9  # an accuracy that is surely under it is no success
 
@@ -114,7 +115,9 @@ class _Judged:
             is_right = ((expit(cv.held_out_logits) >= cv.thresholds) == truths).all(axis=1)
         else:
             is_right[cv.scored] = (cv.predicted if predicted is None else predicted) == cv.targets
-        return sampled_accuracy(is_right[self.is_fair], self.draws, self.fitted_share)
+        sampled = sampled_accuracy(is_right[self.is_fair], self.draws, self.fitted_share)
+        # The picks go round every labelled photo, so one that is held out lies in a gap that a new photo does not.
+        return replace(sampled, high=1 - (1 - sampled.high) * (1 - _LOST_TO_GAPS * float(np.mean(~self.is_fair))))
 
     def curve(self, cv: CrossValidation) -> list[Point]:
         points = []
