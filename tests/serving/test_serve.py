@@ -170,3 +170,8 @@ def test_the_command_serves_an_onnx_file_without_torch_and_finishes_on_sigterm(w
             assert server.wait(30) == -signal.SIGTERM
         finally:
             server.kill()
+
+
+def test_an_answer_does_not_wait_for_the_clients_acknowledgement():
+    with listen(0) as listener, socket.create_connection(listener.getsockname()), listener.accept()[0] as accepted:
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -32,12 +32,15 @@ def listen(port: int, host: str = LOOPBACK) -> socket.socket:
     """Port 0 is any free one."""
     require(0 <= port <= 65535, f"{option('port', port)} is out of range. Use 1024 to 65535, or 0 for a free one.")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = error.strerror.partition(" (")[0] if error.strerror else error
         raise InputError(
             f"Port {port} of {host} cannot be used ({cause}). Choose another {option('port')}, or 0 for a free one."
         ) from error
+    # Connections inherit it. Without it, a body waits 40 ms for the client to acknowledge the headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(listener: socket.socket) -> str:
