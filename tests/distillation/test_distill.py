@@ -1,6 +1,7 @@
 """`distill`, with the pixels as the teacher's features and a small ConvNet as the student."""
 
 import shutil
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -56,6 +57,16 @@ def test_its_figures_are_of_photos_that_it_did_not_train_on(job, made):
     assert made.student.megabytes == sum(one.numel() for one in made.model.encoder.parameters()) * 4 / 1e6
     assert not made.warnings and "It gives the teacher's answer for 100.0" in str(made)
     assert shotgap.evaluate(job / "pool", model=made).data.images <= 90 - (made.trained_on - made.labelled)
+
+
+def test_a_photo_that_the_teacher_learned_counts_only_as_it_did_while_left_out(job):
+    teacher = shotgap.load(job / "teacher")
+    mistaken = teacher.reference.held_out_logits.clone()
+    mistaken[teacher.reference.targets[teacher.reference.exemplar_rows] == 0] *= -1
+    teacher = replace(teacher, reference=replace(teacher.reference, held_out_logits=mistaken))
+    result = shotgap.distill(teacher, job / "pool", **SMALL)
+    assert result.model.predict(NEW) == TRUTH
+    assert result.student.accuracy.mean == result.teacher.accuracy.mean == pytest.approx(2 / 3)
 
 
 def test_labels_overrule_the_teacher(job, tmp_path):

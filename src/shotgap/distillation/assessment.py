@@ -45,8 +45,13 @@ class Comparison:
         given = _as_if_new(teacher, data, photos.teacher_logits[photos.is_held_out], is_new)
         own, taught = (teacher.probabilities(one).numpy() for one in (logits, given))
 
-        def standing(model: Classifier, probabilities: Array) -> Standing:
-            accuracy = _accuracy(model, data.select(is_labelled), probabilities[is_labelled])
+        is_scored = is_labelled & ~np.isnan(taught).any(axis=1)
+        student_right, teacher_right = (teacher.decide(one)[0] == data.labels for one in (own, taught))
+        # The teacher passes on what it learned from a photo, so the student alone would do too well on it.
+        student_right &= is_new | teacher_right
+
+        def standing(model: Classifier, is_right: Array) -> Standing:
+            accuracy = _accuracy(is_right[is_scored], data.select(is_scored))
             weights = {one.data_ptr(): one.nbytes for encoder in model.encoders for one in encoder.parameters()}
             return Standing(model.encoder_name, accuracy, sum(weights.values()) / 1e6, _rate(model, data, options))
 
@@ -54,7 +59,7 @@ class Comparison:
         if is_new.any():
             agreement = _share(teacher.decide(own[is_new])[0] == teacher.decide(taught[is_new])[0], data.select(is_new))
             loss = float(np.mean((_chance(teacher, taught, taught) - _chance(teacher, own, taught))[is_new]))
-        return cls(standing(student, own), standing(teacher, taught), agreement, loss)
+        return cls(standing(student, student_right), standing(teacher, teacher_right), agreement, loss)
 
 
 def _as_if_new(teacher: Classifier, data: Dataset, logits: Tensor, is_new: Array) -> Tensor:
@@ -65,15 +70,10 @@ def _as_if_new(teacher: Classifier, data: Dataset, logits: Tensor, is_new: Array
     return torch.where(torch.from_numpy(is_new[:, None]), logits, held_out)
 
 
-def _accuracy(model: Classifier, data: Dataset, probabilities: Array) -> Estimate | None:
-    is_known = np.asarray(~np.isnan(probabilities).any(axis=1))
-    data, probabilities = data.select(is_known), probabilities[is_known]
+def _accuracy(is_right: Array, data: Dataset) -> Estimate | None:
     if not len(data):
         return None
-    is_right = model.decide(probabilities)[0] == data.labels
-    if not model.is_multi_label:
-        return balanced_accuracy(is_right, data)
-    return _share(is_right, data)
+    return _share(is_right, data) if data.is_multi_label else balanced_accuracy(is_right, data)
 
 
 def _share(is_so: Array, data: Dataset) -> Estimate:
