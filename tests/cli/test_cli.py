@@ -47,7 +47,7 @@ print([name for name in sys.modules if name.startswith("shotgap.research")])
 
 
 def test_every_command_is_a_public_function_with_the_common_flags():
-    assert len(app.registered_commands) == 16
+    assert len(app.registered_commands) == 17
     for command in app.registered_commands:
         assert command.name in shotgap.__all__
         assert {"seed", "device", "json"} <= set(command.callback.__signature__.parameters)

@@ -83,6 +83,10 @@ def journal_beside(table: Path, model: str) -> Iterator[tuple[Journal, Path]]:
         try:
             yield journal, draft
             put_in_place(draft, target)
+        except DiskFullError as error:
+            if Path(error.filename).parent == folder:
+                error.filename = str(table)  # the name that the user knows
+            raise
         finally:
             remove(draft)
         journal.clear()
