@@ -58,7 +58,8 @@ class Backbone(LazyNetwork):
 
     def normalised(self, pixels: Tensor) -> Tensor:
         ordered = pixels.flip(3) if self.preprocessing.bgr else pixels
-        images = ((ordered.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        # Channels first, since ONNX Runtime is slow over rows of three. In torch's memory they stay last.
+        images = (ordered.permute(0, 3, 1, 2).float() - self.mean[:, None, None]) / self.std[:, None, None]
         return images if image_layout(images.device) == torch.channels_last else images.contiguous()
 
     def _extract_once(self, images: Tensor, pooled_names: tuple[str, ...]) -> dict[str, Tensor]:
