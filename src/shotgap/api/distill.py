@@ -85,7 +85,7 @@ def distill(
         with checkpoints_of(fingerprint([*work, photos.is_labelled.tolist()], ())) as checkpoints:
             made, logits = distilled(teacher, student, photos, steps, options, checkpoints)
             comparison = Comparison.of(made, teacher, photos, logits, options)
-            _advise(made, teacher, photos, comparison, steps)
+            _advise(made, teacher, photos, comparison)
             if out is not None:
                 write_model(made, Path(out))
     return Distillation(
@@ -114,7 +114,7 @@ def _checked_teacher(teacher: Model) -> Model:
     )
     if teacher.settings.recall or (teacher.normal and teacher.normal.threshold):
         warn(
-            "A student keeps no promised recall, and has no patches to find new kinds of defect by. "
+            "A student has no patches to find new kinds of defect by, and keeps no promised recall. "
             f"Measure it with {command('evaluate')}."
         )
     return teacher
@@ -152,7 +152,7 @@ def _own_photos(teacher: Model) -> Dataset | None:
     return replace(own, groups=groups) if len(own) else None
 
 
-def _advise(student: Model, teacher: Model, photos: Photos, comparison: Comparison, steps: int) -> None:
+def _advise(student: Model, teacher: Model, photos: Photos, comparison: Comparison) -> None:
     sizes = photos.data.label_sizes()
     if few := [f"{name} ({size})" for name, size in sizes.items() if size < _FEW]:
         warn(f"There are too few photos of {first_few(few)}. A student does well from 50 a class: add unlabelled ones.")
@@ -160,11 +160,10 @@ def _advise(student: Model, teacher: Model, photos: Photos, comparison: Comparis
         return
     assert student.resize_settings is not None
     remedies = ["more unlabelled photos"] * (len(photos.data) < MOST_UNLABELLED)
-    if teacher.looks_at_patches:
-        remedies.append(
-            f"{option('image_size', 2 * student.resize_settings.size)}, since the teacher sees small details"
-        )
-    remedies += [option("steps", 3 * steps), f"a larger {option('encoder')}"]
+    seen = max(side for one in teacher.encoders if one.resize_settings for side in one.resize_settings.shape)
+    if seen > student.resize_settings.size:
+        remedies.append(f"{option('image_size', seen)}, since the teacher sees finer detail")
+    remedies.append(f"a larger {option('encoder')}")
     warn(
         f"The student is about {100 * loss:.0f} points under its teacher. What may help, the likeliest first: "
         f"{'; '.join(remedies)}. For the teacher's accuracy in a third of its size, use {command('export')} with int8."
