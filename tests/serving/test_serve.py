@@ -61,8 +61,12 @@ def begun(address, length):
         yield client
 
 
-def test_each_of_many_clients_gets_what_predict_gives_for_its_own_image(work):
+@pytest.mark.parametrize("is_file", [False, True])
+def test_each_of_many_clients_gets_what_predict_gives_for_its_own_image(work, is_file, tmp_path, monkeypatch):
     model, files = work
+    if is_file:  # a small one, which answers several batches at once
+        monkeypatch.setenv("OMP_NUM_THREADS", "3")
+        model = shotgap.load(model.export(tmp_path / "model.onnx"))
     expected = shotgap.predict(model, files, top=2).to_dict()["predictions"]
     bodies = [file.read_bytes() for file in files]
     with served(model) as (address, _), ThreadPoolExecutor(16) as clients:

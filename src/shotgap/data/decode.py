@@ -24,7 +24,10 @@ class Decoded:
     failures: dict[int, str]  # row to cause
 
 
-def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, batch_size: int) -> Iterator[Decoded]:
+def decode_batches(
+    data: Dataset, rows: Array, resize_settings: ResizeSettings, batch_size: int, most_threads: int = 0
+) -> Iterator[Decoded]:
+    """Zero threads is as many as pay."""
     images = data.images
     assert images is not None
 
@@ -40,14 +43,15 @@ def decode_batches(data: Dataset, rows: Array, resize_settings: ResizeSettings, 
         return outcomes
 
     # Pillow lets go of the interpreter lock while it decodes, which only pays for images of some size.
-    threads = min(os.cpu_count() or 1, 8) if resize_settings.size > 96 else 1
+    threads = min(most_threads or os.cpu_count() or 1, 8) if resize_settings.size > 96 else 1
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(rows), batch_size):
             batch = rows[start : start + batch_size]
             with collected_warnings():  # so that what holds for many images is said once
                 # A thread needs this one's context, to name an option as the reader would type it.
-                shares = [pool.submit(copy_context().run, read, share) for share in np.array_split(batch, threads)]
-                outcomes = [outcome for share in shares for outcome in share.result()]
+                own, *others = np.array_split(batch, threads)
+                shares = [pool.submit(copy_context().run, read, share) for share in others]
+                outcomes = read(own) + [outcome for share in shares for outcome in share.result()]
             failures = {int(row): cause for row, cause in zip(batch, outcomes, strict=True) if isinstance(cause, str)}
             pixels = np.array([outcome for outcome in outcomes if not isinstance(outcome, str)], dtype=np.uint8)
             yield Decoded(

@@ -1,9 +1,10 @@
 """A model that runs from its ONNX file."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from shotgap.inference.description import PROBABILITIES, Description, digests_in
 from shotgap.inference.exemplars import Exemplar
 from shotgap.inference.inputs import batch_rows, read_inputs
 from shotgap.inference.predictor import Device, Predictor
-from shotgap.inference.session import Session, thread_limit
+from shotgap.inference.session import Session
 
 _VALUES_A_RUN = 200_000  # so that a run's layers stay in the processor's cache
 _RUNS_AT_ONCE = 2  # one keeps the cores busy while the other is in a step that has a single thread
@@ -105,6 +106,13 @@ class ExportedModel(Predictor):
             for batch in map(data.select, batch_rows(data, self.decoded_at_once)):
                 yield self.batch_from(batch, *self.outputs_for(batch, device, with_heat))
 
+    def on_one_thread(self) -> Self:
+        """A copy, for a caller that runs several batches side by side."""
+        twin = copy.copy(self)
+        twin._session = copy.copy(self._session)  # which opens the file again
+        twin._session.threads = 1
+        return twin
+
     def run(self, feed: dict[str, Array]) -> dict[str, Array]:
         """Every output by name, for one row or more of each input."""
         first, names, runtime = next(iter(feed.values())), list(self._outputs), self._session.runtime
@@ -115,8 +123,9 @@ class ExportedModel(Predictor):
         def run_from(start: int) -> Any:
             return runtime.run(names, {name: values[start : start + length] for name, values in feed.items()})
 
-        with ThreadPoolExecutor(1 if thread_limit() == 1 else _RUNS_AT_ONCE) as pool:
-            parts = zip(*pool.map(run_from, range(0, len(first), length)), strict=True)
+        with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
+            each = map if self._session.threads == 1 or len(first) <= length else pool.map
+            parts = zip(*each(run_from, range(0, len(first), length)), strict=True)
         return dict(zip(names, map(np.concatenate, parts), strict=True))
 
     def outputs_for(self, data: Dataset, device: Device, with_heat: bool) -> tuple[dict[str, Array], dict[int, str]]:
@@ -124,7 +133,7 @@ class ExportedModel(Predictor):
             device is None or str(device) in ("cpu", "auto"),
             f"An ONNX file runs on the CPU. Leave out {option('device')}, or give the MODEL folder.",
         )
-        feed, failures = feed_of(data, self.description.resize_by_input)
+        feed, failures = feed_of(data, self.description.resize_by_input, self._session.threads)
         given = self.run(feed) if len(failures) < len(data) else {}
         require(
             not any(np.isnan(values).any() for values in given.values()),
@@ -159,12 +168,14 @@ class ExportedModel(Predictor):
         )
 
 
-def feed_of(data: Dataset, resize_by_input: Sequence[ResizeSettings]) -> tuple[dict[str, Array], dict[int, str]]:
+def feed_of(
+    data: Dataset, resize_by_input: Sequence[ResizeSettings], threads: int = 0
+) -> tuple[dict[str, Array], dict[int, str]]:
     """The graph's inputs for the rows that can be read, and the causes of the others."""
     if data.images is None:
         return {"features": data.matrix}, {}
     decoded = [
-        next(decode_batches(data, np.arange(len(data)), resize_settings, len(data)))
+        next(decode_batches(data, np.arange(len(data)), resize_settings, len(data), threads))
         for resize_settings in resize_by_input
     ]
     failures = {row: cause for one in decoded for row, cause in one.failures.items()}

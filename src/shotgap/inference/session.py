@@ -40,14 +40,15 @@ class Session:
     """onnxruntime's session can be neither pickled nor used after a fork, so each process opens the file for itself."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._runtime = path.absolute(), _open(path)
+        self._path, self.threads = path.absolute(), thread_limit()
+        self._runtime = _open(path, self.threads)
         self._process: int | None = os.getpid()
         self.metadata: dict[str, str] = self._runtime.get_modelmeta().custom_metadata_map
 
     @property
     def runtime(self) -> Any:
         if self._process != os.getpid():
-            runtime = _open(self._path)
+            runtime = _open(self._path, self.threads)
             require(
                 runtime.get_modelmeta().custom_metadata_map == self.metadata,
                 f"{self._path} has been replaced since it was loaded, and this process cannot open the old one. "
@@ -69,11 +70,11 @@ class Session:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._runtime))
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, threads: int) -> Any:
     require(path.is_file(), f"{path} does not exist. Check the path, or make it with {command('export')}.")
     refuse_stand_in(path)
     content = path.read_bytes()
-    runtime = _with_every_output(content, path)
+    runtime = _with_every_output(content, path, threads)
     try:
         verify_checksum(content, runtime.get_modelmeta().custom_metadata_map, path)
     except UnicodeDecodeError as error:
@@ -96,10 +97,10 @@ def _onnxruntime() -> Any:
         os.environ.pop(_NO_TELEMETRY, None)
 
 
-def _with_every_output(content: bytes, path: Path) -> Any:
+def _with_every_output(content: bytes, path: Path, threads: int) -> Any:
     onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = _ONLY_FATAL, thread_limit()
+    options.log_severity_level, options.intra_op_num_threads = _ONLY_FATAL, threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it starves other work on a busy machine
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.absolute().parent)
