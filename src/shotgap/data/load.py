@@ -13,7 +13,6 @@ from shotgap._utils.messages import InputError, count, first_few, note, option, 
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data import omniglot, splits, survey
 from shotgap.data.class_names import (
-    NO_CLASS,
     with_case_matched,
     with_numbers_joined,
     with_outsiders_marked,
@@ -21,6 +20,7 @@ from shotgap.data.class_names import (
 )
 from shotgap.data.dataset import UNLABELLED, Dataset, text_array
 from shotgap.data.given_names import as_labels, as_names
+from shotgap.data.label_sets import NO_CLASS
 from shotgap.data.layouts.place import Labels
 from shotgap.data.memory import from_memory
 from shotgap.data.multi_label import as_multi_label, refuse_label_sets, without_rare_labels
