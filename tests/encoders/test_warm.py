@@ -23,6 +23,7 @@ from samples import write_classes
 
 import shotgap
 from shotgap import InputError
+from shotgap.distillation.student import DEFAULT_STUDENT
 from shotgap.encoders import encoder as encoder_module, model_files, pretrained, stored, text
 from shotgap.encoders.choose import DEFAULT_ENCODER
 from shotgap.encoders.encoder import Encoder
@@ -170,7 +171,7 @@ def test_every_file_comes_from_the_revision_that_is_named(hub, name):
 
 
 def test_a_pinned_model_ignores_main_unless_nothing_else_can_be_had(hub, monkeypatch, caplog):
-    assert model_files.PINNED_COMMITS.keys() == {DEFAULT_ENCODER, SECOND_ENCODER}
+    assert model_files.PINNED_COMMITS.keys() == {DEFAULT_ENCODER, SECOND_ENCODER, DEFAULT_STUDENT}
     monkeypatch.setitem(model_files.PINNED_COMMITS, "someone/vit", EARLIER)
     shutil.copytree(publish("vit", "someone/vit"), "earlier")
     shutil.move("earlier", f"hub/someone/vit/{EARLIER}")

@@ -20,6 +20,7 @@ PROCESSOR = ("preprocessor_config.json", "processor_config.json")
 PINNED_COMMITS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
 }
 
 WORKS_OFFLINE = (
