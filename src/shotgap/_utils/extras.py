@@ -22,6 +22,6 @@ def needing_full_install(what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if isinstance(error, MissingLibraryError) or not error.name:
+        if not error.name:  # as ours has none
             raise
         raise missing_library(what, error.name.partition(".")[0]) from error

@@ -12,8 +12,8 @@ from shotgap._utils.messages import silenced
 from shotgap._utils.options.checked import Options
 from shotgap.data.dataset import Array, Dataset
 from shotgap.distillation.photos import Photos
-from shotgap.metrics.accuracy import balanced_accuracy
-from shotgap.metrics.intervals import Estimate, wilson
+from shotgap.metrics.accuracy import balanced_accuracy, sampled_accuracy
+from shotgap.metrics.intervals import Estimate
 from shotgap.model.classifier import Classifier
 
 _TIMED = 32  # photos
@@ -42,11 +42,12 @@ class Comparison:
         data, is_labelled = photos.data.select(photos.is_held_out), photos.is_labelled[photos.is_held_out]
         with silenced():
             is_new = ~np.any([history.learned_from(data) for history in teacher.histories], axis=0)
-        given = _as_if_new(teacher, data, photos.teacher_logits[photos.is_held_out], is_new)
-        own, taught = (teacher.probabilities(one).numpy() for one in (logits, given))
+        as_new = np.where(is_new[:, None], photos.teacher_logits[photos.is_held_out], teacher.held_out_logits_of(data))
+        own, taught = (teacher.probabilities(one).numpy() for one in (logits, torch.from_numpy(as_new)))
+        said, told = (teacher.decide(one)[0] for one in (own, taught))
 
         is_scored = is_labelled & ~np.isnan(taught).any(axis=1)
-        student_right, teacher_right = (teacher.decide(one)[0] == data.labels for one in (own, taught))
+        student_right, teacher_right = said == data.labels, told == data.labels
         # The teacher passes on what it learned from a photo, so the student alone would do too well on it.
         student_right &= is_new | teacher_right
 
@@ -57,17 +58,9 @@ class Comparison:
 
         agreement = loss = None
         if is_new.any():
-            agreement = _share(teacher.decide(own[is_new])[0] == teacher.decide(taught[is_new])[0], data.select(is_new))
-            loss = float(np.mean((_chance(teacher, taught, taught) - _chance(teacher, own, taught))[is_new]))
+            agreement = _share((said == told)[is_new], data.select(is_new))
+            loss = float(np.mean((teacher.chance_of(told, taught) - teacher.chance_of(said, taught))[is_new]))
         return cls(standing(student, student_right), standing(teacher, teacher_right), agreement, loss)
-
-
-def _as_if_new(teacher: Classifier, data: Dataset, logits: Tensor, is_new: Array) -> Tensor:
-    """For a photo that it learned from, the logits that it had while it was held out; or NaN."""
-    kept = dict(zip(teacher.exemplar_digests.tolist(), teacher.reference.held_out_logits, strict=False))
-    unknown = torch.full_like(logits[0], torch.nan)
-    held_out = torch.stack([kept.get(one, unknown) for one in data.digests.tolist()])
-    return torch.where(torch.from_numpy(is_new[:, None]), logits, held_out)
 
 
 def _accuracy(is_right: Array, data: Dataset) -> Estimate | None:
@@ -78,14 +71,7 @@ def _accuracy(is_right: Array, data: Dataset) -> Estimate | None:
 
 def _share(is_so: Array, data: Dataset) -> Estimate:
     draws = len(data) if data.group_ids is None else len(np.unique(data.group_ids))
-    return Estimate(float(is_so.mean()), *wilson(float(is_so.mean()), draws), "images")
-
-
-def _chance(teacher: Classifier, answered: Array, believed: Array) -> Array:
-    """That the answer from the first probabilities is right, by the second."""
-    if teacher.thresholds is None:
-        return np.asarray(believed[np.arange(len(believed)), answered.argmax(axis=1)])
-    return np.asarray(np.where(answered >= np.array(teacher.thresholds), believed, 1 - believed).prod(axis=1))
+    return sampled_accuracy(is_so, draws, fitted_share=1)
 
 
 def _rate(model: Classifier, data: Dataset, options: Options) -> float:

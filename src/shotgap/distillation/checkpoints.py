@@ -24,12 +24,14 @@ class Checkpoints:
             return read_tensors(self._folder / stage)[0]
         return {}
 
-    def keep(self, stage: str, state: Weights, is_last: bool) -> None:
-        """Now and then, and at the end of the stage."""
-        if is_last or time.monotonic() - self._last >= SECONDS_BETWEEN:
-            with writing_cache():
-                write_tensors(self._folder / stage, state)
-            self._last = time.monotonic()
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last >= SECONDS_BETWEEN
+
+    def write(self, stage: str, state: Weights) -> None:
+        with writing_cache():
+            write_tensors(self._folder / stage, state)
+        self._last = time.monotonic()
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from shotgap._utils.messages import command, count, first_few, note, option, req
 from shotgap._utils.options.checked import Options
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.dataset import UNLABELLED, Array, Dataset, chained
-from shotgap.data.label_sets import indicators
 from shotgap.data.load import with_copies_grouped
 from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.near_duplicates.groups import group_near_duplicates
@@ -41,7 +40,8 @@ class Photos:
         data = _joined(unlabelled, labelled, options.seed)
         data = replace(data, groups=group_names(group_digests(data)))  # as the teacher's own photos name theirs
         data, features = cached_features(data, teacher.encoders, options.device, skip_bad=True)
-        answers = teacher.answer(InputBatch(data, features, {}))
+        logits = teacher.logits(features)
+        answers = teacher.answer(InputBatch(data, features, {}), logits)
         is_labelled = data.labels != UNLABELLED
         labels = np.where(is_labelled, data.labels, teacher.decide(answers.probabilities)[0])
         data = replace(data, labels=labels, is_multi_label=teacher.is_multi_label)
@@ -51,7 +51,7 @@ class Photos:
         with silenced():  # what it says is of labels, and most of these are guesses
             data = _with_copies_together(data, options.reading)
         held_out = _held_out(data, is_labelled, options.seed)
-        return cls(replace(data, features=None, pooled={}), is_labelled, held_out, teacher.logits(features)[kept])
+        return cls(replace(data, features=None, pooled={}), is_labelled, held_out, logits[kept])
 
     @property
     def trained_on(self) -> Array:
@@ -59,9 +59,7 @@ class Photos:
 
     def targets(self, teacher: Classifier) -> Tensor:
         """(photos, classes): the label where there is one, and else the teacher's probabilities."""
-        labels, names = self.data.labels, teacher.classes
-        truths = indicators(labels.tolist(), names) if teacher.is_multi_label else labels[:, None] == np.array(names)
-        answers = teacher.probabilities(self.teacher_logits)
+        truths, answers = teacher.indicators_of(self.data.labels), teacher.probabilities(self.teacher_logits)
         return torch.where(torch.from_numpy(self.is_labelled[:, None]), torch.from_numpy(truths).float(), answers)
 
 

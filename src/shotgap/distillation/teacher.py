@@ -25,7 +25,8 @@ def answers_for_views(
     with progress("Asking the model about crops", len(views), len(answers)) as advance:
         while batch := views[len(answers) : len(answers) + at_once]:
             answers = torch.cat([answers, _answers(teacher, batch, pixels, device)])
-            checkpoints.keep("views", {"answers": answers}, is_last=len(answers) == len(views))
+            if checkpoints.is_due or len(answers) == len(views):
+                checkpoints.write("views", {"answers": answers})
             advance(len(batch))
     return answers
 

@@ -103,7 +103,8 @@ def train(
             loss_of(student(pixels.to(device)), targets.to(device), is_multi_label).backward()
             optimizer.step()
             done += 1
-            checkpoints.keep("training", state(), is_last=done == steps)
+            if checkpoints.is_due or done == steps:
+                checkpoints.write("training", state())
             advance(1)
     optimizer.zero_grad()
     backbone.forget_probes()

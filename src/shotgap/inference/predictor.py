@@ -13,7 +13,7 @@ from shotgap._utils.messages import command, count, first_few, option, require, 
 from shotgap._utils.options.read import ReadOptions
 from shotgap.data.chosen_bands import reading_for
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.label_sets import joined, labels_in
+from shotgap.data.label_sets import indicators, joined, labels_in
 from shotgap.data.leakage import History
 from shotgap.data.multi_label import with_only
 from shotgap.data.resizing import ResizeSettings
@@ -99,6 +99,17 @@ class Predictor(ABC):
         is_given = probabilities >= np.array(self.thresholds)
         answers = np.array([joined(compress(self.classes, row)) for row in is_given.tolist()], dtype=np.str_)
         return answers, np.where(is_given, probabilities, 1 - probabilities).prod(axis=1)
+
+    def indicators_of(self, labels: Array) -> Array:
+        """(images, classes): whether each has that class, or that label."""
+        return indicators(labels, self.classes) if self.is_multi_label else labels[:, None] == np.array(self.classes)
+
+    def chance_of(self, labels: Array, probabilities: Array) -> Array:
+        """That each row's label, which the model must know, is all right, by those probabilities."""
+        has = self.indicators_of(labels)
+        return (
+            np.where(has, probabilities, 1 - probabilities).prod(axis=1) if self.is_multi_label else probabilities[has]
+        )
 
     def knows(self, labels: Array) -> Array:
         """Whether each could be its answer, once the data is in its own classes."""

@@ -14,7 +14,6 @@ from shotgap._utils.hardware import choose_device
 from shotgap._utils.options.read import ReadOptions
 from shotgap._utils.storage.documents import Stored
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.label_sets import indicators
 from shotgap.data.leakage import History
 from shotgap.data.resizing import ResizeSettings
 from shotgap.encoders.encoder import Encoder
@@ -128,6 +127,12 @@ class Classifier(Predictor):
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.is_multi_label else logits.softmax(dim=1)
 
+    def held_out_logits_of(self, data: Dataset) -> Array:
+        """Those that each image had while the fit held it out. NaN unless it is an exemplar that was scored."""
+        kept = dict(zip(self.exemplar_digests.tolist(), self.reference.held_out_logits.numpy(), strict=False))
+        unknown = np.full(len(self.classes), np.nan, np.float32)
+        return np.stack([kept.get(one, unknown) for one in data.digests.tolist()])
+
     def nearest(self, features: FeatureSet, logits: Tensor) -> Tensor:
         """Places in `exemplars`, the nearest first: (images, neighbours). One is of the predicted class."""
         similarities = self.detector.comparable(features.output) @ self._exemplar_vectors.T
@@ -146,8 +151,7 @@ class Classifier(Predictor):
     def _exemplar_classes(self) -> Tensor:
         """(classes, exemplars): whether it has that class, or that label."""
         labels = self.reference_labels[self.reference.exemplar_rows.numpy()]
-        has = indicators(labels, self.classes) if self.is_multi_label else labels[:, None] == np.array(self.classes)
-        return torch.from_numpy(has.T.copy())
+        return torch.from_numpy(self.indicators_of(labels).T.copy())
 
     @cached_property
     def _exemplar_vectors(self) -> Tensor:

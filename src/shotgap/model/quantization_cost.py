@@ -14,7 +14,6 @@ import torch
 
 from shotgap._utils.messages import InputError, first_few, option, progress, require, warn
 from shotgap.data.dataset import Array, Dataset
-from shotgap.data.label_sets import indicators
 from shotgap.data.multi_label import by_rarest_label
 from shotgap.data.resizing import ResizeSettings
 from shotgap.inference.description import PROBABILITIES
@@ -80,11 +79,8 @@ class EvaluationSet:
         require(is_known.any(), f"The model knows none of these classes. It has {first_few(model.classes, 4)}.")
         rows = np.flatnonzero(is_known)
         data = data.select(np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PHOTOS]))
-        held_out = dict(zip(model.exemplar_digests.tolist(), model.reference.held_out_logits.numpy(), strict=False))
-        unknown = np.full(len(model.classes), np.nan, np.float32)
         is_learned = np.any([history.learned_from(data) for history in model.histories], axis=0)
-        logits = np.stack([held_out.get(one, unknown) for one in data.digests.tolist()])
-        evaluation_set = cls(data, kind, is_learned, logits)
+        evaluation_set = cls(data, kind, is_learned, model.held_out_logits_of(data))
         require(
             any(evaluation_set.feeds([resize_settings])),
             f"None of the photos can be read. Give others as {option('data')}.",
@@ -106,13 +102,9 @@ class EvaluationSet:
         is_scored = np.asarray(~np.isnan(as_new).any(axis=1))
         as_new = np.where(is_scored[:, None], as_new, before["logits"])
         both = np.stack([as_new, as_new + after["logits"] - before["logits"]])
-        if exact.is_multi_label:
-            probabilities = torch.from_numpy(both).sigmoid().numpy()
-            truths = indicators(data.labels.tolist(), exact.classes)
-            was, now = np.where(truths, probabilities, 1 - probabilities).prod(axis=2)
-        else:
-            probabilities = torch.from_numpy(both).softmax(dim=2).numpy()
-            was, now = probabilities[:, np.array(exact.classes) == data.labels[:, None]]
+        logits = torch.from_numpy(both)
+        probabilities = (logits.sigmoid() if exact.is_multi_label else logits.softmax(dim=2)).numpy()
+        was, now = (exact.chance_of(data.labels, own) for own in probabilities)
         guesses = [exact.decide(own)[0] for own in probabilities]
         was_right, is_right = (own == data.labels for own in guesses)
         change, data = (is_right.astype(float) - was_right)[is_scored], by_rarest_label(data)
